@@ -1,0 +1,1 @@
+"""The model, policies, results and errors that every other layer shares."""

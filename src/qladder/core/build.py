@@ -1,0 +1,284 @@
+"""From a source's raw arrays to a validated model. Every way in ends here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Set
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from qladder.core.arrays import (
+    EPS,
+    Bools,
+    Floats,
+    Ints,
+    as_floats,
+    expectation,
+    offsets,
+    reduce_rows,
+    row_lengths,
+    row_of,
+    take_rows,
+)
+from qladder.core.errors import Error, check_number
+from qladder.core.model import MDP, Spaces
+from qladder.core.names import Names
+
+SUM_TOLERANCE = 1e-8
+MAX_OUTCOMES = 2**32 - 2
+# Leaves room to add up rewards, and to square the sums, without overflow.
+MAX_REWARD = 1e120
+UNIFORM_START = "No start was given, so it is uniform over the states that are not terminal."
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Pairs and their outcomes, in any order and unchecked. The model takes the arrays over.
+
+    Attributes:
+        reward: One for each outcome if `per_outcome`, else one for each pair.
+        where: Words for the place in the source of an outcome, given its `origin`.
+    """
+
+    pair_state: Ints
+    pair_action: Ints
+    first_outcome: Ints
+    next_state: Ints
+    probability: Floats
+    reward: Floats
+    per_outcome: bool
+    terminated: Bools | None = None
+    origin: Ints | None = None
+    where: Callable[[int], str] | None = None
+
+    @classmethod
+    def from_rows(
+        cls,
+        state: Ints,
+        action: Ints,
+        next_state: Ints,
+        probability: Floats,
+        reward: Floats,
+        terminated: Bools | None = None,
+        where: Callable[[int], str] | None = None,
+    ) -> Draft:
+        """From one row for each outcome. `where` is given a row's position."""
+        key = _pair_key(state, action)
+        order = np.argsort(key, kind="stable")
+        starts = np.flatnonzero(np.diff(key[order], prepend=-1))
+        heads, first = order[starts], np.append(starts, len(key))
+        rows = cls(state[heads], action[heads], first, next_state, probability, reward, True)
+        rows = replace(rows, terminated=terminated, origin=np.arange(len(key)), where=where)
+        return rows.with_outcomes(first, order)
+
+    def with_outcomes(self, first: Ints, kept: Ints | Bools) -> Draft:
+        return replace(
+            self,
+            first_outcome=first,
+            next_state=self.next_state[kept],
+            probability=self.probability[kept],
+            reward=self.reward[kept] if self.per_outcome else self.reward,
+            terminated=None if self.terminated is None else self.terminated[kept],
+            origin=None if self.origin is None else self.origin[kept],
+        )
+
+    def with_pairs(self, pairs: Ints) -> Draft:
+        return replace(
+            self,
+            pair_state=self.pair_state[pairs],
+            pair_action=self.pair_action[pairs],
+            reward=self.reward if self.per_outcome else self.reward[pairs],
+        ).with_outcomes(*take_rows(self.first_outcome, pairs))
+
+    def place(self, spaces: Spaces, pair: int, outcome: int | None = None) -> str:
+        """Words for a pair, to open a message."""
+        text = f"State {spaces.states[self.pair_state[pair]]!r}"
+        if len(spaces.actions) > 1 or spaces.actions[0] != 0:
+            text += f", action {spaces.actions[self.pair_action[pair]]!r}"
+        if self.where is not None and self.origin is not None:
+            row = self.origin[self.first_outcome[pair] if outcome is None else outcome]
+            text += f" ({self.where(int(row))})"
+        return text
+
+
+def build(
+    draft: Draft,
+    spaces: Spaces,
+    *,
+    start: object = None,
+    terminal: object = None,
+    discount: float | None = None,
+    minimize: bool = False,
+    notes: Iterable[str] = (),
+    sum_tolerance: float = SUM_TOLERANCE,
+    **details: Any,
+) -> MDP:
+    """Validate a draft and make the model. `details` are further fields of `MDP`."""
+    n_states = len(spaces.states)
+    if len(draft.probability) > MAX_OUTCOMES:
+        raise Error(f"A model holds at most {MAX_OUTCOMES:,} outcomes. Drop the unlikely ones.")
+    if discount is not None:
+        discount = check_number("discount", discount, 0, 1)
+
+    draft = _in_order(draft, spaces, state_mask(spaces.states, terminal))
+    draft = _with_sound_probabilities(draft, spaces, sum_tolerance)
+    _check_rewards(draft, spaces, "cost" if minimize else "reward")
+    pair_reward, outcome_reward = _rewards(draft, minimize)
+
+    pair_counts = np.bincount(draft.pair_state, minlength=n_states)
+    is_terminal = pair_counts == 0
+    successor = draft.next_state.astype(np.uint32, copy=False)
+    ends = is_terminal[successor] if is_terminal.any() else np.zeros(len(successor), bool)
+    if draft.terminated is not None:
+        ends |= draft.terminated
+    final_state = successor[ends]
+    successor[ends] = n_states
+
+    return MDP(
+        spaces=spaces,
+        first_pair=offsets(pair_counts),
+        pair_action=draft.pair_action.astype(np.uint32, copy=False),
+        pair_reward=pair_reward,
+        first_outcome=draft.first_outcome.astype(np.uint32, copy=False),
+        probability=draft.probability,
+        successor=successor,
+        ascending=_ascending(successor, draft.first_outcome),
+        final_state=final_state,
+        outcome_reward=outcome_reward,
+        start=distribution(spaces.states, start) if start is not None else _uniform(~is_terminal),
+        discount=discount,
+        minimize=bool(minimize),
+        notes=(*notes, *([UNIFORM_START] if start is None else [])),
+        **details,
+    )
+
+
+def state_mask(states: Names, chosen: object) -> Bools:
+    """Which states are meant by None, a name, a collection of names or a Boolean mask."""
+    mask = np.zeros(len(states), bool)
+    if chosen is None:
+        return mask
+    if isinstance(chosen, np.ndarray) and chosen.dtype == bool and chosen.shape == mask.shape:
+        return mask | chosen
+    several = isinstance(chosen, Iterable) and not isinstance(chosen, str) and chosen not in states
+    names: Any = chosen if several else [chosen]
+    mask[[states.index(name) for name in names]] = True
+    return mask
+
+
+def distribution(states: Names, start: object) -> Floats:
+    """From a name, a set of names, a mapping of names to probabilities, or an array."""
+    weights = np.zeros(len(states))
+    if isinstance(start, Mapping):
+        weights[[states.index(name) for name in start]] = as_floats("start", list(start.values()))
+    elif start in states or not isinstance(start, list | tuple | np.ndarray | Set):
+        weights[states.index(start)] = 1.0
+    elif isinstance(start, Set) and start:
+        return _uniform(state_mask(states, start))
+    elif len(start) == len(states):
+        weights += as_floats("start", start).reshape(-1)[: len(states)]
+    else:
+        raise Error(
+            f"start is neither a state nor {len(states)} probabilities, one for each state. "
+            "Give a state, a set of states, or a mapping from states to probabilities."
+        )
+    if not weights.min() >= 0:
+        bad = int(np.argmin(weights >= 0))
+        raise Error(f"start gives state {states[bad]!r} probability {weights[bad]}. Use 0 to 1.")
+    if not abs(weights.sum() - 1) <= 1e-6:
+        raise Error(f"The start probabilities add up to {weights.sum():.10g}. Make that 1.")
+    return weights / float(weights.sum())
+
+
+def _uniform(chosen: Bools) -> Floats:
+    return chosen / float(np.count_nonzero(chosen))
+
+
+def _ascending(successor: Ints, first: Ints) -> bool:
+    rising = successor[1:] > successor[:-1]
+    rising[first[1:-1] - 1] = True
+    return bool(rising.all())
+
+
+def _pair_key(state: Ints, action: Ints) -> Ints:
+    key = state.astype(np.int64)
+    key *= int(action.max(initial=0)) + 1
+    key += action
+    return key
+
+
+def _in_order(draft: Draft, spaces: Spaces, terminal: Bools) -> Draft:
+    """Sorted by state and action, without the pairs of terminal states."""
+    if terminal.any():
+        draft = draft.with_pairs(np.flatnonzero(~terminal[draft.pair_state]))
+    if not len(draft.pair_state):
+        raise Error("No state has an action, so there is nothing to decide. Give one an action.")
+    key = _pair_key(draft.pair_state, draft.pair_action)
+    if (key[1:] > key[:-1]).all():
+        return draft
+    order = np.argsort(key, kind="stable")
+    repeats = np.flatnonzero(np.diff(key[order]) == 0)
+    if len(repeats):
+        place = draft.place(spaces, order[repeats[0]])
+        raise Error(f"{place} is given twice. Give each state-action pair once.")
+    return draft.with_pairs(order)
+
+
+def _with_sound_probabilities(draft: Draft, spaces: Spaces, tolerance: float) -> Draft:
+    """Every probability above zero, and each pair's adding up to 1 to the last digits."""
+    probability, first = draft.probability, draft.first_outcome
+    least = probability.min(initial=1)
+    if not least >= 0:
+        outcome = int(np.argmin(probability >= 0))
+        raise Error(
+            f"{draft.place(spaces, row_of(first, outcome), outcome)}: the probability of next "
+            f"state {spaces.states[draft.next_state[outcome]]!r} is {probability[outcome]}. "
+            "Use a number from 0 to 1."
+        )
+    sums = reduce_rows(np.add, probability, first)
+    gap = np.abs(sums - 1)
+    if gap.max() > tolerance:
+        pair = int(np.argmax(gap > tolerance))
+        remedy = (
+            "Give it outcomes, leave the action out (in arrays, with a reward of -inf), or "
+            "declare the state terminal."
+            if sums[pair] == 0
+            else "Look for a missing, repeated or mistyped outcome."
+        )
+        raise Error(
+            f"{draft.place(spaces, pair)}: the probabilities add up to {sums[pair]:.10g}, "
+            f"not 1. {remedy}"
+        )
+    lengths = row_lengths(first)
+    if (gap > EPS / 2 * lengths).any():
+        probability /= np.repeat(sums, lengths)
+    if least > 0:
+        return draft
+    possible = probability > 0
+    return draft.with_outcomes(offsets(possible)[first], possible)
+
+
+def _check_rewards(draft: Draft, spaces: Spaces, word: str) -> None:
+    reward = draft.reward
+    if reward.min() >= -MAX_REWARD and reward.max() <= MAX_REWARD:
+        return
+    bad = int(np.argmin(np.abs(reward) <= MAX_REWARD))
+    at = (row_of(draft.first_outcome, bad), bad) if draft.per_outcome else (bad,)
+    raise Error(
+        f"{draft.place(spaces, *at)}: the {word} is {reward[bad]}. Use a finite number of size "
+        f"up to {MAX_REWARD:g}, or leave the action out if it is not allowed."
+    )
+
+
+def _rewards(draft: Draft, minimize: bool) -> tuple[Floats, Floats | None]:
+    """The reward of each pair, and of each outcome where those differ within a pair."""
+    reward = 0.0 - draft.reward if minimize else draft.reward
+    if not draft.per_outcome:
+        return reward, None
+    first = draft.first_outcome
+    highest = reduce_rows(np.maximum, reward, first)
+    varies = highest != reduce_rows(np.minimum, reward, first)
+    if not varies.any():
+        return highest, None
+    return np.where(varies, expectation(draft.probability, reward, first), highest), reward

@@ -1,0 +1,80 @@
+"""Numba compilation, with a disk cache that cannot go stale.
+
+Numba checks only a kernel's own file, so code inlined from another file would outlive an edit or
+an upgrade. It names its cache files after the function, so each kernel's name here carries a
+fingerprint of all that it can see: its file, and the kernels and constants among its globals.
+Import those by name: what a kernel reaches through a module's attribute is not seen.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from numbers import Number
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Casts for kernels. Numba's `int` keeps an unsigned type, which meets a signed one as a float;
+# and an unsigned index skips the check for negative ones.
+signed = cast(Callable[[Any], int], np.int64)
+unsigned = cast(Callable[[Any], int], np.uint64)
+
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+@cache
+def _file_digest(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+def _fingerprint(function: Any) -> str:
+    parts = [_file_digest(__file__), _file_digest(function.__code__.co_filename)]
+    for name, value in function.__globals__.items():
+        if isinstance(value, numba.core.dispatcher.Dispatcher):
+            parts.append(f"{name}={value.py_func.__qualname__}")
+        elif isinstance(value, Number):
+            parts.append(f"{name}={value!r}")
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:12]
+
+
+def _compile(function: F, *, cached: bool, **options: Any) -> F:
+    function.__qualname__ = f"{function.__name__}_{_fingerprint(function)}"
+    # Kernels never allocate. Without reference counting, arrays pass between them for free.
+    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False, **options)(function)
+    if cached:
+        try:
+            compiled.enable_caching()
+        except RuntimeError:  # no writable folder: compile in each process
+            return cast(F, compiled)
+    return cast(F, compiled)
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
+    return _compile(function, cached=True, no_cfunc_wrapper=True)
+
+
+def inline(function: F) -> F:
+    """Compile a function that only kernels call, and that is merged into them."""
+    return _compile(function, cached=False, forceinline=True, **_NO_WRAPPERS)
+
+
+def vectorised(function: F) -> F:
+    """Like `inline`, but sums may be reordered so that they run on SIMD."""
+    flags = {"reassoc", "contract"}
+    return _compile(function, cached=False, forceinline=True, fastmath=flags, **_NO_WRAPPERS)
+
+
+def rebind(template: F, **parts: Callable[..., Any]) -> F:
+    """A copy of a plain function that sees `parts` in place of the globals of those names.
+
+    A kernel handed to another as an argument or a closure defeats the disk cache. A global does not.
+    """
+    return cast(F, FunctionType(template.__code__, template.__globals__ | parts))

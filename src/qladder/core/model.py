@@ -1,0 +1,227 @@
+"""The one sparse model."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qladder.core.arrays import (
+    Bools,
+    Floats,
+    Indices,
+    frozen,
+    reduce_rows,
+    row_lengths,
+    row_of_each,
+)
+from qladder.core.errors import Error, check_size, listing
+from qladder.core.layouts import Board, Grid
+from qladder.core.names import Names
+
+
+@dataclass(frozen=True, eq=False)
+class Spaces:
+    """What a policy must know of its problem.
+
+    Attributes:
+        family: Problems of one family give their states and actions the same meaning.
+        action_labels: Words for actions whose names are bare numbers.
+        by_name: Whether the environment's observations and actions are names, not positions.
+    """
+
+    states: Names
+    actions: Names
+    family: str | None = None
+    action_labels: tuple[str, ...] | None = None
+    by_name: bool = False
+
+    def position(self, observation: Any) -> int:
+        """The position of the state that an environment's observation stands for."""
+        if isinstance(observation, np.ndarray):
+            observation = tuple(observation.flat) if observation.ndim else observation.item()
+        if self.by_name:
+            return self.states.index(observation)
+        if isinstance(observation, Integral) and 0 <= int(observation) < len(self.states):
+            return int(observation)
+        raise Error(
+            f"An observation is a position from 0 to {len(self.states) - 1}, not {observation!r}. "
+            "To ask by name, use .action(state)."
+        )
+
+    def table(self, fill: float) -> Floats:
+        """A new array of states by actions."""
+        shape = len(self.states), len(self.actions)
+        check_size(
+            f"A table of {shape[0]:,} states by {shape[1]:,} actions",
+            8 * shape[0] * shape[1],
+            "Let the states share their action names, or ask for one state at a time.",
+        )
+        return np.full(shape, fill, np.float64)
+
+
+class Outcome(NamedTuple):
+    """One thing that can follow an action."""
+
+    probability: float
+    next_state: Any
+    reward: float
+    terminated: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MDP:
+    """An immutable, sparse Markov decision process. Make one with a `from_*` function.
+
+    A state owns a run of state-action *pairs*, in the order of `actions`, and a pair owns a run of
+    outcomes. A state with no pairs is terminal.
+
+    Attributes:
+        first_pair: The pairs of state s are `first_pair[s]:first_pair[s + 1]`.
+        pair_action: Each pair's action.
+        pair_reward: Each pair's expected reward. Costs are stored negated.
+        first_outcome: The outcomes of pair p are `first_outcome[p]:first_outcome[p + 1]`.
+        probability: Each outcome's probability, above zero.
+        successor: Each outcome's next state, or `n_states` if it ends the episode.
+        ascending: Whether every pair's successors are in strictly rising order.
+        final_state: The next state of each outcome that ends the episode, in order.
+        outcome_reward: Each outcome's reward, or None if each pays its pair's.
+        start: The probability of starting in each state.
+        discount: The discount that the problem states, if any.
+        minimize: Whether the user's numbers are costs.
+        time_limit: The step limit of the environment that the model came from, if any.
+        notes: What a reader of the results should know about the model.
+    """
+
+    spaces: Spaces
+    first_pair: Indices
+    pair_action: Indices
+    pair_reward: Floats
+    first_outcome: Indices
+    probability: Floats
+    successor: Indices
+    ascending: bool
+    final_state: Indices
+    outcome_reward: Floats | None
+    start: Floats
+    discount: float | None = None
+    minimize: bool = False
+    time_limit: int | None = None
+    layout: Grid | Board | None = None
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for array in self._arrays():
+            frozen(array)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+    def __deepcopy__(self, _: object) -> MDP:
+        return self
+
+    def _arrays(self) -> list[Any]:
+        return [value for value in vars(self).values() if isinstance(value, np.ndarray)]
+
+    @property
+    def states(self) -> Names:
+        return self.spaces.states
+
+    @property
+    def actions(self) -> Names:
+        return self.spaces.actions
+
+    @property
+    def n_states(self) -> int:
+        return len(self.first_pair) - 1
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.actions)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the arrays take."""
+        return sum(array.nbytes for array in self._arrays())
+
+    @property
+    def terminal(self) -> Bools:
+        """Which states have no action."""
+        return np.equal(self.first_pair[1:], self.first_pair[:-1])
+
+    @cached_property
+    def next_state(self) -> Indices:
+        """Each outcome's next state, whether or not the episode ends there."""
+        if not len(self.final_state):
+            return self.successor.view()
+        states = self.successor.copy()
+        states[states == self.n_states] = self.final_state
+        return frozen(states)
+
+    def signed(self, values: Floats) -> Floats:
+        """Rewards as the user's numbers, or back: negated for a model of costs."""
+        return 0.0 - values if self.minimize else values
+
+    def pairs(self, position: int) -> slice:
+        """The pairs of the state at a position."""
+        return slice(int(self.first_pair[position]), int(self.first_pair[position + 1]))
+
+    def available(self, state: Hashable) -> list[Any]:
+        """The actions that a state offers."""
+        return [self.actions[a] for a in self.pair_action[self.pairs(self.states.index(state))]]
+
+    def outcomes(self, state: Hashable, action: Hashable) -> list[Outcome]:
+        """What can follow an action in a state."""
+        offered = self.available(state)
+        if action not in offered:
+            raise Error(
+                f"State {state!r} has no action {action!r}. It has: {listing(offered) or 'none'}."
+            )
+        pair = self.pairs(self.states.index(state)).start + offered.index(action)
+        row = slice(self.first_outcome[pair], self.first_outcome[pair + 1])
+        paid = np.full(row.stop - row.start, self.pair_reward[pair])
+        rewards = self.signed(paid if self.outcome_reward is None else self.outcome_reward[row])
+        return [
+            Outcome(float(p), self.states[s], float(r), bool(to == self.n_states))
+            for p, s, r, to in zip(
+                self.probability[row],
+                self.next_state[row],
+                rewards,
+                self.successor[row],
+                strict=True,
+            )
+        ]
+
+    def by_state_and_action(self, per_pair: Floats | float, fill: float = np.nan) -> Floats:
+        """A number for each pair as a table, with `fill` for unavailable actions."""
+        table = self.spaces.table(fill)
+        table[row_of_each(self.first_pair), self.pair_action] = per_pair
+        return table
+
+    def expected(self, values: Floats, pairs: slice | None = None) -> Floats:
+        """The mean value of what follows each pair. The end of an episode is worth zero."""
+        first = self.first_outcome
+        if pairs is not None:
+            first = first[pairs.start : pairs.stop + 1]
+        row = slice(first[0], first[-1])
+        successor = self.successor[row]
+        terms = values.take(successor, mode="clip")
+        terms[successor == self.n_states] = 0.0
+        terms *= self.probability[row]
+        return reduce_rows(np.add, terms, first - first[0])
+
+    def __repr__(self) -> str:
+        n_terminal = np.count_nonzero(row_lengths(self.first_pair) == 0)
+        parts = [
+            f"{self.n_states:,} states" + (f" ({n_terminal:,} terminal)" if n_terminal else ""),
+            f"{self.n_actions:,} actions",
+            f"{len(self.successor):,} outcomes",
+            *(["costs"] if self.minimize else []),
+            *([f"discount {self.discount:g}"] if self.discount is not None else []),
+        ]
+        return f"<{type(self).__name__}: {', '.join(parts)}>"

@@ -1,0 +1,222 @@
+"""Policies, and the forms in which a user may give one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from qladder.core.arrays import Floats, Indices, Ints, as_floats, frozen, row_of_each
+from qladder.core.errors import Error, listing
+from qladder.core.model import MDP, Spaces
+
+NO_ACTION = -1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """An action for each state. Call it on an observation, or ask by name with `action`.
+
+    Attributes:
+        table: The position of each state's action, or -1 where there is none. Under a horizon it
+            has a row for each step. `numpy.asarray(policy)` gives it too.
+        q: The Q-values of the state at a position and step, if they are known.
+        minimize: Whether those are costs.
+    """
+
+    spaces: Spaces
+    table: Ints
+    q: Callable[[int, int], Floats] | None = None
+    minimize: bool = False
+
+    def __post_init__(self) -> None:
+        frozen(self.table)
+
+    @property
+    def horizon(self) -> int | None:
+        return len(self.table) if self.table.ndim == 2 else None
+
+    def __call__(self, observation: Any, t: int = 0, *, action_mask: Any = None) -> Any:
+        """The action for `env.step`, among those that `action_mask` allows."""
+        position = self.spaces.position(observation)
+        action = max(0, int(self.at(t)[position]))
+        if action_mask is not None and not action_mask[action]:
+            allowed = np.flatnonzero(action_mask)
+            if not len(allowed):
+                raise Error("action_mask allows no action. Allow one, or end the episode.")
+            q = self.q_values(observation, t)[allowed] * (-1 if self.minimize else 1)
+            action = int(allowed[np.argmax(np.nan_to_num(q, nan=-np.inf))])
+        return self.spaces.actions[action] if self.spaces.by_name else action
+
+    def action(self, state: Hashable, t: int = 0) -> Any:
+        """The name of a state's action at step `t`, or None in a terminal state."""
+        action = self.at(t)[self.spaces.states.index(state)]
+        return None if action == NO_ACTION else self.spaces.actions[action]
+
+    def q_values(self, observation: Any, t: int = 0) -> Floats:
+        """The Q-value of each action, or NaN where it is unavailable."""
+        if self.q is None:
+            raise Error("This policy has no Q-values. Get them from evaluate(mdp, policy).")
+        self.at(t)
+        return self.q(self.spaces.position(observation), t)
+
+    def at(self, t: int) -> Ints:
+        """The positions of the actions at step `t`, counted from 0."""
+        if self.table.ndim == 1:
+            return self.table
+        return np.asarray(self.table[check_step(t, len(self.table))])
+
+    def to_dict(self, t: int = 0) -> dict[Any, Any]:
+        """`{state: action}` by name, without the terminal states."""
+        pairs = zip(self.spaces.states, self.at(t).tolist(), strict=True)
+        return {state: self.spaces.actions[a] for state, a in pairs if a != NO_ACTION}
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.table, dtype=dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        states = self.spaces.states
+        shown = ", ".join(f"{state!r}: {self.action(state)!r}" for state in states[:8])
+        when = f" at step 0 of {self.horizon}" if self.horizon else ""
+        return f"<Policy{when}: {shown}{', ...' if len(states) > 8 else ''}>"
+
+
+def check_step(t: object, steps: int) -> int:
+    if isinstance(t, Integral) and 0 <= int(t) < steps:
+        return int(t)
+    raise Error(f"t is {t!r}. Give a step from 0 to {steps - 1}.")
+
+
+def as_choices(spaces: Spaces, policy: Any) -> Any:
+    """Any form of policy as an array over `spaces`.
+
+    Returns:
+        Integers, by state or by step and state: the positions of actions. Or floats, by state
+        and action: their probabilities. Neither is yet checked against what each state offers.
+    """
+    policy = getattr(policy, "policy", policy)
+    if isinstance(policy, Policy):
+        return _aligned(spaces, policy)
+    if isinstance(policy, Mapping):
+        return _from_mapping(spaces, policy)
+    if callable(policy):
+        raise Error("A policy cannot be a function. Pass {s: function(s) for s in mdp.states}.")
+    array = as_floats("A policy that is not a mapping", policy)
+    n_states, n_actions = len(spaces.states), len(spaces.actions)
+    if array.shape == (n_states, n_actions):
+        return array
+    if array.shape != (n_states,):
+        raise Error(
+            f"The policy has shape {array.shape}. Give {(n_states,)} positions of actions, "
+            f"{(n_states, n_actions)} probabilities, or a mapping from states to actions."
+        )
+    valid = (array == np.floor(array)) & (array >= NO_ACTION) & (array < n_actions)
+    if not valid.all():
+        state = int(np.argmin(valid))
+        raise Error(
+            f"The policy gives state {spaces.states[state]!r} the action {array[state]:g}. An "
+            f"array holds positions, 0 to {n_actions - 1}; to use names, give a mapping."
+        )
+    return array.astype(np.int64)
+
+
+def chosen_pairs(mdp: MDP, actions: Ints) -> Indices:
+    """The pair that each state takes, in order and without the terminal states."""
+    owner = row_of_each(mdp.first_pair)
+    pairs = np.flatnonzero(mdp.pair_action == actions[owner])
+    lacking = ~mdp.terminal
+    lacking[owner[pairs]] = False
+    if lacking.any():
+        state = int(np.argmax(lacking))
+        raise _unavailable(mdp, state, int(actions[state]))
+    return pairs.astype(np.uint32)
+
+
+def pair_weights(mdp: MDP, choices: Any) -> Floats:
+    """The probability with which a policy that does not depend on time takes each pair."""
+    if choices.dtype.kind != "f":
+        if choices.ndim == 2:
+            raise Error(
+                f"This policy depends on time. Pass horizon={len(choices)}, or take one step's "
+                "actions with policy.at(t)."
+            )
+        weights = np.zeros(len(mdp.pair_action))
+        weights[chosen_pairs(mdp, choices)] = 1.0
+        return weights
+    owner = row_of_each(mdp.first_pair)
+    stray = (choices != 0) & ~mdp.terminal[:, None]
+    stray[owner, mdp.pair_action] = False
+    if stray.any():
+        raise _unavailable(mdp, *np.argwhere(stray)[0])
+    sums = check_probabilities(mdp.spaces, choices, ~mdp.terminal)
+    return np.asarray(choices[owner, mdp.pair_action] / sums[owner])
+
+
+def check_probabilities(spaces: Spaces, choices: Floats, acts: Any) -> Floats:
+    """Refuse a state that `acts` and whose row is not a distribution. Returns the rows' sums."""
+    sums: Floats = choices.sum(axis=1)
+    wrong = acts & ~((np.abs(sums - 1) <= 1e-6) & (choices.min(axis=1) >= 0))
+    if wrong.any():
+        state = int(np.argmax(wrong))
+        raise Error(
+            f"In state {spaces.states[state]!r} the policy's probabilities are "
+            f"{listing(choices[state].tolist())}. Make them at least 0, and add up to 1."
+        )
+    return sums
+
+
+def _unavailable(mdp: MDP, position: int, action: int) -> Error:
+    state = mdp.states[position]
+    taken = (
+        "no action" if action == NO_ACTION else f"the unavailable action {mdp.actions[action]!r}"
+    )
+    return Error(
+        f"The policy gives state {state!r} {taken}. Choose from {listing(mdp.available(state))}."
+    )
+
+
+def _aligned(spaces: Spaces, policy: Policy) -> Ints:
+    own = policy.spaces
+    if own is spaces:
+        return policy.table
+    known = own.family and spaces.family
+    if known and (own.family, own.action_labels) != (spaces.family, spaces.action_labels):
+        raise Error(
+            f"This policy was made for {_describe(own)}, and its actions may mean something else "
+            f"in {_describe(spaces)}. If you know that they do not, pass policy.to_dict()."
+        )
+    if own.states == spaces.states and own.actions == spaces.actions:
+        return policy.table
+    states = [own.states.find(state) for state in spaces.states]
+    if None in states or len(own.states) != len(states):
+        raise Error(
+            f"This policy was made for a problem with other states ({len(own.states):,}: "
+            f"{listing(own.states, 3)}) than this one ({len(states):,}: {listing(spaces.states, 3)})."
+            " Solve this one, or give a mapping from its states to actions."
+        )
+    actions = np.full(len(own.actions) + 1, NO_ACTION)
+    for action in np.setdiff1d(policy.table, NO_ACTION):
+        actions[action] = spaces.actions.index(own.actions[action])
+    return actions[policy.table[..., np.array(states)]]
+
+
+def _describe(spaces: Spaces) -> str:
+    labels = f" (actions {', '.join(spaces.action_labels)})" if spaces.action_labels else ""
+    return f"{spaces.family}{labels}"
+
+
+def _from_mapping(spaces: Spaces, policy: Mapping[Any, Any]) -> Any:
+    given = {spaces.states.index(s): choice for s, choice in policy.items() if choice is not None}
+    if not any(isinstance(choice, Mapping) for choice in given.values()):
+        actions = np.full(len(spaces.states), NO_ACTION)
+        actions[list(given)] = [spaces.actions.index(choice) for choice in given.values()]
+        return actions
+    table = spaces.table(0.0)
+    for state, choice in given.items():
+        odds = choice if isinstance(choice, Mapping) else {choice: 1.0}
+        columns = [spaces.actions.index(action) for action in odds]
+        table[state, columns] = as_floats("The policy's probabilities", list(odds.values()))
+    return table

@@ -1,0 +1,185 @@
+"""What planning returns."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from qladder.core.arrays import Floats, Ints, frozen, row_of_each
+from qladder.core.model import MDP
+from qladder.core.policy import NO_ACTION, Policy, check_step
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """What is added up: rewards at a discount, over a horizon if any, or their average."""
+
+    discount: float
+    horizon: int | None = None
+    average: bool = False
+
+    def __str__(self) -> str:
+        if self.average:
+            return "long-run average"
+        if self.horizon is None:
+            return f"discount {self.discount:.15g}"
+        discount = f", discount {self.discount:.15g}" if self.discount < 1 else ""
+        return f"horizon {self.horizon:,}{discount}"
+
+
+class History(NamedTuple):
+    """A row after each sweep or linear solve: the values, and the positions of the actions."""
+
+    values: Floats
+    policies: Ints
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Evaluation:
+    """The values of a policy, in the user's sign.
+
+    Attributes:
+        values: In the order of `mdp.states`. Under `average=True`, the gain: the reward per step.
+        error_bound: No value is further than this from the truth.
+        bias: Under `average=True`, what each state collects in all beyond its gain.
+        values_by_step: Under a horizon, the values with t steps taken, for t from 0 to the horizon.
+        notes: What a reader should know about these results.
+    """
+
+    mdp: MDP
+    criterion: Criterion
+    values: Floats
+    error_bound: float
+    bias: Floats | None = None
+    values_by_step: Floats | None = None
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for array in (self.values, self.bias, self.values_by_step):
+            if array is not None:
+                frozen(array)
+
+    @property
+    def gain(self) -> Floats | None:
+        return self.values if self.criterion.average else None
+
+    @property
+    def start_value(self) -> float:
+        """The mean value over the start distribution."""
+        starts = self.mdp.start > 0
+        return float(self.mdp.start[starts] @ self.values[starts])
+
+    @cached_property
+    def q(self) -> Floats:
+        """States by actions, with NaN for an unavailable action. Under a horizon, at step 0."""
+        return frozen(self.mdp.by_state_and_action(self._pair_q(0)))
+
+    def value(self, state: Hashable, t: int = 0) -> float:
+        return float(self._values_at(t)[self.mdp.states.index(state)])
+
+    def q_values(self, state: Hashable, t: int = 0) -> dict[Any, float]:
+        """`{action: Q-value}` for the actions that a state offers."""
+        q = self._pair_q(t, self.mdp.states.index(state))
+        return dict(zip(self.mdp.available(state), q.tolist(), strict=True))
+
+    def to_frame(self, t: int = 0) -> pl.DataFrame:
+        """A row for each state, by name."""
+        import polars as pl
+
+        bias = {} if self.bias is None else {"bias": self.bias}
+        states = self.mdp.states.to_series("state")
+        return pl.DataFrame({"state": states, "value": self._values_at(t), **bias})
+
+    def q_frame(self, t: int = 0) -> pl.DataFrame:
+        """A row for each state and action that it offers, by name."""
+        import polars as pl
+
+        mdp = self.mdp
+        states = mdp.states.to_series("state").gather(row_of_each(mdp.first_pair))
+        actions = mdp.actions.to_series("action").gather(mdp.pair_action)
+        return pl.DataFrame({"state": states, "action": actions, "q": self._pair_q(t)})
+
+    def _values_at(self, t: int) -> Floats:
+        steps = self.values_by_step
+        return self.values if steps is None else steps[check_step(t, len(steps))]
+
+    def _pair_q(self, t: int, position: int | None = None) -> Floats:
+        """The Q-values of every pair, or of one state's."""
+        mdp = self.mdp
+        pairs = slice(0, len(mdp.pair_action)) if position is None else mdp.pairs(position)
+        reward = mdp.signed(mdp.pair_reward[pairs])
+        if self.bias is None:
+            steps = self.values_by_step
+            ahead = self.values if steps is None else steps[check_step(t, len(steps) - 1) + 1]
+            return reward + self.criterion.discount * mdp.expected(ahead, pairs)
+        gain = self.values[row_of_each(mdp.first_pair) if position is None else position]
+        q = reward - gain + mdp.expected(self.bias, pairs)
+        # A step that changes the gain is worth that much for ever.
+        rise = mdp.expected(self.values, pairs) - gain
+        changes = np.abs(rise) > 2 * self.error_bound + 1e-12 * np.abs(gain)
+        return np.where(changes, np.copysign(np.inf, rise), q)
+
+    def __repr__(self) -> str:
+        head = (
+            f"<{type(self).__name__} of {self.mdp.n_states:,} states, {self.criterion}: start value "
+            f"{self.start_value:.7g}, error bound {self.error_bound:.1e}>"
+        )
+        return "\n".join([head, *self.notes])
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Solution(Evaluation):
+    """The optimal values, and a policy that earns them to within `error_bound`.
+
+    Attributes:
+        choices: The position of each state's action. `policy` wraps it.
+        tie: Q-values that differ by no more than this, and rounding, count as equal.
+        iterations: How many times the policy was improved.
+        sweeps: How many passes were made over the states, in backups and in evaluation.
+    """
+
+    choices: Ints
+    tie: float
+    method: str
+    iterations: int
+    sweeps: int
+    history: History | None = None
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.mdp.spaces, self.choices, self._state_q, self.mdp.minimize)
+
+    def action(self, state: Hashable, t: int = 0) -> Any:
+        """The best action in a state, or None if it is terminal."""
+        return self.policy.action(state, t)
+
+    def best_actions(self, state: Hashable, t: int = 0) -> list[Any]:
+        """Every action that ties for the best Q-value.
+
+        At discount 1 that includes those that only pass time for free. `action` never loiters.
+        """
+        q = self.mdp.signed(self._pair_q(t, self.mdp.states.index(state)))
+        best = q.max(initial=-np.inf)
+        bar = best - self.tie - 1e-12 * abs(best) if np.isfinite(best) else best
+        chosen, offered = self.action(state, t), self.mdp.available(state)
+        return [a for a, value in zip(offered, q, strict=True) if value >= bar or a == chosen]
+
+    def to_frame(self, t: int = 0) -> pl.DataFrame:
+        """A row for each state, by name, with its best action and its value."""
+        import polars as pl
+
+        positions = pl.Series(self.policy.at(t)).replace(NO_ACTION, None)
+        actions = self.mdp.actions.to_series("action").gather(positions)
+        return super().to_frame(t).insert_column(1, actions)
+
+    def _state_q(self, position: int, t: int) -> Floats:
+        q = np.full(self.mdp.n_actions, np.nan)
+        q[self.mdp.pair_action[self.mdp.pairs(position)]] = self._pair_q(t, position)
+        return q
