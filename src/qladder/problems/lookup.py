@@ -1,0 +1,73 @@
+"""From whatever a user calls a problem, to a model or an environment."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from qladder.core.errors import Error, suggest
+from qladder.core.model import MDP
+from qladder.problems import BUILT_IN
+
+if TYPE_CHECKING:
+    import gymnasium as gym
+
+Problem: TypeAlias = "MDP | str | os.PathLike[str] | gym.Env[Any, Any] | Callable[[], Any]"
+
+
+def is_file(problem: object) -> bool:
+    """Whether a problem is a table's path. A built-in name wins over a file of that name."""
+    if not isinstance(problem, str):
+        return isinstance(problem, os.PathLike)
+    suffix = Path(problem).suffix
+    is_named = problem.replace("-", "_") in BUILT_IN
+    return not is_named and (suffix[1:].isalpha() or os.path.isfile(problem))  # noqa: PTH113
+
+
+def resolve(problem: Any) -> MDP | gym.Env[Any, Any]:
+    """A model, or else the real Gymnasium environment."""
+    if is_file(problem):
+        from qladder.sources.tables import from_table
+
+        return from_table(problem)
+    if isinstance(problem, str):
+        problem = BUILT_IN.get(problem.replace("-", "_"), problem)
+    if callable(problem):
+        problem = problem()
+    if isinstance(problem, MDP):
+        return problem
+    from qladder.sources.gym_spaces import make_env
+
+    if isinstance(problem, str):
+        _check_registered(problem)
+    return make_env(problem)
+
+
+def as_model(problem: Problem) -> MDP:
+    """A model, from an environment's transition table if need be."""
+    found = resolve(problem)
+    if isinstance(found, MDP):
+        return found
+    from qladder.sources.gym_table import from_gymnasium
+
+    return from_gymnasium(found)
+
+
+def environment(name: str, render_mode: str | None = None, **options: Any) -> gym.Env[Any, Any]:
+    """A built-in problem as an environment: the entry point of the registered ids."""
+    from qladder.sources.environment import ModelEnv
+
+    return ModelEnv(BUILT_IN[name](**options), render_mode)
+
+
+def _check_registered(name: str) -> None:
+    import gymnasium as gym
+
+    unversioned = {spec.id.rpartition("-v")[0] for spec in gym.registry.values()}
+    if ":" not in name and name not in gym.registry and name not in unversioned:
+        raise Error(
+            f"{name!r} is not a file, a built-in problem or a Gymnasium id."
+            + (suggest(name, [*BUILT_IN, *gym.registry]) or f" Built in: {', '.join(BUILT_IN)}.")
+        )

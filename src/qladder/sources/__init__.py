@@ -1,0 +1,1 @@
+"""Ways in: arrays, tables, functions, beliefs and Gymnasium."""

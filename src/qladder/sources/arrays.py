@@ -1,0 +1,203 @@
+"""Models from dense arrays and SciPy sparse matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from qladder.core.arrays import Floats, Ints, as_floats, row_of_each
+from qladder.core.build import SUM_TOLERANCE, Draft, build
+from qladder.core.errors import Error
+from qladder.core.model import MDP, Spaces
+from qladder.core.names import Names
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Matrix = sparse.csr_array
+
+
+def from_arrays(
+    transitions: Any,
+    rewards: Any = None,
+    action_axis: int | None = None,
+    *,
+    states: Iterable[Hashable] | None = None,
+    actions: Iterable[Hashable] | None = None,
+    start: object = None,
+    terminal: object = None,
+    discount: float | None = None,
+    minimize: bool = False,
+) -> MDP:
+    """A model from an array of transition probabilities.
+
+    Args:
+        transitions: Shaped (S, A, S) or (A, S, S), or a list of matrices, dense or sparse. One
+            square matrix is a Markov chain: a model with one action.
+        rewards: Shaped (S,), (S, A) or like `transitions`. -inf marks an unavailable action, and
+            so does a cost of +inf. Only a chain may go without rewards.
+        action_axis: 1 for (S, A, S) and 0 for (A, S, S). Needed where both fit the shape.
+        states: The states' names; 0, 1, ... by default.
+        actions: The actions' names; 0, 1, ... by default.
+        start: A state, a set of states, `{state: probability}` or an array of probabilities.
+        terminal: The states in which an episode ends. Their rows are ignored.
+        discount: The discount that the problem states.
+        minimize: Whether `rewards` are costs.
+    """
+    matrix, shape = _stacked("transitions", transitions)
+    n_states, n_actions, axis = _reading(shape, action_axis)
+    rows = np.arange(n_states * n_actions)
+    state, action = np.divmod(rows, n_actions) if axis == 1 else np.divmod(rows, n_states)[::-1]
+
+    if rewards is None and n_actions > 1:
+        raise Error("rewards is missing. Only a chain, which has one action, can do without.")
+    reward, given = _stacked("rewards", np.zeros(n_states) if rewards is None else rewards)
+    if given in ((n_states,), (n_states, n_actions)):
+        table = reward.toarray().reshape(n_states, -1)
+        reward = np.broadcast_to(table, (n_states, n_actions))[state, action]
+    elif given != shape:
+        raise Error(
+            f"rewards has shape {given}, but with {n_states} states and {n_actions} actions it "
+            f"must be {(n_states,)}, {(n_states, n_actions)} or {shape}."
+        )
+    names = Names.checked("state", states, n_states), Names.checked("action", actions, n_actions)
+    options = {"start": start, "terminal": terminal, "discount": discount, "minimize": minimize}
+    return _from_rows(matrix, reward, state, action, Spaces(*names), options)
+
+
+def from_pairs(
+    transitions: Any,
+    rewards: Any,
+    states: ArrayLike,
+    actions: ArrayLike,
+    *,
+    state_names: Iterable[Hashable] | None = None,
+    start: object = None,
+    terminal: object = None,
+    discount: float | None = None,
+    minimize: bool = False,
+) -> MDP:
+    """A model from a matrix with one row for each state-action pair, in any order.
+
+    Args:
+        transitions: Pairs by next states, usually SciPy sparse. A state with no row is terminal.
+        rewards: One for each row, or shaped like `transitions`.
+        states: Each row's state, as a column number.
+        actions: Each row's action: integers or strings, which become the actions' names.
+        state_names: A name for each column; 0, 1, ... by default.
+
+    The other arguments are those of `from_arrays`.
+    """
+    matrix, shape = _stacked("transitions", transitions)
+    if len(shape) != 2:
+        raise Error(f"transitions has shape {shape}. Give a matrix, or use from_arrays.")
+    n_pairs, n_states = shape
+    state, action = np.asarray(states), np.asarray(actions)
+    per_outcome = np.ndim(rewards) == 2
+    reward = (
+        _stacked("rewards", rewards)[0] if per_outcome else as_floats("rewards", rewards).copy()
+    )
+    for name, array in (("rewards", reward), ("states", state), ("actions", action)):
+        if array.shape != (shape if array is reward and per_outcome else (n_pairs,)):
+            raise Error(
+                f"{name} has shape {array.shape}, but transitions has {n_pairs} rows. "
+                "Give one entry for each row."
+            )
+    if state.dtype.kind not in "iu":
+        raise Error("states must hold column numbers, as integers. Put names in state_names.")
+    if n_pairs and not 0 <= state.min() <= state.max() < n_states:
+        row = int(np.argmax((state < 0) | (state >= n_states)))
+        raise Error(f"states[{row}] is {state[row]}. Use a column number, 0 to {n_states - 1}.")
+    action_names, action = _numbered(action)
+    spaces = Spaces(Names.checked("state", state_names, n_states), action_names)
+    options = {"start": start, "terminal": terminal, "discount": discount, "minimize": minimize}
+    return _from_rows(matrix, reward, state.astype(np.int64, copy=False), action, spaces, options)
+
+
+def _from_rows(
+    matrix: Any, reward: Any, state: Ints, action: Ints, spaces: Spaces, options: dict[str, Any]
+) -> MDP:
+    """`reward` is an array with one for each row, or a sparse matrix with one for each entry."""
+    per_outcome = sparse.issparse(reward)
+    if per_outcome:
+        marked = row_of_each(reward.indptr)[_unavailable(reward.data, options["minimize"])]
+        # A mark may sit on a row's possible outcomes, or on a row that has none.
+        empty = np.intersect1d(marked, np.flatnonzero(matrix.sum(axis=1) == 0))
+        rows = row_of_each(matrix.indptr)
+        reward = reward[rows, matrix.indices] if len(rows) else np.zeros(0)
+        on_outcome = _unavailable(reward, options["minimize"]) & (matrix.data != 0)
+        dropped = np.union1d(empty, rows[on_outcome])
+    else:
+        dropped = np.flatnonzero(_unavailable(reward, options["minimize"]))
+    probability = matrix.data.astype(np.float64)
+    next_state = matrix.indices.astype(np.uint32)
+    draft = Draft(state, action, matrix.indptr.copy(), next_state, probability, reward, per_outcome)
+    if len(dropped):
+        draft = draft.with_pairs(np.delete(np.arange(len(state)), dropped))
+    tolerance = 1e-5 if matrix.dtype == np.float32 else SUM_TOLERANCE
+    return build(draft, spaces, sum_tolerance=tolerance, **options)
+
+
+def _unavailable(reward: Floats, minimize: bool) -> Any:
+    return np.isinf(reward) if minimize else reward == -np.inf
+
+
+def _stacked(name: str, array: Any) -> tuple[Any, tuple[int, ...]]:
+    """Any accepted array as a CSR matrix over its last axis, and its own shape."""
+    listed = isinstance(array, list | tuple) or getattr(array, "dtype", None) == np.dtype(object)
+    if listed and any(sparse.issparse(part) for part in array):
+        parts = [_stacked(name, part) for part in array]
+        if len({shape for _, shape in parts}) > 1:
+            raise Error(f"The matrices in {name} differ in shape. Give them all the same one.")
+        return sparse.vstack([part for part, _ in parts], format="csr"), (len(parts), *parts[0][1])
+    if not sparse.issparse(array) and getattr(array, "dtype", None) != np.float32:
+        array = as_floats(name, array)
+    shape = tuple(array.shape)
+    if not shape or 0 in shape or array.dtype.kind == "c":
+        raise Error(f"{name} has shape {shape} and type {array.dtype}. Give an array of reals.")
+    if not sparse.issparse(array):
+        array = np.asarray(array)
+    matrix = Matrix(array if len(shape) == 2 else array.reshape((-1, shape[-1])))
+    if matrix.nnz and not 0 <= matrix.indices.min() <= matrix.indices.max() < shape[-1]:
+        raise Error(f"{name} has a column index outside 0 to {shape[-1] - 1}. Rebuild the matrix.")
+    return (matrix if matrix.dtype.kind == "f" else matrix.astype(np.float64)), shape
+
+
+def _reading(shape: tuple[int, ...], action_axis: int | None) -> tuple[int, int, int]:
+    """The number of states and of actions, and the action axis."""
+    if action_axis not in (None, 0, 1):
+        raise Error(f"action_axis is {action_axis!r}. Use 1 for (S, A, S) or 0 for (A, S, S).")
+    if len(shape) == 2 and shape[0] == shape[1]:
+        return shape[0], 1, 1
+    fits = [axis for axis in (0, 1) if len(shape) == 3 and shape[1 - axis] == shape[2]]
+    if not fits:
+        raise Error(
+            f"transitions has shape {shape}. Give (S, A, S), (A, S, S) or a square matrix, "
+            "or use from_pairs for one row to each state-action pair."
+        )
+    if action_axis is None and len(fits) == 2 and shape[2] > 1:
+        raise Error(
+            f"transitions has shape {shape}, which reads as (S, A, S) and as (A, S, S). Pass "
+            "action_axis=1 for the first, or action_axis=0 for the second: a matrix per action."
+        )
+    axis = fits[0] if action_axis is None else action_axis
+    if axis not in fits:
+        raise Error(f"transitions has shape {shape}, which needs action_axis={fits[0]}.")
+    return shape[2], shape[axis], axis
+
+
+def _numbered(action: Any) -> tuple[Names, Ints]:
+    """Names and positions: integers are sorted, and other names keep their order."""
+    if action.dtype.kind not in "iu":
+        seen: dict[Hashable, int] = {}
+        positions = [seen.setdefault(name, len(seen)) for name in action.tolist()]
+        return Names("action", seen), np.array(positions, np.uint32)
+    if len(action) and action.min() == 0 and action.max() < len(action):
+        counts = np.bincount(action.astype(np.int64, copy=False))
+        if counts.all():  # already positions, which saves a sort
+            return Names("action", range(len(counts))), action.astype(np.uint32)
+    names, inverse = np.unique(action, return_inverse=True)
+    return Names("action", names), inverse
