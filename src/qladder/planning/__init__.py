@@ -1,0 +1,1 @@
+"""Exact planning on a known model."""

@@ -1,0 +1,215 @@
+"""Markov chains: where they go, where they settle, and how long that takes."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from qladder.core.arrays import Bools, Floats, Ints, frozen, reduce_rows, row_of_each
+from qladder.core.build import distribution, state_mask
+from qladder.core.errors import Error, check_count, check_size
+from qladder.core.model import MDP
+from qladder.core.names import Names
+from qladder.core.policy import as_choices, pair_weights
+from qladder.core.progress import Progress
+from qladder.planning.automatic import Automatic
+from qladder.planning.monitor import Monitor
+from qladder.planning.recurrence import Recurrence
+from qladder.planning.system import System, assemble, from_model, mix, regroup, transition_matrix
+from qladder.planning.total import solve_total
+from qladder.problems.lookup import as_model
+from qladder.sources.arrays import from_arrays
+
+# The state added for episodes that end on arriving in a state that is not terminal.
+END = "<end>"
+# Up to this many states, many steps at once are taken by squaring a dense matrix.
+DENSE_STATES = 500
+
+
+class Chain:
+    """A Markov chain, in which a terminal state stays put. Make one with `chain`.
+
+    Attributes:
+        states: The model's, and lastly "<end>" if an episode can end in a state that is not terminal.
+        start: The start distribution.
+        matrix: The transition probabilities, as a SciPy sparse array.
+    """
+
+    def __init__(self, states: Names, start: Floats, matrix: sparse.csr_array) -> None:
+        self.states, self.start, self.matrix = states, frozen(start), matrix
+        n = len(states)
+        first, successor = matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32)
+        one_each = np.arange(n + 1, dtype=np.uint32)
+        self._system = assemble(one_each, first, successor, matrix.data, np.zeros(n), 1.0)
+
+    def distribution(self, n: int, start: object = None) -> Floats:
+        """The probability of each state after `n` steps, from `start` or else the model's."""
+        n = check_count("n", n, 0)
+        odds = self.start.copy() if start is None else distribution(self.states, start)
+        if len(odds) <= DENSE_STATES and n > 1000:
+            power = self.matrix.toarray()
+            while n:
+                odds, n = odds @ power if n % 2 else odds, n // 2
+                power = power @ power
+                power /= power.sum(axis=1, keepdims=True)  # or rounding would double each time
+        backward = self.matrix.T.tocsr()
+        with Progress("Stepping", None) as progress:
+            for step in range(n):
+                odds = backward @ odds
+                progress.update(step / n, lambda: "")
+        return odds
+
+    @cached_property
+    def labels(self) -> Ints:
+        """Each state's communicating class. Classes are numbered in order of their first states."""
+        label = self._recurrence.label
+        first = np.unique(label, return_index=True)[1]
+        return frozen(np.argsort(np.argsort(first))[label])
+
+    @property
+    def recurrent(self) -> Bools:
+        """Whether each state lies in a closed class: one that the chain never leaves."""
+        return self._recurrence.recurrent.copy()
+
+    def classes(self, *, closed: bool = False) -> list[list[Any]]:
+        """The communicating classes, or only the closed ones, as lists of names."""
+        members: dict[int, list[Any]] = {}
+        kept = self.recurrent | (not closed)
+        for state, label, keep in zip(
+            self.states, self.labels.tolist(), kept.tolist(), strict=True
+        ):
+            if keep:
+                members.setdefault(label, []).append(state)
+        return list(members.values())
+
+    def stationary(self) -> Floats:
+        """The stationary distribution, if there is just one."""
+        if self._closed_class.max() > 0:
+            raise Error(
+                f"This chain has {self._closed_class.max() + 1:,} closed classes, each with its own "
+                "stationary distribution. Use stationary_distributions(), or long_run()."
+            )
+        return self._shares.copy()
+
+    def stationary_distributions(self) -> sparse.csr_array:
+        """A row for each closed class, in the order of `classes(closed=True)`."""
+        states = np.flatnonzero(self.recurrent)
+        cells = self._closed_class[states], states
+        shape = int(cells[0].max()) + 1, len(self.states)
+        return sparse.csr_array((self._shares[states], cells), shape=shape)
+
+    def long_run(self, start: object = None) -> Floats:
+        """The long-run share of the time in each state, from `start` or else the model's."""
+        odds = self.start if start is None else distribution(self.states, start)
+        settled = self._recurrence.settled(odds)
+        return np.asarray(self._shares * np.bincount(self.labels, settled)[self.labels])
+
+    def absorption(self) -> sparse.csr_array:
+        """States by closed classes: the probability of ending up in each."""
+        n, closed_class = len(self.states), self._closed_class
+        n_closed, transient = int(closed_class.max()) + 1, ~self.recurrent
+        states = np.flatnonzero(~transient)
+        cells = [(np.ones(len(states)), states, closed_class[states])]
+        # Separate stretches of transient states are solved together, each for one of its classes.
+        inner: Any = sparse.diags_array(transient * 1.0)
+        part = csgraph.connected_components(inner @ self.matrix @ inner, directed=False)[1]
+        source, target = row_of_each(self._system.first_outcome), self._system.successor
+        absorbs = np.flatnonzero(transient[source] & ~transient[target])
+        key = part[source[absorbs]].astype(np.int64) * n_closed + closed_class[target[absorbs]]
+        keys, which = np.unique(key, return_inverse=True)
+        key_part, key_class = np.divmod(keys, n_closed)
+        turn = np.arange(len(keys)) - np.searchsorted(key_part, key_part)
+        check_size(
+            "The table of absorption probabilities",
+            24.0 * np.bincount(part)[key_part].sum(),
+            "Ask for the classes that matter, with hitting_probability.",
+        )
+        for now in range(turn.max(initial=-1) + 1):
+            arrivals = absorbs[turn[which] == now]
+            reward = np.bincount(source[arrivals], self.matrix.data[arrivals], minlength=n)
+            odds = self._until(~transient, reward)
+            class_of_part = np.full(n, -1)
+            class_of_part[key_part[turn == now]] = key_class[turn == now]
+            states = np.flatnonzero((odds > 0) & (class_of_part[part] >= 0))
+            cells.append((odds[states], states, class_of_part[part[states]]))
+        odds, rows, columns = (np.concatenate(column) for column in zip(*cells, strict=True))
+        return sparse.csr_array((odds, (rows, columns)), shape=(n, n_closed))
+
+    def hitting_probability(self, targets: object) -> Floats:
+        """From each state, the probability of ever being in one of `targets`."""
+        goal = state_mask(self.states, targets)
+        arriving = self.matrix.data * goal[self._system.successor]
+        odds = self._until(goal, reduce_rows(np.add, arriving, self._system.first_outcome))
+        return np.where(goal, 1.0, np.clip(odds, 0.0, 1.0))
+
+    def hitting_time(self, targets: object = None) -> Floats:
+        """From each state, the expected steps to one of `targets`, or else to a closed class.
+
+        It is infinite where the chain may never get there.
+        """
+        goal = self.recurrent if targets is None else state_mask(self.states, targets)
+        return 0.0 - self._until(goal, np.full(len(goal), -1.0))
+
+    def __repr__(self) -> str:
+        return f"<Chain: {len(self.states):,} states, {self.matrix.nnz:,} transitions>"
+
+    @cached_property
+    def _recurrence(self) -> Recurrence:
+        return Recurrence(self._system)
+
+    @cached_property
+    def _shares(self) -> Floats:
+        with Progress("Solving", None) as progress:
+            return progress.watch(self._recurrence.stationary)
+
+    @cached_property
+    def _closed_class(self) -> Ints:
+        """Each state's position among the closed classes, or -1."""
+        number = np.full(len(self.states), -1)
+        number[self.recurrent] = np.unique(self.labels[self.recurrent], return_inverse=True)[1]
+        return number
+
+    def _until(self, stop: Bools, reward: Floats) -> Floats:
+        """The expected sum of a reward for each state left, until a state in `stop`."""
+        n, going = len(stop), np.flatnonzero(~stop)
+        if not len(going):
+            return np.zeros(n)
+        to_end = np.where(np.append(stop, True), n, np.arange(n + 1))
+        system = regroup(self._system.paying(reward), going, going, to_end)
+        with Progress("Solving", None) as progress:
+            monitor = Monitor(Automatic.max_iterations, progress)
+            return progress.watch(lambda: solve_total(system, Automatic(), None, monitor)).values
+
+
+def chain(model: Any, policy: Any = None) -> Chain:
+    """The Markov chain that a policy induces in a model.
+
+    Args:
+        model: Anything that `solve` takes, or a square matrix of transition probabilities.
+        policy: As for `evaluate`. It is not needed where no state has a choice.
+    """
+    is_matrix = sparse.issparse(model) or isinstance(model, np.ndarray | list | tuple)
+    mdp = from_arrays(model) if is_matrix else as_model(model)
+    if policy is not None:
+        weights = pair_weights(mdp, as_choices(mdp.spaces, policy))
+    elif np.diff(mdp.first_pair).max() == 1:
+        weights = np.ones(len(mdp.pair_action))
+    else:
+        raise Error("This model has a choice of actions. Pass a policy: chain(mdp, policy).")
+
+    matrix: Any = transition_matrix(mix(_keeping_terminals(mdp), weights))
+    matrix = matrix + sparse.diags_array(np.append(mdp.terminal, True) * 1.0)
+    matrix.eliminate_zeros()
+    if np.count_nonzero(matrix.indices == mdp.n_states) == 1:
+        return Chain(mdp.states, mdp.start, matrix[:-1, :-1])
+    return Chain(Names("state", [*mdp.states, END]), np.append(mdp.start, 0.0), matrix)
+
+
+def _keeping_terminals(mdp: MDP) -> System:
+    """The model's system, in which a step into a terminal state leads there, not to the end."""
+    successor = np.where(mdp.terminal[mdp.next_state], mdp.next_state, mdp.successor)
+    return from_model(mdp, 1.0)._replace(successor=frozen(successor))

@@ -1,0 +1,200 @@
+"""Which states can reach which: orders for sweeps, sure endings and end components."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from qladder.core.arrays import Bools, Floats, Indices, Ints, reduce_rows, row_lengths, row_of_each
+from qladder.core.jit import inline, kernel, signed
+from qladder.core.prefetch import prefetch
+from qladder.planning.bellman import gauss_seidel
+from qladder.planning.renumbering import carry, renumber
+from qladder.planning.system import System, only_policy, transition_matrix
+
+
+class Graph:
+    """A system's transitions, reversed: the pairs that lead into each state, and into the end."""
+
+    def __init__(self, system: System) -> None:
+        self.system = system
+        self.owner = row_of_each(system.first_pair)
+        self._first = np.zeros(system.n + 3, np.uint32)
+        self._source = np.zeros(len(system.successor), np.uint32)
+        # Whether each pair can do anything but stay put.
+        self._moves = np.zeros(len(system.reward), bool)
+        # The state behind each one's first entry. Along a chain, a search then waits for memory
+        # once a step and not three times.
+        self._lead = np.arange(system.n + 1, dtype=np.uint32)
+        _reverse(system, self._first, self._source, self._moves, self._lead)
+        self._edges = self._first, self._source, self.owner
+
+    def reaching(self, targets: Ints, usable: Bools | None = None) -> Bools:
+        """The states, and lastly the end, that can reach one of `targets` by usable pairs."""
+        return self._search(targets, usable)[1]
+
+    def order(self, values: Floats | None = None) -> Indices:
+        """Every state, breadth first backwards from the end, then from the best states left.
+
+        News of what lies ahead then crosses the model in a single in-place sweep.
+        """
+        n = self.system.n
+        queue, seen = self._search(np.array([n]), None)
+        count = np.count_nonzero(seen)
+        if count <= n and values is not None:
+            root = np.array([np.argmax(np.where(seen, -np.inf, values))], np.uint32)
+            count = _search(*self._edges, self._lead, _ALL, root, seen, queue, count)
+        if count <= n:
+            roots = np.flatnonzero(~seen).astype(np.uint32)
+            if values is not None:
+                roots = roots[np.argsort(-values[roots])]
+            _search(*self._edges, self._lead, _ALL, roots, seen, queue, count)
+        return queue[1:]
+
+    def sure_to_end(self) -> tuple[Bools, Bools]:
+        """The states from which some policy ends with probability 1, and the pairs it may use."""
+        usable = np.ones(len(self.owner), bool)
+        roots = np.append(np.flatnonzero(row_lengths(self.system.first_pair) == 0), self.system.n)
+        sure = np.ones(self.system.n + 1, bool)
+        while not np.array_equal(sure, reached := self.reaching(roots, usable)):
+            sure = reached
+            usable &= sure[self.owner]
+            self._peel(usable, keep_end=True)
+        return sure[:-1], usable
+
+    def end_components(self, allowed: Bools) -> tuple[Ints, Bools]:
+        """The largest sets of states among which allowed pairs can circle for ever.
+
+        Returns:
+            A label for each state, shared within a set, and the pairs that stay in their set.
+        """
+        system = self.system
+        inside = allowed.copy()
+        while True:
+            self._peel(inside, keep_end=False)
+            if not (inside & self._moves).any():
+                return np.arange(system.n), inside
+            label = components(system, inside)
+            source = np.repeat(label[self.owner], row_lengths(system.first_outcome))
+            leaves = np.append(label, -1)[system.successor] != source
+            leaves = reduce_rows(np.logical_or, leaves, system.first_outcome) & inside
+            if not leaves.any():
+                return label, inside
+            inside &= ~leaves
+
+    def _search(self, roots: Ints, usable: Bools | None) -> tuple[Indices, Bools]:
+        queue, seen = np.empty(self.system.n + 1, np.uint32), np.zeros(self.system.n + 1, bool)
+        edges = *self._edges, self._lead, _ALL if usable is None else usable
+        _search(*edges, roots.astype(np.uint32), seen, queue, 0)
+        return queue, seen
+
+    def _peel(self, usable: Bools, *, keep_end: bool) -> None:
+        """Strike out the pairs that may lead to a state with no usable way on, until none does."""
+        ways = np.bincount(self.owner[usable & self._moves], minlength=self.system.n + 1)
+        ways[-1] = keep_end
+        queue = np.empty(len(ways), np.uint32)
+        _peel(*self._edges, usable, ways, queue)
+
+
+def ending_policy(system: System) -> Indices:
+    """A policy that ends with probability 1, and tends to cost little. One must exist."""
+    order = Graph(system).order()
+    ordered = renumber(system, order)
+    policy = only_policy(ordered)
+    gauss_seidel(ordered, np.zeros(system.n + 1), policy, False, True)
+    return carry(policy, ordered, system, order, back=True)
+
+
+def components(system: System, usable: Bools | None = None) -> Ints:
+    """A label for each state's strongly connected component, over the usable pairs."""
+    from scipy.sparse import csgraph
+
+    edge = None if usable is None else np.repeat(usable, row_lengths(system.first_outcome))
+    matrix = transition_matrix(system, edge)
+    return csgraph.connected_components(matrix, connection="strong")[1][:-1]
+
+
+_ALL = np.empty(0, bool)
+
+
+@kernel
+def _reverse(system: System, first: Indices, source: Indices, moves: Bools, lead: Indices) -> None:
+    """A counting sort of the outcomes by successor, without the self-loops."""
+    for filling in (False, True):
+        for state in range(len(system.first_pair) - 1):
+            for pair in range(system.first_pair[state], system.first_pair[state + 1]):
+                for outcome in range(system.first_outcome[pair], system.first_outcome[pair + 1]):
+                    target = system.successor[outcome]
+                    if target == state:
+                        continue
+                    if filling:
+                        source[first[target + 1]] = pair
+                        first[target + 1] += 1
+                    else:
+                        lead[target] = state if first[target + 2] == 0 else lead[target]
+                        first[target + 2] += 1
+                        moves[pair] = True
+        if not filling:
+            for target in range(1, len(first)):
+                first[target] += first[target - 1]
+
+
+@inline
+def _visit(state: int, seen: Bools, queue: Indices, count: int) -> int:
+    if seen[state]:
+        return count
+    seen[state], queue[count] = True, state
+    return count + 1
+
+
+@kernel
+def _search(
+    first: Indices,
+    source: Indices,
+    owner: Indices,
+    lead: Indices,
+    usable: Bools,
+    roots: Indices,
+    seen: Bools,
+    queue: Indices,
+    count: int,
+) -> int:
+    """Breadth first from each root in turn, appending to `queue`. Returns its new length."""
+    for root in roots:
+        head = count
+        count = _visit(root, seen, queue, count)
+        while head < count:
+            state = queue[head]
+            head += 1
+            if head + 16 < count:
+                prefetch(first, queue[head + 16])
+                prefetch(source, first[queue[head + 8]])
+                prefetch(owner, source[min(signed(first[queue[head + 2]]), len(source) - 1)])
+            if len(usable) == 0:
+                count = _visit(lead[state], seen, queue, count)
+            for entry in range(first[state], first[state + 1]):
+                pair = source[entry]
+                if len(usable) == 0 or usable[pair]:
+                    count = _visit(owner[pair], seen, queue, count)
+    return count
+
+
+@kernel
+def _peel(
+    first: Indices, source: Indices, owner: Indices, usable: Bools, ways: Ints, queue: Indices
+) -> None:
+    count = 0
+    for state in range(len(ways)):
+        if ways[state] == 0:
+            queue[count] = state
+            count += 1
+    while count > 0:
+        count -= 1
+        target = queue[count]
+        for entry in range(first[target], first[target + 1]):
+            pair = source[entry]
+            if usable[pair]:
+                usable[pair] = False
+                ways[owner[pair]] -= 1
+                if ways[owner[pair]] == 0:
+                    queue[count] = owner[pair]
+                    count += 1

@@ -1,0 +1,55 @@
+"""A finite horizon, by backward induction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from qladder.core.arrays import Floats, Indices
+from qladder.planning.goal import Goal
+from qladder.planning.iterate import Iterate
+from qladder.planning.monitor import Monitor
+from qladder.planning.proof import Answer, unprovable
+from qladder.planning.system import System, only_policy
+
+
+def solve_horizon(
+    system: System,
+    horizon: int,
+    final: Floats,
+    tol: float | None,
+    monitor: Monitor,
+    given: Callable[[int], Indices] | None = None,
+    keep: Callable[[int, Indices], None] | None = None,
+) -> Answer:
+    """The values at each step, of the best policy or else of the policy `given(step)`.
+
+    `keep` is handed each step and its policy.
+    """
+    values = np.empty((horizon + 1, system.n))
+    values[horizon] = final
+    iterate = Iterate(system, Goal(tol, system), monitor, final)
+    first_pairs = only_policy(system)
+    bound = 0.0
+    for step in reversed(range(horizon)):
+        if given is None:
+            if iterate.screen is None:  # ties go to the first action
+                iterate.policy[:] = first_pairs
+            iterate.improve(0.0)
+            monitor.swept(iterate.snapshot)
+            error = iterate.noise + iterate.slack
+        else:
+            iterate.policy = given(step)
+            iterate.sweep()
+            reach = np.abs(iterate.values).max() + np.abs(iterate.previous).max()
+            error = 3 * system.rounding * float(reach)
+        bound = system.discount * bound + error
+        values[step] = iterate.values[:-1]
+        if keep is not None:
+            keep(step, iterate.policy)
+        monitor.iterations += 1
+        monitor.progress.update(1 - step / horizon, lambda: f"step {monitor.iterations:,}")
+    if tol is not None and bound > tol:
+        raise unprovable(bound, tol)
+    return Answer(values, iterate.policy, bound, 0.0)

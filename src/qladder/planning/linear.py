@@ -1,0 +1,175 @@
+"""The linear equations of a fixed policy: (I - discount * P) x = b.
+
+They are solved by BiCGSTAB, preconditioned by an incomplete LU factorisation that changes only the
+diagonal. What it leaves out is mostly lumped onto the pivots, so smooth errors, which plain sweeps
+are slowest to remove, go first. Should that stall, it goes without lumping, and then by sparse LU.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from qladder.core.arrays import Floats, Indices
+from qladder.core.errors import ConvergenceError
+from qladder.core.jit import inline, kernel, signed, unsigned
+from qladder.planning.krylov import N_VECTORS, Split, Triangle, bicgstab
+from qladder.planning.system import NONE, System, follow, transition_matrix
+
+# The shares of the dropped entries to lump, in the order tried. All can leave pivots near zero.
+LUMPED = (0.9, 0.0)
+MAX_PASSES = 2000
+
+
+class Equations:
+    """Work space for the equations of any of a system's policies.
+
+    It is quickest when most transitions lead to earlier states. At discount 1 the policy must end.
+    """
+
+    def __init__(self, system: System) -> None:
+        room = min(len(system.successor), system.n * system.width) + 1
+        self.system = system
+        self._lower, self._upper = (
+            Triangle(np.empty(room, np.uint32), np.empty(room, np.uint32), np.empty(room))
+            for _ in range(2)
+        )
+        self._first_upper = np.zeros(system.n + 1, np.uint32)
+        self._diagonal = np.empty(system.n)
+        self._work = np.empty((N_VECTORS, system.n))
+        self._lumped = list(LUMPED)
+
+    @staticmethod
+    def nbytes(system: System) -> float:
+        """About how much memory is touched."""
+        outcomes = len(system.successor) * system.n / max(system.n, len(system.reward))
+        return 16 * outcomes + 8 * (N_VECTORS + 2) * system.n
+
+    def improve(
+        self, policy: Indices, values: Floats, reduction: float, enough: float = 0.0
+    ) -> int:
+        """Move `values` towards the policy's, until their residual has shrunk by `reduction`.
+
+        Where that is slow, it settles for shrinking it by `enough`.
+
+        Returns:
+            The number of passes over the policy's transitions.
+        """
+        step, residual, scale = self._work[:3]
+        passes = 1
+        while self._lumped:
+            taken, converged = self._iterate(self._factor(policy, values), reduction, enough)
+            passes += taken
+            if converged:
+                break
+        else:
+            self._factor(policy, values)
+            step = _direct(self._matrix(policy), residual / scale)
+        values[:-1] += step
+        return passes
+
+    def visits(self, policy: Indices, source: Floats, reduction: float) -> Floats:
+        """The discounted number of visits to each state from `source`: the transposed equations."""
+        step, residual, scale = self._work[:3]
+        while self._lumped:
+            split = self._factor(policy, np.zeros(len(source) + 1)).transposed()
+            over_pivot = scale.copy()
+            residual[:] = source
+            if self._iterate(split, reduction)[1]:
+                return np.asarray(step * over_pivot)
+        return _direct(self._matrix(policy).T, source)
+
+    def _factor(self, policy: Indices, values: Floats) -> Split:
+        """The scaled matrix. The scaled residual goes to `work[1]`, and the scale to `work[2]`."""
+        lower, upper = self._lower, self._upper
+        room = lower, upper, self._first_upper, self._diagonal, self._work
+        lumped = self._lumped[0] if self._lumped else 0.0
+        n_lower, n_upper = _factor(self.system, policy, values, lumped, *room)
+        return Split(lower.head(n_lower), upper.head(n_upper), self._diagonal)
+
+    def _iterate(self, split: Split, reduction: float, enough: float = 0.0) -> tuple[int, bool]:
+        most = min(MAX_PASSES, 30 + 10 * math.isqrt(self.system.n))
+        passes, converged = bicgstab(split, self._work, reduction, max(reduction, enough), most)
+        if not converged:
+            del self._lumped[0]
+        return passes, converged
+
+    def _matrix(self, policy: Indices) -> Any:
+        from scipy import sparse
+
+        moves = transition_matrix(follow(self.system, policy))[:-1, :-1]
+        return sparse.eye_array(self.system.n) - self.system.discount * moves
+
+
+def _direct(matrix: Any, right: Floats) -> Floats:
+    from scipy.sparse.linalg import splu
+
+    try:
+        return np.asarray(splu(matrix.tocsc()).solve(right))
+    except RuntimeError:
+        raise ConvergenceError(
+            "A policy takes so long to end that rounding swamps its equations. "
+            "Use a discount below 1, or a horizon."
+        ) from None
+
+
+@inline
+def _put(triangle: Triangle, entry: int, row: int, column: int, weight: float) -> None:
+    at = unsigned(entry)
+    triangle.row[at], triangle.column[at], triangle.weight[at] = row, column, weight
+
+
+@kernel
+def _factor(
+    system: System,
+    policy: Indices,
+    values: Floats,
+    lumped: float,
+    lower: Triangle,
+    upper: Triangle,
+    first_upper: Indices,
+    diagonal: Floats,
+    work: Floats,
+) -> tuple[int, int]:
+    upper_sum, residual, scale = work[0], work[1], work[2]
+    n, n_lower, n_upper = len(policy), 0, 0
+    for state in range(n):
+        pair, first_lower = policy[state], n_lower
+        own, gap, ahead = 1.0, 0.0, 0.0
+        if pair != NONE:
+            own = 1.0 - system.discount
+            gap = system.reward[pair] - own * values[state]
+            last = unsigned(system.first_outcome[pair + 1])
+            for outcome in range(unsigned(system.first_outcome[pair]), last):
+                column = signed(system.successor[outcome])
+                weight = system.discount * system.probability[outcome]
+                later = (state < column) & (column < n)
+                # Written to both sides and kept on one, since a branch here is unpredictable.
+                _put(lower, n_lower, state, column, weight)
+                _put(upper, n_upper, state, column, weight)
+                n_lower, n_upper = n_lower + (column < state), n_upper + later
+                own, ahead = own + weight * (column != state), ahead + weight * later
+                gap += weight * (values[unsigned(column)] - values[state])
+        pivot = own
+        shared = signed(upper.column[n_upper - 1]) if n_upper > first_upper[state] else n
+        for entry in range(unsigned(first_lower), unsigned(n_lower)):
+            # Of what an earlier state passes on, the part that comes straight back is not dropped.
+            # Nor is a part lumped that goes where this state goes too, such as a common reset.
+            column = lower.column[entry]
+            first, last = unsigned(first_upper[column]), unsigned(first_upper[column + 1])
+            back = alike = 0.0
+            for other in range(first, min(last, first + unsigned(4))):
+                back += upper.weight[other] * (upper.column[other] == state)
+                alike += upper.weight[other] * (upper.column[other] == shared)
+            fill = back + lumped * (upper_sum[column] - back - alike)
+            pivot -= lower.weight[entry] * fill * scale[column]
+        over = 1.0 / pivot
+        first_upper[state + 1], upper_sum[state] = n_upper, ahead
+        diagonal[state], residual[state], scale[state] = own * over, gap * over, over
+    for entry in range(n_lower):
+        lower.weight[entry] *= scale[lower.row[entry]]
+    for entry in range(n_upper):
+        upper.weight[entry] *= scale[upper.row[entry]]
+    return n_lower, n_upper

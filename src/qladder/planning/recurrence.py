@@ -1,0 +1,144 @@
+"""The long run of a one-action system: its closed classes, and averages over them."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from qladder.core.arrays import Floats, Ints, reduce_rows, row_lengths, row_of_each
+from qladder.core.errors import ConvergenceError
+from qladder.planning.graph import Graph, components
+from qladder.planning.linear import Equations
+from qladder.planning.renumbering import renumber
+from qladder.planning.system import System, assemble, only_policy, regroup, transition_matrix
+
+
+class Passage:
+    """Sums along a one-action system, until it ends."""
+
+    def __init__(self, chain: System) -> None:
+        self._order = Graph(chain).order()
+        self._chain = renumber(chain, self._order)
+        self._policy = only_policy(self._chain)
+        self._equations = Equations(self._chain)
+
+    def total(self, reward: Floats) -> Floats:
+        """From each state, the expected sum of a reward for each state left."""
+        acts = row_lengths(self._chain.first_pair) > 0
+        self._equations.system = self._chain.paying(reward[self._order[acts]])
+        values = np.zeros(self._chain.n + 1)
+        for reduction in (1e-9, 1e-6, 1e-2):  # later rounds mend what rounding did
+            self._equations.improve(self._policy, values, reduction)
+        return self._restored(values[:-1])
+
+    def visits(self, source: Floats, rounds: int) -> tuple[Floats, float]:
+        """The expected visits to each state, and the last correction as a share of them all."""
+        source = source[self._order]
+        moves = self._chain.discount * transition_matrix(self._chain)[:-1, :-1].T
+        visits = np.zeros(len(source))
+        for _ in range(rounds):
+            step = self._equations.visits(self._policy, source + moves @ visits - visits, 1e-6)
+            visits += step
+            change = float(np.abs(step).sum() / visits.sum())
+            if change < 1e-10:
+                break
+        return self._restored(visits), change
+
+    def _restored(self, values: Floats) -> Floats:
+        restored = np.empty_like(values)
+        restored[self._order] = values
+        return restored
+
+
+class Recurrence:
+    """Each closed class has a *home* state, and the long run is told by the trips between visits.
+
+    That holds for periodic classes too. The end of an episode counts as a class that pays nothing.
+
+    Attributes:
+        label: Each state's communicating class.
+        closed: Whether each class is one that the chain never leaves.
+    """
+
+    def __init__(self, chain: System) -> None:
+        self._chain = chain
+        self.label = components(chain)
+        self._first = chain.first_outcome[chain.first_pair]
+        source = self.label[row_of_each(self._first)]
+        self.closed = np.ones(self.label.max() + 1, bool)
+        self.closed[source[np.append(self.label, -1)[chain.successor] != source]] = False
+        self.recurrent = self.closed[self.label]
+
+    def mean(self, reward: Floats) -> Floats:
+        """From each state, the long-run average of a reward for each state."""
+        by_class = np.zeros(len(self.closed))
+        homes = self._homes
+        by_class[self.label[homes]] = self._trips.total(reward)[homes] / self._times[homes]
+        mean = by_class[self.label]
+        if self.recurrent.all():
+            return mean
+        if np.count_nonzero(self.closed) == len(homes) == 1 and not self._chain.can_end:
+            return np.full_like(mean, mean[homes[0]])
+        at_home = np.zeros(self._chain.n + 1)
+        at_home[homes] = mean[homes]
+        arriving = self._chain.probability * at_home[self._chain.successor]
+        absorbed = self._trips.total(reduce_rows(np.add, arriving, self._first))
+        return np.where(self.recurrent, mean, absorbed)
+
+    def deviation(self, excess: Floats) -> Floats:
+        """The sum for ever of a reward whose long-run average is zero."""
+        relative = self._trips.total(excess)
+        relative[self._homes] = 0.0
+        return relative - self.mean(relative)
+
+    def settled(self, start: Floats) -> Floats:
+        """From a start distribution, the probability of first meeting a closed class in each state."""
+        if self.recurrent.all():
+            return start
+        n, going = self._chain.n, np.flatnonzero(~self.recurrent)
+        to_end = np.where(np.append(self.recurrent, True), n, np.arange(n + 1))
+        passage = Passage(regroup(self._chain, self._chain.first_pair[going], going, to_end))
+        visits = passage.visits(start, rounds=6)[0] * ~self.recurrent
+        arrivals = visits @ transition_matrix(self._chain)[:-1, :-1]
+        return np.asarray((start + arrivals) * self.recurrent)
+
+    def stationary(self) -> Floats:
+        """Each state's share of the time within its closed class, or zero."""
+        source = np.zeros(self._chain.n)
+        source[self._homes] = 1.0
+        times = self._times[self.recurrent]
+        visits, change = self._trips.visits(source, rounds=6)
+        if not (change < 1e-5 and times.min() > 0.5 and times.max() < 1e14):
+            raise ConvergenceError(
+                "The chain crosses between its parts so rarely that rounding hides their shares "
+                "of the time. Study the parts apart, or use the distribution after n steps."
+            )
+        visits = np.maximum(visits, 0.0) * self.recurrent
+        return np.asarray(
+            visits / np.where(self.closed, np.bincount(self.label, visits), 1)[self.label]
+        )
+
+    @cached_property
+    def _homes(self) -> Ints:
+        """A much-visited state of each closed class. Trips to a rare one would drown in rounding."""
+        chain = self._chain
+        states = np.flatnonzero(self.recurrent & (row_lengths(chain.first_pair) > 0))
+        if len(states) > len(np.unique(self.label[states])):
+            slow = Passage(chain._replace(discount=1 - 1e-7))
+            visits, _ = slow.visits(self.recurrent.astype(float), rounds=1)
+            states = states[np.argsort(-visits[states])]
+        return states[np.unique(self.label[states], return_index=True)[1]]
+
+    @cached_property
+    def _trips(self) -> Passage:
+        """The chain, ended on each arrival at a home."""
+        chain = self._chain
+        redirect = np.arange(chain.n + 1, dtype=np.uint32)
+        redirect[self._homes] = chain.n
+        rows = chain.first_pair, chain.first_outcome, redirect[chain.successor]
+        return Passage(assemble(*rows, chain.probability, chain.reward, 1.0))
+
+    @cached_property
+    def _times(self) -> Floats:
+        return self._trips.total(np.ones(self._chain.n))

@@ -1,0 +1,297 @@
+"""`solve` and `evaluate`: from the user's terms to a system of equations, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qladder.core.arrays import Floats, Indices, Ints, as_floats
+from qladder.core.build import MAX_REWARD
+from qladder.core.errors import Error, check_count, check_number, check_size
+from qladder.core.model import MDP
+from qladder.core.policy import NO_ACTION, as_choices, chosen_pairs, pair_weights
+from qladder.core.progress import Progress
+from qladder.core.solution import Criterion, Evaluation, History, Solution
+from qladder.planning.automatic import Automatic
+from qladder.planning.average import solve_average
+from qladder.planning.horizon import solve_horizon
+from qladder.planning.iterate import Method
+from qladder.planning.monitor import Monitor
+from qladder.planning.proof import Answer, converge
+from qladder.planning.system import NONE, System, from_model, mix
+from qladder.planning.total import EndlessLoop, solve_total
+from qladder.problems.lookup import as_model
+
+if TYPE_CHECKING:
+    from qladder.problems.lookup import Problem
+
+# From this many outcomes on, one kernel can run long enough to hold up Ctrl-C.
+WATCHED_OUTCOMES = 500_000
+
+
+def solve(
+    problem: Problem,
+    method: Method | None = None,
+    *,
+    discount: float | None = None,
+    horizon: int | None = None,
+    average: bool = False,
+    terminal_values: Any = None,
+    tol: float | None = None,
+    warm_start: Any = None,
+    history: bool = False,
+    max_iterations: int | None = None,
+    progress: bool | None = None,
+) -> Solution:
+    """The best policy of a model, with its values and a proven bound on their error.
+
+    Args:
+        problem: A model, the name of a built-in one, a table's path, or a Gymnasium environment
+            or id that has a transition table.
+        method: `ValueIteration()`, `PolicyIteration()` or `GeneralizedPolicyIteration()`. The
+            default is the fastest. Under a horizon, all are backward induction.
+        discount: From 0 to 1. It overrides the model's own.
+        horizon: The number of steps to plan for.
+        average: Whether to maximise the long-run reward per step.
+        terminal_values: Under a horizon, the worth of being in each state when time runs out:
+            an array, or a mapping in which missing states are worth 0.
+        tol: The largest error allowed in any value. By default, a millionth of the largest.
+        warm_start: An earlier result, or an array or mapping of values, to start from.
+        history: Whether to keep the values and the policy after each sweep.
+        max_iterations: The most improvements to try before raising `ConvergenceError`.
+        progress: Whether to show progress on a long solve. By default, only on a terminal.
+    """
+    mdp = as_model(problem)
+    criterion = _criterion(mdp, discount, horizon, average, terminal_values)
+    method = Automatic() if method is None else method
+    if isinstance(method, type) or not hasattr(method, "evaluator"):
+        raise Error(
+            f"method is {method!r}. Pass one such as ValueIteration(), and the criterion by "
+            "keyword: solve(mdp, discount=0.95)."
+        )
+    cap = method.max_iterations if max_iterations is None else max_iterations
+    monitor = Monitor(check_count("max_iterations", cap), Progress("Solving", progress))
+    monitor.history = [] if history else None
+    system = from_model(mdp, criterion.discount)
+    start = None if warm_start is None else _warm_values(mdp, criterion, warm_start)
+    # One byte a state and step, if the actions are few.
+    plan = np.empty((criterion.horizon or 0, mdp.n_states), np.min_scalar_type(-mdp.n_actions))
+
+    def keep(step: int, policy: Indices) -> None:
+        plan[step] = action_positions(mdp, policy)
+
+    answer = _run(mdp, system, criterion, method, tol, monitor, start, terminal_values, keep=keep)
+
+    record = None
+    if monitor.history is not None:
+        values = np.array([values for values, _ in monitor.history]).reshape(-1, mdp.n_states)
+        policies = np.array([policy for _, policy in monitor.history], np.uint32).reshape(
+            values.shape
+        )
+        record = History(mdp.signed(values), action_positions(mdp, policies))
+    return Solution(
+        **_fields(mdp, criterion, answer),
+        choices=plan if criterion.horizon else action_positions(mdp, answer.policy),
+        tie=2 * answer.accuracy,
+        method="backward induction" if criterion.horizon else method.title,
+        iterations=monitor.iterations,
+        sweeps=monitor.sweeps,
+        history=record,
+    )
+
+
+def evaluate(
+    problem: Problem,
+    policy: Any,
+    *,
+    discount: float | None = None,
+    horizon: int | None = None,
+    average: bool = False,
+    terminal_values: Any = None,
+    tol: float | None = None,
+    progress: bool | None = None,
+) -> Evaluation:
+    """The exact values of a policy, with a proven bound on their error.
+
+    Args:
+        policy: A `Policy`, a mapping from each state to an action or to `{action: probability}`,
+            an array of the actions' positions, or states by actions of probabilities.
+
+    The other arguments are those of `solve`.
+    """
+    mdp = as_model(problem)
+    criterion = _criterion(mdp, discount, horizon, average, terminal_values)
+    choices = as_choices(mdp.spaces, policy)
+    monitor = Monitor(Automatic.max_iterations, Progress("Evaluating", progress))
+    system = from_model(mdp, criterion.discount)
+    given = None
+    if criterion.horizon and choices.dtype.kind != "f" and choices.ndim == 2:
+        given = _timetable(mdp, choices, criterion.horizon)
+    else:
+        system = mix(system, pair_weights(mdp, choices))
+    answer = _run(
+        mdp, system, criterion, Automatic(), tol, monitor, None, terminal_values, given=given
+    )
+    return Evaluation(**_fields(mdp, criterion, answer))
+
+
+def state_values(mdp: MDP, name: str, values: Any) -> Floats:
+    """The user's array or mapping of values, as rewards to maximise."""
+    if isinstance(values, Mapping):
+        array = np.zeros(mdp.n_states)
+        array[[mdp.states.index(state) for state in values]] = as_floats(name, [*values.values()])
+    else:
+        array = as_floats(name, values)
+    if array.shape != (mdp.n_states,):
+        raise Error(
+            f"{name} has shape {array.shape}. Give one value for each of {mdp.n_states} states."
+        )
+    return mdp.signed(array)
+
+
+def check_finite(mdp: MDP, name: str, values: Floats) -> Floats:
+    sound = np.abs(values) <= MAX_REWARD
+    if not sound.all():
+        state = int(np.argmin(sound))
+        raise Error(
+            f"{name} gives state {mdp.states[state]!r} the value {mdp.signed(values)[state]}. "
+            f"Use a finite number of size up to {MAX_REWARD:g}."
+        )
+    return values
+
+
+def stated_discount(mdp: MDP, discount: float | None) -> float | None:
+    return mdp.discount if discount is None else check_number("discount", discount, 0, 1)
+
+
+def _criterion(
+    mdp: MDP, discount: float | None, horizon: int | None, average: bool, terminal_values: Any
+) -> Criterion:
+    if terminal_values is not None and horizon is None:
+        raise Error("terminal_values are paid when the horizon runs out. Pass a horizon too.")
+    if average:
+        if discount is not None or horizon is not None:
+            raise Error("The long-run average has no discount and no horizon. Give one criterion.")
+        return Criterion(1.0, average=True)
+    discount = stated_discount(mdp, discount)
+    if horizon is not None:
+        horizon = check_count("horizon", horizon)
+        check_size(
+            f"The plan for {horizon:,} steps and {mdp.n_states:,} states",
+            9 * horizon * mdp.n_states,
+            "Shorten the horizon, or plan with a discount or for the long-run average.",
+        )
+        return Criterion(1.0 if discount is None else discount, horizon)
+    if discount is None:
+        raise Error(
+            "This model states no discount, so choose what to add up: discount=0.95 (any from 0 "
+            "to 1; 1 is the plain total), horizon=100 (so many steps), or average=True (per step)."
+        )
+    return Criterion(discount)
+
+
+def _warm_values(mdp: MDP, criterion: Criterion, warm_start: Any) -> Floats:
+    if isinstance(warm_start, Evaluation):
+        earlier = warm_start
+        warm_start = earlier.values if earlier.bias is None else earlier.bias
+        if earlier.mdp.states != mdp.states:
+            shared = zip(earlier.mdp.states, warm_start, strict=True)
+            warm_start = {state: value for state, value in shared if state in mdp.states}
+    values = state_values(mdp, "warm_start", warm_start)
+    values = check_finite(mdp, "warm_start", np.where(np.isinf(values) | mdp.terminal, 0.0, values))
+    if criterion.discount < 1:  # an offset beyond any true value would only cost digits
+        most = max(mdp.pair_reward.max(), -mdp.pair_reward.min()) / (1 - criterion.discount)
+        np.clip(values, -most, most, out=values)
+    return values
+
+
+def _timetable(mdp: MDP, choices: Ints, horizon: int) -> Callable[[int], Indices]:
+    if len(choices) < horizon:
+        raise Error(f"This policy covers {len(choices)} steps, not {horizon}. Shorten the horizon.")
+    policy, acts = np.full(mdp.n_states, NONE, np.uint32), ~mdp.terminal
+
+    def at(step: int) -> Indices:
+        policy[acts] = chosen_pairs(mdp, choices[step])
+        return policy
+
+    return at
+
+
+def _run(
+    mdp: MDP,
+    system: System,
+    criterion: Criterion,
+    method: Method,
+    tol: float | None,
+    monitor: Monitor,
+    start: Floats | None,
+    terminal_values: Any,
+    **per_step: Any,
+) -> Answer:
+    if tol is not None and check_number("tol", tol) <= 0:
+        raise Error(f"tol is {tol!r}. Give the largest error allowed, which must be above 0.")
+
+    def work() -> Answer:
+        if criterion.horizon is not None:
+            final = _final_values(mdp, terminal_values)
+            return solve_horizon(system, criterion.horizon, final, tol, monitor, **per_step)
+        if criterion.average:
+            return solve_average(system, method, tol, monitor, start)
+        return (converge if criterion.discount < 1 else solve_total)(
+            system, method, tol, monitor, start
+        )
+
+    try:
+        with monitor.progress as progress:
+            return progress.watch(work) if len(system.successor) >= WATCHED_OUTCOMES else work()
+    except EndlessLoop as loop:
+        fault = (
+            f"{'saves' if mdp.minimize else 'gains'} without end, so the total is infinite"
+            if loop.gains
+            else "wins and loses for ever and breaks even, so its total is not defined"
+        )
+        raise Error(
+            f"State {mdp.states[loop.state]!r} lies on a loop that {fault}. Use a discount below "
+            "1, a horizon or the long-run average, or make the loop end."
+        ) from None
+
+
+def _final_values(mdp: MDP, terminal_values: Any) -> Floats:
+    if terminal_values is None:
+        return np.zeros(mdp.n_states)
+    final = check_finite(
+        mdp, "terminal_values", state_values(mdp, "terminal_values", terminal_values)
+    )
+    ended = mdp.terminal & (final != 0)
+    if ended.any():
+        raise Error(
+            f"terminal_values gives a value to state {mdp.states[int(np.argmax(ended))]!r}, where "
+            "the episode is already over. Make it 0, and pay that on the step into the state."
+        )
+    return final
+
+
+def action_positions(mdp: MDP, policy: Indices) -> Ints:
+    actions = mdp.pair_action.view(np.int32).take(policy, mode="clip")
+    actions[policy == NONE] = NO_ACTION
+    return actions
+
+
+def _fields(mdp: MDP, criterion: Criterion, answer: Answer) -> dict[str, Any]:
+    values, notes = mdp.signed(answer.values), mdp.notes
+    if mdp.time_limit is not None and criterion.horizon is None:
+        notes += (
+            f"The environment's time limit of {mdp.time_limit} steps is left out. "
+            f"To plan within it, use a horizon of {mdp.time_limit}.",
+        )
+    return {
+        "mdp": mdp,
+        "criterion": criterion,
+        "values": values[0] if criterion.horizon else values,
+        "values_by_step": values if criterion.horizon else None,
+        "bias": None if answer.bias is None else mdp.signed(answer.bias),
+        "error_bound": float(answer.bound),
+        "notes": notes,
+    }

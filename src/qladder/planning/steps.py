@@ -1,0 +1,43 @@
+"""The two steps that every planning method is made of, for teaching and for new methods."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from qladder.core.arrays import Floats
+from qladder.core.errors import Error
+from qladder.core.model import MDP
+from qladder.core.policy import Policy, as_choices, pair_weights
+from qladder.core.progress import Progress
+from qladder.planning.goal import Goal
+from qladder.planning.iterate import Iterate
+from qladder.planning.monitor import Monitor
+from qladder.planning.solve import action_positions, check_finite, state_values, stated_discount
+from qladder.planning.system import from_model, mix, only_policy
+
+
+def backup(mdp: MDP, values: Any, policy: Any = None, *, discount: float | None = None) -> Floats:
+    """One Bellman backup of `values`: over the best action, or over those of `policy`."""
+    return mdp.signed(_backed_up(mdp, values, policy, discount).values[:-1])
+
+
+def greedy(mdp: MDP, values: Any, *, discount: float | None = None) -> Policy:
+    """The policy that looks one step ahead to `values`. Ties go to the first action."""
+    return Policy(mdp.spaces, action_positions(mdp, _backed_up(mdp, values, None, discount).policy))
+
+
+def _backed_up(mdp: MDP, values: Any, policy: Any, discount: float | None) -> Iterate:
+    discount = stated_discount(mdp, discount)
+    if discount is None:
+        raise Error("This model states no discount. Pass one, such as discount=0.95.")
+    system = from_model(mdp, discount)
+    if policy is not None:
+        system = mix(system, pair_weights(mdp, as_choices(mdp.spaces, policy)))
+    start = np.where(mdp.terminal, 0.0, state_values(mdp, "values", values))
+    monitor = Monitor(1, Progress("", show=False))
+    iterate = Iterate(system, Goal(None, system), monitor, check_finite(mdp, "values", start))
+    iterate.policy = only_policy(system)
+    iterate.improve(0.0)
+    return iterate
