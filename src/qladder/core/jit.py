@@ -72,9 +72,24 @@ def vectorised(function: F) -> F:
     return _compile(function, cached=False, forceinline=True, fastmath=flags, **_NO_WRAPPERS)
 
 
-def rebind(template: F, **parts: Callable[..., Any]) -> F:
+def checked(function: F) -> F:
+    """Compile a user's function for kernels to call, with bounds checks."""
+    return cast(F, numba.njit(nogil=True, boundscheck=True, forceinline=True, _nrt=False)(function))
+
+
+def uncached_kernel(function: F) -> F:
+    """A kernel that calls a user's code, whose changes no fingerprint could follow."""
+    return _compile(function, cached=False, no_cfunc_wrapper=True)
+
+
+def rebind(template: F, **parts: object) -> F:
     """A copy of a plain function that sees `parts` in place of the globals of those names.
 
     A kernel handed to another as an argument or a closure defeats the disk cache. A global does not.
     """
     return cast(F, FunctionType(template.__code__, template.__globals__ | parts))
+
+
+def direct(compiled: Any, *examples: object) -> Any:
+    """A kernel for arguments like these, without the cost of working out their types each call."""
+    return compiled.compile(tuple(map(numba.typeof, examples)))

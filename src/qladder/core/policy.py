@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qladder.core.arrays import Floats, Indices, Ints, as_floats, frozen, row_of_each
 from qladder.core.errors import Error, listing
 from qladder.core.model import MDP, Spaces
+
+if TYPE_CHECKING:
+    import polars as pl
 
 NO_ACTION = -1
 
@@ -47,8 +50,8 @@ class Policy:
             allowed = np.flatnonzero(action_mask)
             if not len(allowed):
                 raise Error("action_mask allows no action. Allow one, or end the episode.")
-            q = self.q_values(observation, t)[allowed] * (-1 if self.minimize else 1)
-            action = int(allowed[np.argmax(np.nan_to_num(q, nan=-np.inf))])
+            q = self.q_values(observation, t)[allowed]
+            action = int(allowed[max(0, best_of(-q if self.minimize else q))])
         return self.spaces.actions[action] if self.spaces.by_name else action
 
     def action(self, state: Hashable, t: int = 0) -> Any:
@@ -74,6 +77,13 @@ class Policy:
         pairs = zip(self.spaces.states, self.at(t).tolist(), strict=True)
         return {state: self.spaces.actions[a] for state, a in pairs if a != NO_ACTION}
 
+    def to_series(self, t: int = 0) -> pl.Series:
+        """The actions' names as a column, with null in the terminal states."""
+        import polars as pl
+
+        positions = pl.Series(self.at(t)).replace(NO_ACTION, None)
+        return self.spaces.actions.to_series("action").gather(positions)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.table, dtype=dtype, copy=copy)
 
@@ -82,6 +92,12 @@ class Policy:
         shown = ", ".join(f"{state!r}: {self.action(state)!r}" for state in states[:8])
         when = f" at step 0 of {self.horizon}" if self.horizon else ""
         return f"<Policy{when}: {shown}{', ...' if len(states) > 8 else ''}>"
+
+
+def best_of(q: Floats) -> Any:
+    """The position of the first highest value in each row, or -1 if all are NaN."""
+    missing = np.isnan(q)
+    return np.where(missing.all(axis=-1), NO_ACTION, np.where(missing, -np.inf, q).argmax(axis=-1))
 
 
 def check_step(t: object, steps: int) -> int:
@@ -135,16 +151,21 @@ def chosen_pairs(mdp: MDP, actions: Ints) -> Indices:
     return pairs.astype(np.uint32)
 
 
+def stationary(actions: Ints) -> Ints:
+    """The actions of a policy that must not depend on time."""
+    if actions.ndim == 2:
+        raise Error(
+            f"This policy depends on time. Use it under horizon={len(actions)}, or take one step's "
+            "actions with policy.at(t)."
+        )
+    return actions
+
+
 def pair_weights(mdp: MDP, choices: Any) -> Floats:
     """The probability with which a policy that does not depend on time takes each pair."""
     if choices.dtype.kind != "f":
-        if choices.ndim == 2:
-            raise Error(
-                f"This policy depends on time. Pass horizon={len(choices)}, or take one step's "
-                "actions with policy.at(t)."
-            )
         weights = np.zeros(len(mdp.pair_action))
-        weights[chosen_pairs(mdp, choices)] = 1.0
+        weights[chosen_pairs(mdp, stationary(choices))] = 1.0
         return weights
     owner = row_of_each(mdp.first_pair)
     stray = (choices != 0) & ~mdp.terminal[:, None]

@@ -11,7 +11,7 @@ import numpy as np
 
 from qladder.core.arrays import Floats, Ints, frozen, row_of_each
 from qladder.core.model import MDP
-from qladder.core.policy import NO_ACTION, Policy, check_step
+from qladder.core.policy import Policy, check_step
 
 if TYPE_CHECKING:
     import polars as pl
@@ -173,11 +173,7 @@ class Solution(Evaluation):
 
     def to_frame(self, t: int = 0) -> pl.DataFrame:
         """A row for each state, by name, with its best action and its value."""
-        import polars as pl
-
-        positions = pl.Series(self.policy.at(t)).replace(NO_ACTION, None)
-        actions = self.mdp.actions.to_series("action").gather(positions)
-        return super().to_frame(t).insert_column(1, actions)
+        return super().to_frame(t).insert_column(1, self.policy.to_series(t))
 
     def _state_q(self, position: int, t: int) -> Floats:
         q = np.full(self.mdp.n_actions, np.nan)

@@ -32,9 +32,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def spread(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """`work` on each item, on all cores. The caller takes a share, which saves a hand-over."""
-    if len(items) == 1 or cores() == 1:
+def spread(work: Callable[[T], R], items: Sequence[T], most: int | None = None) -> list[R]:
+    """`work` on each item, on all or `most` cores. The caller takes a share, which saves a hand-over."""
+    threads = min(len(items), cores(), most or len(items))
+    if threads <= 1:
         return [work(item) for item in items]
     waiting = list(enumerate(items))[::-1]
     results: dict[int, R] = {}
@@ -50,7 +51,7 @@ def spread(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         finally:
             waiting.clear()  # after an error or Ctrl-C, the other threads stop too
 
-    helpers = [_pool().submit(drain) for _ in range(min(cores(), len(items)) - 1)]
+    helpers = [_pool().submit(drain) for _ in range(threads - 1)]
     drain()
     for helper in helpers:
         if not helper.cancel():

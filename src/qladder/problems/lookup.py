@@ -26,8 +26,8 @@ def is_file(problem: object) -> bool:
     return not is_named and (suffix[1:].isalpha() or os.path.isfile(problem))  # noqa: PTH113
 
 
-def resolve(problem: Any) -> MDP | gym.Env[Any, Any]:
-    """A model, or else the real Gymnasium environment."""
+def resolve(problem: Any, time_limit: int | None = None) -> MDP | gym.Env[Any, Any]:
+    """A model, or else the real Gymnasium environment. `time_limit` replaces that of an id."""
     if is_file(problem):
         from qladder.sources.tables import from_table
 
@@ -42,7 +42,7 @@ def resolve(problem: Any) -> MDP | gym.Env[Any, Any]:
 
     if isinstance(problem, str):
         _check_registered(problem)
-    return make_env(problem)
+    return make_env(problem, time_limit)
 
 
 def as_model(problem: Problem) -> MDP:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from qladder.core.arrays import Bools
 from qladder.core.errors import Error
 from qladder.core.model import Spaces
 from qladder.core.names import Names
@@ -21,16 +22,11 @@ Env = gym.Env[Any, Any]
 MAX_OBSERVATIONS = 5_000_000
 
 
-def make_env(source: Any) -> Env:
+def make_env(source: Any, time_limit: int | None = None) -> Env:
     """An environment from itself, its id or a function that makes it."""
     try:
-        env = (
-            gym.make(source)
-            if isinstance(source, str)
-            else source()
-            if callable(source)
-            else source
-        )
+        env = gym.make(source, max_episode_steps=time_limit) if isinstance(source, str) else source
+        env = env() if callable(env) else env
     except (gym.error.Error, ImportError) as error:
         raise Error(f"Gymnasium cannot make {source!r}: {error}") from None
     if not isinstance(env, gym.Env):
@@ -87,6 +83,44 @@ def spaces_of(env: Env) -> Spaces:
     family = [kind for kind in type(inner).__mro__ if issubclass(kind, gym.Env)]
     name = family[max(0, len(family) - 2)].__name__
     return Spaces(states, Names("action", actions), name, by_name=True)
+
+
+class Translator:
+    """Between an environment's observations and actions, and positions, as fast as Python goes."""
+
+    def __init__(self, env: Env, spaces: Spaces) -> None:
+        self._spaces = spaces
+        self.actions = list(spaces.actions if spaces.by_name else range(len(spaces.actions)))
+        known = _Positions(spaces)
+        self.position: Callable[[Any], int] = known.__getitem__
+        if not isinstance(env.observation_space, gym.spaces.Discrete | gym.spaces.Tuple):
+            self.position = lambda observation: known[tuple(np.ravel(observation).tolist())]
+
+    def allowed(self, state: int, mask: Any) -> Bools:
+        allowed = np.asarray(mask, bool)
+        if allowed.shape != (len(self.actions),) or not allowed.any():
+            raise Error(
+                f"In state {self._spaces.states[state]!r} the action_mask is {mask!r}. Give a flag "
+                f"for each of {len(self.actions)} actions, and allow one or end the episode."
+            )
+        return allowed
+
+
+class _Positions(dict[Any, int]):
+    """Checks each observation once, and then remembers it."""
+
+    def __init__(self, spaces: Spaces) -> None:
+        self._spaces = spaces
+
+    def __missing__(self, observation: Any) -> int:
+        try:
+            self[observation] = position = self._spaces.position(observation)
+        except Error:
+            raise Error(
+                f"The environment gave the observation {observation!r}, which is outside its "
+                "observation_space. Mend one or the other."
+            ) from None
+        return position
 
 
 def _axes(env: Env, space: gym.Space[Any]) -> list[range]:

@@ -1,0 +1,1 @@
+"""Training, playing and comparing."""

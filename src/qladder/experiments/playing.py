@@ -1,0 +1,85 @@
+"""`rollout`: a policy's returns on fresh episodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from qladder.core.arrays import Bools
+from qladder.core.errors import check_count
+from qladder.core.policy import NO_ACTION, Policy, as_choices, best_of, chosen_pairs
+from qladder.core.progress import Progress
+from qladder.core.runs import Rollout
+from qladder.experiments.stage import Stage, as_seed, staged
+from qladder.tabular.play import Chunk, play_env, play_model
+from qladder.tabular.simulator import simulator
+
+
+def rollout(
+    problem: Any,
+    policy: Any = None,
+    *,
+    episodes: int = 100,
+    seed: int | None = None,
+    max_episode_steps: int | None = None,
+    log: bool = False,
+    progress: bool | None = None,
+) -> Rollout:
+    """Play a policy, without learning or exploring.
+
+    Args:
+        policy: In any form that `evaluate` takes. By default, any available action at random.
+            One that depends on time is played up to its horizon.
+        log: Whether to keep every step, as the result's `log`.
+
+    The other arguments are those of `train`.
+    """
+    with staged(problem, max_episode_steps) as stage, Progress("Playing", progress) as bar:
+        return play(stage, policy, check_count("episodes", episodes), as_seed(seed), bar, log)
+
+
+def play(
+    stage: Stage, policy: Any, episodes: int, seed: int, bar: Progress, record: bool = False
+) -> Rollout:
+    choices = None if policy is None else as_choices(stage.spaces, policy)
+    if choices is None or choices.dtype.kind == "f":
+        choices = stage.probabilities(choices)
+    elif choices.ndim == 2 and (len(choices) < stage.time_limit or not stage.own_limit):
+        stage = replace(stage, time_limit=len(choices), own_limit=True)
+    chunks, done = [], 0
+    for chunk in _chunks(stage, policy, choices, episodes, seed, record):
+        chunks.append(chunk)
+        done += len(chunk[0])
+        bar.update(done / episodes, lambda: f"{done:,} episodes")  # noqa: B023
+    finished, rows = (np.concatenate(parts) for parts in zip(*chunks, strict=True))
+    return Rollout(
+        returns=stage.signed(finished["total"]),
+        lengths=finished["length"].copy(),
+        truncated=finished["truncated"].copy(),
+        seed=seed,
+        notes=stage.cut_off(int(finished["truncated"].sum()), len(finished)),
+    )
+
+
+def _chunks(
+    stage: Stage, policy: Any, choices: Any, episodes: int, seed: int, record: bool
+) -> Iterator[Chunk]:
+    budget = episodes, stage.time_limit, seed, record
+    if stage.mdp is not None:
+        if choices.dtype.kind != "f":
+            for actions in np.atleast_2d(choices):
+                chosen_pairs(stage.mdp, actions)
+        return play_model(simulator(stage.mdp), choices, *budget)
+    policy = getattr(policy, "policy", policy)
+    aligned = isinstance(policy, Policy) and policy.table is choices
+
+    def next_best(state: int, step: int, allowed: Bools) -> int:
+        if not aligned or policy.q is None:
+            return NO_ACTION
+        q = np.nan_to_num(policy.q(state, step) * (-1 if policy.minimize else 1), nan=-np.inf)
+        return int(np.flatnonzero(allowed)[best_of(q[allowed])])
+
+    return play_env(stage.env, stage.spaces, choices, next_best, *budget)

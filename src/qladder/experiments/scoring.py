@@ -1,0 +1,57 @@
+"""Exact scores for what has been learned. Scoring draws no random numbers."""
+
+from __future__ import annotations
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from qladder.core.arrays import Floats, Ints
+from qladder.core.errors import Error
+from qladder.core.model import MDP
+from qladder.core.policy import chosen_pairs
+from qladder.planning.graph import Graph
+from qladder.planning.solve import evaluate, solve
+from qladder.planning.system import from_model
+
+
+class Scorer:
+    """Scores on a model, in the user's sign. A total that does not exist is NaN."""
+
+    def __init__(self, mdp: MDP, discount: float) -> None:
+        self.mdp, self._discount = mdp, discount
+        # Many seeds and checkpoints arrive at the same policy.
+        self._greedy = lru_cache(maxsize=1 + 10**7 // mdp.n_states)(self._score)
+
+    @cached_property
+    def optimum(self) -> float:
+        try:
+            return solve(self.mdp, discount=self._discount, progress=False).start_value
+        except Error:
+            return np.nan
+
+    def greedy(self, actions: Ints) -> tuple[float, bool]:
+        """A policy's start value, and whether it may never end where another policy would."""
+        return self._greedy(actions.astype(np.int32).tobytes())
+
+    def truth(self, policy: Floats) -> Floats:
+        return evaluate(self.mdp, policy, discount=self._discount, progress=False).values
+
+    @cached_property
+    def _graph(self) -> Graph | None:
+        graph = Graph(from_model(self.mdp, 1.0))
+        return graph if graph.sure_to_end()[0][self.mdp.start > 0].all() else None
+
+    def _score(self, key: bytes) -> tuple[float, bool]:
+        mdp, actions, graph = self.mdp, np.frombuffer(key, np.int32), self._graph
+        try:
+            value = evaluate(mdp, actions, discount=self._discount, progress=False).start_value
+        except Error:
+            value = np.nan
+        if graph is None:
+            return value, False
+        taken = np.zeros(len(mdp.pair_action), bool)
+        taken[chosen_pairs(mdp, actions)] = True
+        ends = graph.reaching(np.append(np.flatnonzero(mdp.terminal), mdp.n_states), taken)
+        trapped = graph.reaching(np.flatnonzero(~ends), taken)[:-1]
+        return value, bool(trapped[mdp.start > 0].any())

@@ -1,0 +1,180 @@
+"""One run's tables and clock. Its subclasses feed it from a model or from an environment."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qladder.core.arrays import Bools, Floats, as_floats
+from qladder.core.errors import Error, check_size
+from qladder.core.model import Spaces
+from qladder.core.schedules import Decay, Visits, as_decay
+from qladder.tabular import exploration
+from qladder.tabular.agent import MEMORY_WIDTH, Agent
+from qladder.tabular.algorithms import Control, Tabular
+from qladder.tabular.loop import CLOCK, EPISODE, Line, Plan, compiled
+from qladder.tabular.random import streams
+from qladder.tabular.simulator import Records, Simulator
+
+TRAINING = 0
+
+
+class Budget(NamedTuple):
+    amount: int
+    by_episodes: bool
+
+
+class Task(NamedTuple):
+    """What the runs of one algorithm on one problem share.
+
+    Attributes:
+        available: States by actions, if that is known before they are visited.
+        policies: For prediction, the behaviour's and the target's probabilities.
+    """
+
+    algorithm: Tabular
+    spaces: Spaces
+    available: Bools | None
+    policies: Floats | None
+    minimize: bool
+    discount: float
+    budget: Budget
+    time_limit: int
+
+
+class Learner:
+    def __init__(self, task: Task, seed: int) -> None:
+        algorithm, recipe = task.algorithm, task.algorithm.recipe()
+        rng, self.world_rng = streams(seed, TRAINING, 2)
+        q = _initial(task, seed)
+        check_size(
+            f"The tables of {algorithm.title}", q.nbytes * (2 + recipe.tables), "Observe less."
+        )
+        tables = np.zeros((recipe.tables, *q.shape))
+        if recipe.copies:
+            tables[:] = q
+        self.available = task.available if task.policies is None else None
+        if self.available is not None:
+            q[~self.available] = np.nan
+        self.task = task
+        self.agent = Agent(
+            q,
+            np.zeros_like(q),
+            tables,
+            np.zeros((0, MEMORY_WIDTH)),
+            np.zeros(8, np.int64),
+            np.array(recipe.params, float),
+            np.zeros((0, 0, 0)) if task.policies is None else task.policies,
+            rng,
+            task.discount,
+        )
+        choose, explore = exploration.behaviour, Decay(0, 0)
+        if isinstance(algorithm, Control):
+            greedy = algorithm.temperature is None
+            choose = exploration.epsilon_greedy if greedy else exploration.softmax
+            explore = algorithm.exploration()
+        self.plan = _plan(algorithm.step_size, explore, task.budget)
+        predicts = task.policies is not None
+        self.loop = compiled(recipe.rule, choose, recipe.on_policy, predicts, recipe.trusted)
+        self.clock = np.zeros(1, CLOCK)
+        self.finished: list[Records] = []
+        self._remembers = bool(recipe.params) or not recipe.trusted
+        self._trusted = recipe.trusted
+
+    @property
+    def steps(self) -> int:
+        return int(self.clock["steps"][0])
+
+    @property
+    def episodes(self) -> int:
+        return int(self.clock["episodes"][0])
+
+    @property
+    def time(self) -> int:
+        """How much of the budget is spent."""
+        return self.episodes if self.task.budget.by_episodes else self.steps
+
+    def advance(self, until: int, most_steps: int) -> None:
+        """Learn until the time is `until`, or for `most_steps` if that comes first."""
+        by_episodes = self.task.budget.by_episodes
+        steps = most_steps if by_episodes else min(most_steps, until - self.steps)
+        memory = self.agent.memory
+        rows = int(self.agent.counters[0]) + steps + 1
+        if self._remembers and len(memory) < rows:
+            check_size("The rule's memory", 2 * rows * 8 * MEMORY_WIDTH, "Set max_episode_steps.")
+            grown = np.zeros((2 * rows, MEMORY_WIDTH))
+            grown[: len(memory)] = memory
+            self.agent = self.agent._replace(memory=grown)
+        room = min(until - self.episodes if by_episodes else steps, 2**16)
+        finished = np.empty(room, EPISODE)
+        try:
+            count = self._play(finished, self.steps + steps)
+        except Exception as error:
+            if self._trusted:
+                raise
+            raise _rule_fault(error) from error
+        self.finished.append(finished[:count].copy())
+
+    def values(self) -> Floats:
+        """A copy of the table, as rewards, with NaN for the actions never available."""
+        return self.agent.q.copy()
+
+    def _play(self, finished: Records, last_step: int) -> int:
+        """Take steps until `last_step` or `finished` is full, and return the episodes in it."""
+        raise NotImplementedError
+
+
+class ModelLearner(Learner):
+    def __init__(self, task: Task, seed: int, world: Simulator) -> None:
+        super().__init__(task, seed)
+        self._world = world
+
+    def _play(self, finished: Records, last_step: int) -> int:
+        state = self.agent, self.plan, self._world, self.world_rng, self.clock
+        return int(self.loop.simulate(*state, finished, last_step, self.task.time_limit))
+
+
+def _initial(task: Task, seed: int) -> Floats:
+    initial, predicts = task.algorithm.initial, task.policies is not None
+    q = np.zeros((len(task.spaces.states), 1)) if predicts else task.spaces.table(0.0)
+    given = as_floats("initial", initial)
+    if isinstance(initial, tuple) and given.shape == (2,) and given[0] <= given[1]:
+        given = np.random.default_rng(seed).uniform(given[0], given[1], q.shape)
+    elif given.shape not in ((), q.shape[:1] if predicts else q.shape) or np.isinf(given).any():
+        raise Error(
+            "initial must be a finite number, a tuple (low, high), or an array of shape "
+            f"{q.shape[:1] if predicts else q.shape}."
+        )
+    if given.any():
+        q += np.nan_to_num(given).reshape(q.shape if given.ndim else ()) * (
+            -1 if task.minimize else 1
+        )
+    return q
+
+
+def _plan(step_size: Any, explore: Decay, budget: Budget) -> Plan:
+    def line(decay: Decay) -> Line:
+        until = max(1.0, decay.over * budget.amount)
+        return Line(decay.start, (decay.end - decay.start) / until, until)
+
+    if isinstance(step_size, Visits):
+        scale, power = float(step_size.scale), float(step_size.power)
+        return Plan(Line(0.0, 0.0, 0.0), line(explore), scale, power, budget.by_episodes)
+    return Plan(line(as_decay("step_size", step_size)), line(explore), 0.0, 1.0, budget.by_episodes)
+
+
+def _rule_fault(error: Exception) -> Exception:
+    from numba.core.errors import NumbaError
+
+    if isinstance(error, NumbaError):
+        return Error(
+            "The rule does not compile. Use numbers, loops, math and the arrays that it is given, "
+            f"and make no new ones.\n{error}"
+        )
+    if isinstance(error, IndexError):
+        return Error(
+            "The rule read or wrote outside an array. Check its indices, and that the Rule has "
+            "enough params and tables."
+        )
+    return error

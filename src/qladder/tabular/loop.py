@@ -1,0 +1,163 @@
+"""The one learning loop, compiled once for each rule and way of exploring.
+
+The functions here are templates. `compiled` copies them with `rule`, `choose` and the two switches
+bound to an algorithm's own, so the rule is inlined and the result still caches on disk.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qladder.core.jit import inline, kernel, rebind, signed, uncached_kernel, unsigned
+from qladder.tabular.agent import Agent, Rate, Step, step_size
+from qladder.tabular.random import Stream
+from qladder.tabular.simulator import Records, Simulator, draw_outcome, draw_start
+
+Rule = Callable[[Agent, Step], None]
+Chooser = Callable[[Agent, int, float], int]
+
+rule: Any = None
+choose: Any = None
+# An on-policy rule picks its next action before it updates, and must then take it.
+ON_POLICY = False
+PREDICTS = False
+
+# Where a run stands. A length of 0 means that the next step opens an episode.
+CLOCK = np.dtype(
+    [(name, "i8") for name in ("steps", "episodes", "length", "state", "action")]
+    + [("total", "f8")]
+)
+EPISODE = np.dtype([("total", "f8"), ("length", "i8"), ("truncated", "?")], align=True)
+
+
+class Line(NamedTuple):
+    """A setting that moves by `slope` for each step or episode, `until` so many."""
+
+    start: float
+    slope: float
+    until: float
+
+
+class Plan(NamedTuple):
+    """The schedules. `scale` and `power` are those of a step size that goes by visits."""
+
+    step_size: Line
+    exploration: Line
+    scale: float
+    power: float
+    by_episodes: bool
+
+
+class Loop(NamedTuple):
+    """`simulate` plays a model. `begin` and `observe` serve an environment that Python steps."""
+
+    simulate: Any
+    begin: Any
+    observe: Any
+
+
+@inline
+def _value(line: Line, time: int) -> float:
+    return max(0.0, line.start + line.slope * min(float(time), line.until))
+
+
+def begin(agent: Agent, plan: Plan, time: int, state: int) -> int:
+    """The first action of an episode."""
+    return signed(choose(agent, unsigned(state), _value(plan.exploration, time)))
+
+
+def observe(
+    agent: Agent,
+    plan: Plan,
+    time: int,
+    state: int,
+    action: int,
+    reward: float,
+    next_state: int,
+    terminated: bool,
+    truncated: bool,
+) -> int:
+    """Learn from a transition, and return the next action."""
+    exploration = _value(plan.exploration, time)
+    state, action, next_state = unsigned(state), unsigned(action), unsigned(next_state)
+    next_action, ratio = 0, 1.0
+    if ON_POLICY and not terminated:
+        next_action = signed(choose(agent, next_state, exploration))
+    column, next_column = action, unsigned(next_action)
+    if PREDICTS:
+        ratio = agent.policies[1, state, action] / agent.policies[0, state, action]
+        column = next_column = unsigned(0)
+    agent.visits[state, column] += 1.0
+    rate = Rate(_value(plan.step_size, time), plan.scale, plan.power)
+    size = step_size(rate, agent.visits[state, column])
+    rule(
+        agent,
+        Step(
+            state, column, reward, next_state, next_column, terminated, truncated, size,
+            exploration, ratio, rate,
+        ),
+    )  # fmt: skip
+    if not (ON_POLICY or terminated or truncated):
+        next_action = signed(choose(agent, next_state, exploration))
+    return next_action
+
+
+def simulate(
+    agent: Agent,
+    plan: Plan,
+    world: Simulator,
+    rng: Stream,
+    clocks: Records,
+    finished: Records,
+    last_step: int,
+    time_limit: int,
+) -> int:
+    """Learn until `last_step`, or until `finished` is full. Returns the episodes written there.
+
+    Stopping here is no event for the learner: the next call goes on mid-episode.
+    """
+    clock = clocks[0]
+    steps, episodes, length = clock["steps"], clock["episodes"], clock["length"]
+    state, action, total = clock["state"], clock["action"], clock["total"]
+    count = 0
+    while steps < last_step and count < len(finished):
+        time = episodes + count if plan.by_episodes else steps
+        terminated = truncated = False
+        if length == 0:
+            start = draw_start(world, rng)
+            state, terminated, total = signed(start["state"]), start["ends"], 0.0
+            if not terminated:
+                action = begin(agent, plan, time, state)
+        if not terminated:
+            outcome = draw_outcome(world, state, action, rng)
+            reward, reached, terminated = (
+                outcome["reward"],
+                signed(outcome["state"]),
+                outcome["ends"],
+            )
+            steps, length, total = steps + 1, length + 1, total + reward
+            truncated = length >= time_limit and not terminated
+            action = observe(
+                agent, plan, time, state, action, reward, reached, terminated, truncated
+            )
+            state = reached
+        if terminated or truncated:
+            episode = finished[count]
+            episode["total"], episode["length"], episode["truncated"] = total, length, truncated
+            count, length = count + 1, 0
+    clock["steps"], clock["episodes"], clock["length"] = steps, episodes + count, length
+    clock["state"], clock["action"], clock["total"] = state, action, total
+    return count
+
+
+@cache
+def compiled(rule: Rule, choose: Chooser, on_policy: bool, predicts: bool, trusted: bool) -> Loop:
+    """The loop for a rule. Only one that is `trusted`, being ours, is kept on disk."""
+    parts = {"rule": rule, "choose": choose, "ON_POLICY": on_policy, "PREDICTS": predicts}
+    entry = kernel if trusted else uncached_kernel
+    inner = {f.__name__: inline(rebind(f, **parts)) for f in (begin, observe)}
+    return Loop(*(entry(rebind(f, **parts, **inner)) for f in (simulate, begin, observe)))

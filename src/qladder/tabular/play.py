@@ -1,0 +1,139 @@
+"""Playing a fixed policy, on a model or on an environment."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qladder.core.arrays import Floats, Ints
+from qladder.core.errors import Error
+from qladder.core.jit import kernel, signed
+from qladder.core.model import Spaces
+from qladder.tabular.exploration import draw
+from qladder.tabular.loop import CLOCK, EPISODE
+from qladder.tabular.random import Stream, streams
+from qladder.tabular.simulator import Records, Simulator, draw_outcome, draw_start
+
+if TYPE_CHECKING:
+    from qladder.sources.gym_spaces import Env
+
+PLAYING = 1
+CHUNK_STEPS = 2**20
+ROW = np.dtype(
+    [("reward", "f8"), ("probability", "f8")]
+    + [(name, "u4") for name in ("state", "action", "next_state")]
+    + [("terminated", "?"), ("truncated", "?")],
+    align=True,
+)
+
+# The episodes finished in a stretch of play, and its steps if they were asked for.
+Chunk = tuple[Records, Records]
+
+
+def play_model(
+    world: Simulator, choices: Any, episodes: int, time_limit: int, seed: int, record: bool
+) -> Iterator[Chunk]:
+    """`choices` is as `as_choices` gives it, and has been checked against the model."""
+    rng, world_rng = streams(seed, PLAYING, 2)
+    stochastic = choices.dtype.kind == "f"
+    odds = np.array(choices if stochastic else [[]], np.float64, order="C")
+    table = np.array([[]] if stochastic else choices, np.int32, ndmin=2, order="C")
+    clock = np.zeros(1, CLOCK)
+    while left := episodes - int(clock["episodes"][0]):
+        finished, rows = np.empty(min(left, 2**16), EPISODE), np.empty(CHUNK_STEPS * record, ROW)
+        count, steps = _play(world, table, odds, rng, world_rng, clock, finished, rows, time_limit)
+        yield finished[:count], rows[:steps].copy()
+
+
+@kernel
+def _play(
+    world: Simulator,
+    table: Ints,
+    odds: Floats,
+    rng: Stream,
+    world_rng: Stream,
+    clocks: Records,
+    finished: Records,
+    rows: Records,
+    time_limit: int,
+) -> tuple[int, int]:
+    clock = clocks[0]
+    length, state, total = clock["length"], clock["state"], clock["total"]
+    count = steps = 0
+    while steps < CHUNK_STEPS and count < len(finished):
+        terminated = truncated = False
+        if length == 0:
+            start = draw_start(world, world_rng)
+            state, terminated, total = signed(start["state"]), start["ends"], 0.0
+        if not terminated:
+            stage = min(length, len(table) - 1)
+            action = draw(odds[state], rng) if odds.size else signed(table[stage, state])
+            outcome = draw_outcome(world, state, action, world_rng)
+            terminated, length, total = outcome["ends"], length + 1, total + outcome["reward"]
+            truncated = length >= time_limit and not terminated
+            if len(rows):
+                row = rows[steps]
+                row["state"], row["action"], row["next_state"] = state, action, outcome["state"]
+                row["reward"], row["terminated"] = outcome["reward"], terminated
+                row["probability"] = odds[state, action] if odds.size else 1.0
+                row["truncated"] = truncated
+            state, steps = signed(outcome["state"]), steps + 1
+        if terminated or truncated:
+            episode = finished[count]
+            episode["total"], episode["length"], episode["truncated"] = total, length, truncated
+            count, length = count + 1, 0
+    clock["length"], clock["state"], clock["total"] = length, state, total
+    clock["episodes"] += count
+    return count, steps
+
+
+def play_env(
+    env: Env,
+    spaces: Spaces,
+    choices: Any,
+    fallback: Any,
+    episodes: int,
+    time_limit: int,
+    seed: int,
+    record: bool,
+) -> Iterator[Chunk]:
+    """Where the action mask rules out its action, `fallback(state, step, allowed)` picks another.
+
+    A stochastic policy is kept to the actions allowed.
+    """
+    from qladder.sources.gym_spaces import Translator
+
+    words, (rng, world_rng) = Translator(env, spaces), streams(seed, PLAYING, 2)
+    generator = np.random.default_rng(rng[0])
+    stochastic = choices.dtype.kind == "f"
+    table = None if stochastic else np.atleast_2d(choices)
+    for episode in range(episodes):
+        first_seed = int(world_rng[0] >> np.uint64(33)) if episode == 0 else None
+        observation, info = env.reset(seed=first_seed)
+        state, total, length, rows = words.position(observation), 0.0, 0, []
+        terminated = truncated = False
+        while not (terminated or truncated):
+            mask, chance = info.get("action_mask"), 1.0
+            if table is None:
+                odds = (
+                    choices[state] if mask is None else choices[state] * words.allowed(state, mask)
+                )
+                sums = odds.cumsum()
+                action = int(sums.searchsorted(generator.random() * sums[-1], "right"))
+                action, chance = (action, odds[action] / sums[-1]) if sums[-1] else (-1, 0.0)
+            else:
+                action = table.item(min(length, len(table) - 1), state)
+                if action >= 0 and mask is not None and not mask[action]:
+                    action = fallback(state, length, words.allowed(state, mask))
+            if action < 0:
+                name = spaces.states[state]
+                raise Error(f"The policy gives state {name!r} no available action. Give it one.")
+            observation, reward, terminated, truncated, info = env.step(words.actions[action])
+            reached, total, length = words.position(observation), total + float(reward), length + 1
+            truncated = not terminated and (truncated or length >= time_limit)
+            if record:
+                rows.append((reward, chance, state, action, reached, terminated, truncated))
+            state = reached
+        yield np.array([(total, length, truncated)], EPISODE), np.array(rows, ROW)
