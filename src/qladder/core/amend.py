@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -42,4 +43,5 @@ def amend(
         minimize=minimize or mdp.minimize,
         notes=[note for note in mdp.notes if note != UNIFORM_START],
     )
-    return replace(mdp, **vars(amended) | {"time_limit": mdp.time_limit, "layout": mdp.layout})
+    kept: dict[str, Any] = {"time_limit": mdp.time_limit, "layout": mdp.layout}
+    return replace(mdp, **vars(amended) | kept)

@@ -47,7 +47,7 @@ def check_count(name: str, value: object, low: int = 1) -> int:
     """The value as a whole number of at least `low`. A float such as 1e6 counts."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if whole and isinstance(value, Real) and not isinstance(value, bool):
-        count = math.floor(value)
+        count = int(math.floor(value))  # noqa: RUF046
         if low <= count < 2**63:
             return count
     raise Error(f"{name} must be a whole number from {low} to 2**63 - 1, not {value!r}.")

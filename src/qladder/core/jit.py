@@ -85,7 +85,7 @@ def uncached_kernel(function: F) -> F:
 def rebind(template: F, **parts: object) -> F:
     """A copy of a plain function that sees `parts` in place of the globals of those names.
 
-    A kernel handed to another as an argument or a closure defeats the disk cache. A global does not.
+    A kernel handed to another as an argument or a closure defeats the cache; a global does not.
     """
     return cast(F, FunctionType(template.__code__, template.__globals__ | parts))
 

@@ -20,6 +20,7 @@ from qladder.core.arrays import (
     row_of_each,
 )
 from qladder.core.errors import Error, check_size, listing
+from qladder.core.evidence import Evidence, Source
 from qladder.core.layouts import Board, Grid
 from qladder.core.names import Names
 
@@ -32,6 +33,7 @@ class Spaces:
         family: Problems of one family give their states and actions the same meaning.
         action_labels: Words for actions whose names are bare numbers.
         by_name: Whether the environment's observations and actions are names, not positions.
+        partial: Whether they come from a log, which may have seen only some of its problem.
     """
 
     states: Names
@@ -39,6 +41,7 @@ class Spaces:
     family: str | None = None
     action_labels: tuple[str, ...] | None = None
     by_name: bool = False
+    partial: bool = False
 
     def position(self, observation: Any) -> int:
         """The position of the state that an environment's observation stands for."""
@@ -94,6 +97,7 @@ class MDP:
         discount: The discount that the problem states, if any.
         minimize: Whether the user's numbers are costs.
         time_limit: The step limit of the environment that the model came from, if any.
+        evidence: The data behind a model that was estimated from a log.
         notes: What a reader of the results should know about the model.
     """
 
@@ -112,6 +116,7 @@ class MDP:
     minimize: bool = False
     time_limit: int | None = None
     layout: Grid | Board | None = None
+    evidence: Evidence | None = None
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -162,6 +167,17 @@ class MDP:
         states = self.successor.copy()
         states[states == self.n_states] = self.final_state
         return frozen(states)
+
+    @property
+    def source(self) -> Source | None:
+        """The logged episodes that it was estimated from, if any."""
+        return self.evidence.source if self.evidence else None
+
+    def paid(self) -> Floats:
+        """Each outcome's reward. Costs are negated."""
+        if self.outcome_reward is None:
+            return np.repeat(self.pair_reward, row_lengths(self.first_outcome))
+        return self.outcome_reward
 
     def signed(self, values: Floats) -> Floats:
         """Rewards as the user's numbers, or back: negated for a model of costs."""

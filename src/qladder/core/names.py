@@ -74,9 +74,12 @@ class Names(Sequence[Any]):
         names = self._names
         if isinstance(names, range):
             return pl.int_range(names.start, names.stop, names.step, eager=True).alias(title)
-        if set(map(type, names)) in ({int}, {float}, {str}, {bool}):
+        kinds = set(map(type, names)) - {type(None)}
+        huge = kinds == {int} and max(abs(name or 0) for name in names) >= 2**63
+        if kinds in ({int}, {float}, {str}, {bool}) and not huge:
             return pl.Series(title, names)
-        return pl.Series(title, self.to_text())
+        texts = zip(names, self.to_text(), strict=True)
+        return pl.Series(title, [None if name is None else text for name, text in texts], pl.String)
 
     def to_text(self) -> list[str]:
         """The names as distinct strings: 1 and "1" stay apart."""

@@ -11,7 +11,9 @@ import numpy as np
 
 from qladder.core.arrays import Floats, Indices, Ints, as_floats, frozen, row_of_each
 from qladder.core.errors import Error, listing
+from qladder.core.evidence import Source
 from qladder.core.model import MDP, Spaces
+from qladder.core.names import Names
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,12 +30,14 @@ class Policy:
             has a row for each step. `numpy.asarray(policy)` gives it too.
         q: The Q-values of the state at a position and step, if they are known.
         minimize: Whether those are costs.
+        source: The logged episodes that it was learned from, if any.
     """
 
     spaces: Spaces
     table: Ints
     q: Callable[[int, int], Floats] | None = None
     minimize: bool = False
+    source: Source | None = None
 
     def __post_init__(self) -> None:
         frozen(self.table)
@@ -75,7 +79,8 @@ class Policy:
     def to_dict(self, t: int = 0) -> dict[Any, Any]:
         """`{state: action}` by name, without the terminal states."""
         pairs = zip(self.spaces.states, self.at(t).tolist(), strict=True)
-        return {state: self.spaces.actions[a] for state, a in pairs if a != NO_ACTION}
+        actions = [*self.spaces.actions, None]
+        return {state: actions[a] for state, a in pairs if actions[a] is not None}
 
     def to_series(self, t: int = 0) -> pl.Series:
         """The actions' names as a column, with null in the terminal states."""
@@ -211,17 +216,20 @@ def _aligned(spaces: Spaces, policy: Policy) -> Ints:
         )
     if own.states == spaces.states and own.actions == spaces.actions:
         return policy.table
+    partial = own.partial or spaces.partial
     states = [own.states.find(state) for state in spaces.states]
-    if None in states or len(own.states) != len(states):
+    if not partial and (None in states or len(own.states) != len(states)):
         raise Error(
             f"This policy was made for a problem with other states ({len(own.states):,}: "
-            f"{listing(own.states, 3)}) than this one ({len(states):,}: {listing(spaces.states, 3)})."
-            " Solve this one, or give a mapping from its states to actions."
+            f"{listing(own.states, 3)}) than this one ({len(states):,}: "
+            f"{listing(spaces.states, 3)}). Solve this one, or give a mapping from its states."
         )
     actions = np.full(len(own.actions) + 1, NO_ACTION)
     for action in np.setdiff1d(policy.table, NO_ACTION):
-        actions[action] = spaces.actions.index(own.actions[action])
-    return actions[policy.table[..., np.array(states)]]
+        if own.actions[action] in spaces.actions or not partial:
+            actions[action] = spaces.actions.index(own.actions[action])
+    rows = np.array([-1 if state is None else state for state in states])
+    return np.where(rows < 0, NO_ACTION, actions[policy.table[..., rows]])
 
 
 def _describe(spaces: Spaces) -> str:
@@ -230,14 +238,19 @@ def _describe(spaces: Spaces) -> str:
 
 
 def _from_mapping(spaces: Spaces, policy: Mapping[Any, Any]) -> Any:
-    given = {spaces.states.index(s): choice for s, choice in policy.items() if choice is not None}
+    def known(names: Names, entries: Mapping[Any, Any]) -> dict[int, Any]:
+        kept = (name for name in entries if not spaces.partial or name in names)
+        return {names.index(name): entries[name] for name in kept if entries[name] is not None}
+
+    given = known(spaces.states, policy)
     if not any(isinstance(choice, Mapping) for choice in given.values()):
         actions = np.full(len(spaces.states), NO_ACTION)
-        actions[list(given)] = [spaces.actions.index(choice) for choice in given.values()]
+        for state, choice in given.items():
+            if not spaces.partial or choice in spaces.actions:
+                actions[state] = spaces.actions.index(choice)
         return actions
     table = spaces.table(0.0)
     for state, choice in given.items():
-        odds = choice if isinstance(choice, Mapping) else {choice: 1.0}
-        columns = [spaces.actions.index(action) for action in odds]
-        table[state, columns] = as_floats("The policy's probabilities", list(odds.values()))
+        odds = known(spaces.actions, choice if isinstance(choice, Mapping) else {choice: 1.0})
+        table[state, list(odds)] = as_floats("The policy's probabilities", list(odds.values()))
     return table

@@ -11,7 +11,8 @@ import numpy as np
 
 from qladder.core.arrays import Bools, Floats, Ints, frozen
 from qladder.core.errors import Error
-from qladder.core.model import Spaces
+from qladder.core.log import Log, support
+from qladder.core.model import MDP, Spaces
 from qladder.core.policy import Policy, best_of
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class Scores(NamedTuple):
         at: The steps or episodes taken, whichever the budget counts.
         value: The start value of the greedy policy or, for prediction, the estimate of it.
         gap: How far that falls short of the optimum or, for prediction, the root mean square error
-            over the states that are not terminal.
+            over the states in which the run can come to act.
     """
 
     at: Ints
@@ -59,7 +60,7 @@ class Episodes:
 class Rollout(Episodes):
     """A policy's episodes. `log` holds their steps, if `rollout` was asked for it."""
 
-    log: Any = None
+    log: Log | None = None
 
     @property
     def mean(self) -> float:
@@ -86,6 +87,8 @@ class Run(Episodes):
         q: States by actions, with NaN for an unavailable action. For prediction, one column.
         visits: How often each entry of `q` was visited.
         target: For prediction, the policy whose values were learned, as probabilities.
+        model: On a log, the model estimated from it.
+        trusted: On a log, states by actions: those that the data allow the policy to choose from.
     """
 
     algorithm: Any
@@ -97,15 +100,18 @@ class Run(Episodes):
     visits: Ints
     target: Floats | None = None
     scores: Scores | None = None
+    model: MDP | None = None
+    trusted: Bools | None = None
 
     @cached_property
     def policy(self) -> Policy:
         """Greedy in `q`. Ties go to the first action."""
         if self.target is not None:
             raise Error("Prediction learns the values of your policy, not a policy. Read .values.")
-        return Policy(
-            self.spaces, best_of(-self.q if self.minimize else self.q), self._q, self.minimize
-        )
+        q = -self.q if self.minimize else self.q
+        actions = best_of(q if self.trusted is None else np.where(self.trusted, q, np.nan))
+        source = self.model.source if self.model else None
+        return Policy(self.spaces, actions, self._q, self.minimize, source)
 
     @cached_property
     def values(self) -> Floats:
@@ -122,13 +128,16 @@ class Run(Episodes):
         return self.policy.action(state)
 
     def to_frame(self) -> pl.DataFrame:
-        """A row for each state, by name: its greedy action, its value and its visits."""
+        """A row for each state, by name: its greedy action, its value and the data behind it."""
         import polars as pl
 
         columns: dict[str, Any] = {"state": self.spaces.states.to_series("state")}
         if self.target is None:
             columns["action"] = self.policy.to_series()
-        return pl.DataFrame({**columns, "value": self.values, "visits": self.visits.sum(axis=1)})
+        frame = pl.DataFrame({**columns, "value": self.values})
+        if self.model is not None:
+            return frame.hstack(support(self.model, self.policy.table))
+        return frame.with_columns(visits=self.visits.sum(axis=1))
 
     def _q(self, position: int, _: int) -> Floats:
         return np.asarray(self.q[position])
@@ -136,5 +145,6 @@ class Run(Episodes):
     def __repr__(self) -> str:
         recent = self.returns[-100:]
         mean = f", mean return {recent.mean():.5g} in the last {len(recent)}" if len(recent) else ""
-        head = f"<Run of {self.algorithm.title}: {self.steps:,} steps, {len(self.returns):,} episodes{mean}>"
+        sizes = f"{self.steps:,} steps, {len(self.returns):,} episodes"
+        head = f"<Run of {self.algorithm.title}: {sizes}{mean}>"
         return "\n".join([head, *self.notes])

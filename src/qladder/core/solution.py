@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from qladder.core.arrays import Floats, Ints, frozen, row_of_each
+from qladder.core.arrays import Bools, Floats, Ints, frozen, row_of_each
+from qladder.core.log import support
 from qladder.core.model import MDP
 from qladder.core.policy import Policy, check_step
 
@@ -104,7 +105,8 @@ class Evaluation:
         mdp = self.mdp
         states = mdp.states.to_series("state").gather(row_of_each(mdp.first_pair))
         actions = mdp.actions.to_series("action").gather(mdp.pair_action)
-        return pl.DataFrame({"state": states, "action": actions, "q": self._pair_q(t)})
+        rows = {} if mdp.evidence is None else {"rows": mdp.evidence.rows}
+        return pl.DataFrame({"state": states, "action": actions, "q": self._pair_q(t), **rows})
 
     def _values_at(self, t: int) -> Floats:
         steps = self.values_by_step
@@ -128,8 +130,8 @@ class Evaluation:
 
     def __repr__(self) -> str:
         head = (
-            f"<{type(self).__name__} of {self.mdp.n_states:,} states, {self.criterion}: start value "
-            f"{self.start_value:.7g}, error bound {self.error_bound:.1e}>"
+            f"<{type(self).__name__} of {self.mdp.n_states:,} states, {self.criterion}: "
+            f"start value {self.start_value:.7g}, error bound {self.error_bound:.1e}>"
         )
         return "\n".join([head, *self.notes])
 
@@ -141,6 +143,7 @@ class Solution(Evaluation):
     Attributes:
         choices: The position of each state's action. `policy` wraps it.
         tie: Q-values that differ by no more than this, and rounding, count as equal.
+        trusted: For a model from a log, the pairs that the data allow it to choose from.
         iterations: How many times the policy was improved.
         sweeps: How many passes were made over the states, in backups and in evaluation.
     """
@@ -151,10 +154,12 @@ class Solution(Evaluation):
     iterations: int
     sweeps: int
     history: History | None = None
+    trusted: Bools | None = None
 
     @property
     def policy(self) -> Policy:
-        return Policy(self.mdp.spaces, self.choices, self._state_q, self.mdp.minimize)
+        mdp = self.mdp
+        return Policy(mdp.spaces, self.choices, self._state_q, mdp.minimize, mdp.source)
 
     def action(self, state: Hashable, t: int = 0) -> Any:
         """The best action in a state, or None if it is terminal."""
@@ -165,7 +170,10 @@ class Solution(Evaluation):
 
         At discount 1 that includes those that only pass time for free. `action` never loiters.
         """
-        q = self.mdp.signed(self._pair_q(t, self.mdp.states.index(state)))
+        position = self.mdp.states.index(state)
+        q = self.mdp.signed(self._pair_q(t, position))
+        if self.trusted is not None:
+            q[~self.trusted[self.mdp.pairs(position)]] = -np.inf
         best = q.max(initial=-np.inf)
         bar = best - self.tie - 1e-12 * abs(best) if np.isfinite(best) else best
         chosen, offered = self.action(state, t), self.mdp.available(state)
@@ -173,7 +181,8 @@ class Solution(Evaluation):
 
     def to_frame(self, t: int = 0) -> pl.DataFrame:
         """A row for each state, by name, with its best action and its value."""
-        return super().to_frame(t).insert_column(1, self.policy.to_series(t))
+        frame = super().to_frame(t).insert_column(1, self.policy.to_series(t))
+        return frame.hstack(support(self.mdp, self.policy.at(t)))
 
     def _state_q(self, position: int, t: int) -> Floats:
         q = np.full(self.mdp.n_actions, np.nan)

@@ -33,7 +33,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def spread(work: Callable[[T], R], items: Sequence[T], most: int | None = None) -> list[R]:
-    """`work` on each item, on all or `most` cores. The caller takes a share, which saves a hand-over."""
+    """`work` on each item, on all or `most` cores. The calling thread takes a share."""
     threads = min(len(items), cores(), most or len(items))
     if threads <= 1:
         return [work(item) for item in items]

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from qladder.core.arrays import Bools
+from qladder.core.arrays import Bools, Ints
 from qladder.core.errors import check_count
+from qladder.core.log import Log
 from qladder.core.policy import NO_ACTION, Policy, as_choices, best_of, chosen_pairs
 from qladder.core.progress import Progress
 from qladder.core.runs import Rollout
 from qladder.experiments.stage import Stage, as_seed, staged
-from qladder.tabular.play import Chunk, play_env, play_model
-from qladder.tabular.simulator import simulator
+from qladder.tabular.play import ROW, Chunk, play_env, play_model
+from qladder.tabular.simulator import Records, simulator
 
 
 def rollout(
@@ -60,7 +61,24 @@ def play(
         lengths=finished["length"].copy(),
         truncated=finished["truncated"].copy(),
         seed=seed,
+        log=_as_log(stage, rows, finished["length"]) if record else None,
         notes=stage.cut_off(int(finished["truncated"].sum()), len(finished)),
+    )
+
+
+def _as_log(stage: Stage, rows: Records, lengths: Ints) -> Log:
+    episode = np.repeat(np.arange(len(lengths)), lengths)
+    steps: dict[str, Any] = {
+        name: rows[name].copy() for name in ROW.names or () if name != "reward"
+    }
+    return Log(
+        spaces=replace(stage.spaces, partial=True),
+        **steps,
+        reward=stage.signed(rows["reward"]),
+        episode=episode,
+        first=np.diff(episode, prepend=-1) > 0,
+        minimize=stage.minimize,
+        discount=stage.stated_discount,
     )
 
 

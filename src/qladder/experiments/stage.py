@@ -70,8 +70,8 @@ class Stage:
     def cut_off(self, count: int, episodes: int) -> tuple[str, ...]:
         """A note on the `count` episodes that the time limit ended."""
         limit = "the time limit" if self.own_limit else "the default max_episode_steps"
-        note = f"{count:,} of {episodes:,} episodes were cut off, by {limit} of {self.time_limit:,} steps."
-        return (note,) if count else ()
+        limit += f" of {self.time_limit:,} steps"
+        return (f"{count:,} of {episodes:,} episodes were cut off, by {limit}.",) if count else ()
 
 
 @contextmanager

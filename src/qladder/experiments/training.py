@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qladder.core.arrays import Floats
+from qladder.core.arrays import Bools, Floats
 from qladder.core.errors import Error, check_count
+from qladder.core.log import Log
 from qladder.core.policy import best_of
 from qladder.core.progress import Progress
 from qladder.core.runs import Run, Scores
@@ -42,13 +43,20 @@ def train(
     """Learn from experience, for a budget of steps or of episodes.
 
     Args:
-        problem: A model, a built-in problem's name, or a Gymnasium id, environment or factory.
+        problem: A model, a built-in problem's name, a Gymnasium id, environment or factory, or a
+            log. A log needs no budget.
         discount: By default the problem's own, or else 0.99.
         seed: By default a fresh one, which the run records.
         max_episode_steps: A time limit. By default the problem's own, or else 10,000.
         scores: How many times, evenly spaced, to score the run exactly. That needs a model.
         progress: Whether to show progress on a long run. By default, only on a terminal.
     """
+    if isinstance(problem, Log):
+        from qladder.experiments.replay import replay
+
+        if episodes is not None or max_episode_steps is not None or scores:
+            raise Error("A log takes only a budget of steps, and no time limit or scores.")
+        return replay(problem, algorithm, steps, discount, as_seed(seed), progress)
     budget = as_budget(steps, episodes)
     with staged(problem, max_episode_steps) as stage, Progress("Training", progress) as bar:
         trainer = Trainer(stage, algorithm, budget, stage.discount(discount), scores)
@@ -118,7 +126,7 @@ class Trainer:
             discount=task.discount,
             minimize=task.minimize,
             steps=learner.steps,
-            q=stage.signed(self._checked(learner)),
+            q=stage.signed(self.checked(learner)),
             visits=learner.agent.visits.astype(np.int64),
             target=None if task.policies is None else task.policies[1].copy(),
             scores=Scores(np.array(self._checkpoints), *np.array(scored).T) if scored else None,
@@ -131,24 +139,25 @@ class Trainer:
 
         return EnvLearner(self.task, seed, self._stage.env)
 
-    def _checked(self, learner: Learner) -> Floats:
+    def checked(self, learner: Learner) -> Floats:
         q = learner.values()
         broken = ~np.isfinite(q) & (True if learner.available is None else learner.available)
         if broken.any():
             state = self.task.spaces.states[int(np.argmax(broken.any(axis=1)))]
             raise Error(
                 f"Learning diverged: a value of state {state!r} is {q[broken][0]}. Lower the step "
-                "size or, with a rule of your own, check that it skips the NaN of unavailable actions."
+                "size, and see that any rule of your own skips the NaN of unavailable actions."
             )
         if self.task.policies is not None and self._stage.mdp is not None:
             q[self._stage.mdp.terminal] = 0.0
         return q
 
     @cached_property
-    def _truth(self) -> Floats:
+    def _truth(self) -> tuple[Floats, Bools]:
+        """The target's exact values, and the states in which the behaviour can come to act."""
         assert self.task.policies is not None
-        mdp = self.scorer.mdp
-        return self.scorer.truth(self.task.policies[1] * (mdp.by_state_and_action(1.0, 0.0) > 0))
+        acting, target = self.task.policies * (self.scorer.mdp.by_state_and_action(1.0, 0.0) > 0)
+        return self.scorer.truth(target), self.scorer.reachable(acting)
 
     def _score(self, q: Floats) -> tuple[float, float]:
         scorer = self.scorer
@@ -157,7 +166,8 @@ class Trainer:
             return value, abs(scorer.optimum - value)
         mdp = scorer.mdp
         values = np.where(mdp.terminal, 0.0, mdp.signed(q[:, 0]))
-        errors = (values - self._truth)[~mdp.terminal]
+        truth, seen = self._truth
+        errors = (values - truth)[seen]
         return float(mdp.start @ values), float(np.sqrt(np.mean(errors**2)))
 
 

@@ -186,7 +186,7 @@ def gauss_seidel(
     """Back up each state in place, with its self-loops solved out.
 
     With `guess`, the states not yet visited are taken to be worth the same as the present one. One
-    sweep outward from the end then gives fair values from nothing, and a policy that is sure to end.
+    sweep outward from the end then gives fair values from nothing, and a policy sure to end.
     """
     n = len(policy)
     for step in range(n):

@@ -34,7 +34,7 @@ class Chain:
     """A Markov chain, in which a terminal state stays put. Make one with `chain`.
 
     Attributes:
-        states: The model's, and lastly "<end>" if an episode can end in a state that is not terminal.
+        states: The model's, and lastly "<end>" if an episode can end in one that is not terminal.
         start: The start distribution.
         matrix: The transition probabilities, as a SciPy sparse array.
     """
@@ -90,8 +90,8 @@ class Chain:
         """The stationary distribution, if there is just one."""
         if self._closed_class.max() > 0:
             raise Error(
-                f"This chain has {self._closed_class.max() + 1:,} closed classes, each with its own "
-                "stationary distribution. Use stationary_distributions(), or long_run()."
+                f"This chain has {self._closed_class.max() + 1:,} closed classes, each with its "
+                "own stationary distribution. Use stationary_distributions(), or long_run()."
             )
         return self._shares.copy()
 
@@ -131,7 +131,7 @@ class Chain:
         for now in range(turn.max(initial=-1) + 1):
             arrivals = absorbs[turn[which] == now]
             reward = np.bincount(source[arrivals], self.matrix.data[arrivals], minlength=n)
-            odds = self._until(~transient, reward)
+            odds = self._until(~transient, reward.astype(float))
             class_of_part = np.full(n, -1)
             class_of_part[key_part[turn == now]] = key_class[turn == now]
             states = np.flatnonzero((odds > 0) & (class_of_part[part] >= 0))

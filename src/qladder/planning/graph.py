@@ -39,7 +39,7 @@ class Graph:
         """
         n = self.system.n
         queue, seen = self._search(np.array([n]), None)
-        count = np.count_nonzero(seen)
+        count = int(np.count_nonzero(seen))
         if count <= n and values is not None:
             root = np.array([np.argmax(np.where(seen, -np.inf, values))], np.uint32)
             count = _search(*self._edges, self._lead, _ALL, root, seen, queue, count)

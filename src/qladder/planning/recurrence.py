@@ -23,12 +23,13 @@ class Passage:
         self._policy = only_policy(self._chain)
         self._equations = Equations(self._chain)
 
-    def total(self, reward: Floats) -> Floats:
+    def total(self, reward: Floats, *, rough: bool = False) -> Floats:
         """From each state, the expected sum of a reward for each state left."""
         acts = row_lengths(self._chain.first_pair) > 0
         self._equations.system = self._chain.paying(reward[self._order[acts]])
         values = np.zeros(self._chain.n + 1)
-        for reduction in (1e-9, 1e-6, 1e-2):  # later rounds mend what rounding did
+        # Later rounds mend what rounding did.
+        for reduction in (1e-3,) if rough else (1e-9, 1e-6, 1e-2):
             self._equations.improve(self._policy, values, reduction)
         return self._restored(values[:-1])
 
@@ -93,7 +94,7 @@ class Recurrence:
         return relative - self.mean(relative)
 
     def settled(self, start: Floats) -> Floats:
-        """From a start distribution, the probability of first meeting a closed class in each state."""
+        """From `start`, the probability of first meeting a closed class in each state."""
         if self.recurrent.all():
             return start
         n, going = self._chain.n, np.flatnonzero(~self.recurrent)
@@ -121,7 +122,7 @@ class Recurrence:
 
     @cached_property
     def _homes(self) -> Ints:
-        """A much-visited state of each closed class. Trips to a rare one would drown in rounding."""
+        """A much-visited state of each closed class: rounding would swamp trips to a rare one."""
         chain = self._chain
         states = np.flatnonzero(self.recurrent & (row_lengths(chain.first_pair) > 0))
         if len(states) > len(np.unique(self.label[states])):

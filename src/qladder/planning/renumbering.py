@@ -19,7 +19,7 @@ def renumber(system: System, order: Indices) -> System:
     _lay_out(system, order, rank, first_pair, first_outcome)
     rest = np.empty_like(system.successor), np.empty_like(system.probability)
     arrays: Any = first_pair, first_outcome, *rest, np.empty_like(system.reward)
-    spread(lambda block: _move(system, rank, *arrays, *block), system.blocks())
+    spread(lambda block: _move(system, rank, *arrays + block), system.blocks())
     return System._make(
         (*map(frozen, arrays), system.discount, system.can_end, system.width, False)
     )

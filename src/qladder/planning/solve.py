@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qladder.core.arrays import Floats, Indices, Ints, as_floats
+from qladder.core.arrays import Floats, Indices, Ints, as_floats, row_of_each
 from qladder.core.build import MAX_REWARD
 from qladder.core.errors import Error, check_count, check_number, check_size
 from qladder.core.model import MDP
@@ -16,11 +16,12 @@ from qladder.core.progress import Progress
 from qladder.core.solution import Criterion, Evaluation, History, Solution
 from qladder.planning.automatic import Automatic
 from qladder.planning.average import solve_average
+from qladder.planning.caution import trusted_pairs
 from qladder.planning.horizon import solve_horizon
 from qladder.planning.iterate import Method
 from qladder.planning.monitor import Monitor
 from qladder.planning.proof import Answer, converge
-from qladder.planning.system import NONE, System, from_model, mix
+from qladder.planning.system import NONE, System, from_model, mix, regroup
 from qladder.planning.total import EndlessLoop, solve_total
 from qladder.problems.lookup import as_model
 
@@ -75,12 +76,17 @@ def solve(
     monitor = Monitor(check_count("max_iterations", cap), Progress("Solving", progress))
     monitor.history = [] if history else None
     system = from_model(mdp, criterion.discount)
+    offered, trusted = mdp.pair_action, None
+    if mdp.evidence is not None and mdp.evidence.confidence:
+        trusted = trusted_pairs(mdp, criterion, monitor)
+        pairs = np.flatnonzero(trusted)
+        system, offered = regroup(system, pairs, row_of_each(mdp.first_pair)[pairs]), offered[pairs]
     start = None if warm_start is None else _warm_values(mdp, criterion, warm_start)
     # One byte a state and step, if the actions are few.
     plan = np.empty((criterion.horizon or 0, mdp.n_states), np.min_scalar_type(-mdp.n_actions))
 
     def keep(step: int, policy: Indices) -> None:
-        plan[step] = action_positions(mdp, policy)
+        plan[step] = action_positions(offered, policy)
 
     answer = _run(mdp, system, criterion, method, tol, monitor, start, terminal_values, keep=keep)
 
@@ -90,15 +96,16 @@ def solve(
         policies = np.array([policy for _, policy in monitor.history], np.uint32).reshape(
             values.shape
         )
-        record = History(mdp.signed(values), action_positions(mdp, policies))
+        record = History(mdp.signed(values), action_positions(offered, policies))
     return Solution(
         **_fields(mdp, criterion, answer),
-        choices=plan if criterion.horizon else action_positions(mdp, answer.policy),
+        choices=plan if criterion.horizon else action_positions(offered, answer.policy),
         tie=2 * answer.accuracy,
         method="backward induction" if criterion.horizon else method.title,
         iterations=monitor.iterations,
         sweeps=monitor.sweeps,
         history=record,
+        trusted=trusted,
     )
 
 
@@ -273,8 +280,8 @@ def _final_values(mdp: MDP, terminal_values: Any) -> Floats:
     return final
 
 
-def action_positions(mdp: MDP, policy: Indices) -> Ints:
-    actions = mdp.pair_action.view(np.int32).take(policy, mode="clip")
+def action_positions(pair_action: Indices, policy: Indices) -> Ints:
+    actions = pair_action.view(np.int32).take(policy, mode="clip")
     actions[policy == NONE] = NO_ACTION
     return actions
 

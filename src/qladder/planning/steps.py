@@ -25,7 +25,10 @@ def backup(mdp: MDP, values: Any, policy: Any = None, *, discount: float | None 
 
 def greedy(mdp: MDP, values: Any, *, discount: float | None = None) -> Policy:
     """The policy that looks one step ahead to `values`. Ties go to the first action."""
-    return Policy(mdp.spaces, action_positions(mdp, _backed_up(mdp, values, None, discount).policy))
+    return Policy(
+        mdp.spaces,
+        action_positions(mdp.pair_action, _backed_up(mdp, values, None, discount).policy),
+    )
 
 
 def _backed_up(mdp: MDP, values: Any, policy: Any, discount: float | None) -> Iterate:

@@ -109,9 +109,9 @@ def _faces(die: Any) -> dict[int, float]:
     if isinstance(die, Mapping | Sequence | np.ndarray):
         faces = dict(die if isinstance(die, Mapping) else enumerate(die, 1))
         odds = as_floats("A die's probabilities", list(faces.values()))
-        if all(face in range(1, GOAL) for face in faces) and odds.ndim == 1:
-            if (odds >= 0).all() and abs(odds.sum() - 1) <= 1e-8:
-                return {int(face): float(p) for face, p in zip(faces, odds, strict=True) if p > 0}
+        sound = odds.ndim == 1 and (odds >= 0).all() and abs(odds.sum() - 1) <= 1e-8
+        if sound and all(face in range(1, GOAL) for face in faces):
+            return {int(face): float(p) for face, p in zip(faces, odds, strict=True) if p > 0}
     raise Error(
         f"The die {die!r} cannot be thrown. Give a number of sides from 1 to {GOAL - 1}, or "
         "probabilities that add up to 1, for faces in that range."

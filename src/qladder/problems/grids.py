@@ -45,7 +45,7 @@ def grid(
     The cell in row r and column c is state `r * width + c`. Walls are not states.
 
     Args:
-        text: A line for each row: `.` is floor, `#` a wall, `S` a start, `C` a cliff and `G` a goal.
+        text: A line for each row: `.` is floor, `#` a wall, `S` a start, `C` a cliff, `G` a goal.
             Other symbols take their meaning from `rewards`, `exits` and `portals`.
         step_reward: What a move pays.
         rewards: What a move into a cell of each symbol pays besides.
@@ -73,7 +73,7 @@ def grid(
         inside = (
             (row + down >= 0)
             & (row + down < height)
-            & (0 <= column + right)
+            & (column + right >= 0)
             & (column + right < width)
         )
         to = np.where(inside, cell + down * width + right, cell)
@@ -133,7 +133,7 @@ def _rows(text: str | Sequence[str], known: set[str]) -> tuple[str, ...]:
             )
         if unknown := set(row) - known:
             raise Error(
-                f"Row {number} of the map has the symbol {listing(sorted(unknown))}. Use . # S C or "
-                "G, or give it a meaning in rewards, exits or portals."
+                f"Row {number} of the map has the symbol {listing(sorted(unknown))}. Use . # S C "
+                "or G, or give it a meaning in rewards, exits or portals."
             )
     return rows

@@ -8,32 +8,40 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from qladder.core.errors import Error, suggest
+from qladder.core.log import Log
 from qladder.core.model import MDP
 from qladder.problems import BUILT_IN
 
 if TYPE_CHECKING:
     import gymnasium as gym
 
-Problem: TypeAlias = "MDP | str | os.PathLike[str] | gym.Env[Any, Any] | Callable[[], Any]"
+Problem: TypeAlias = "MDP | Log | str | os.PathLike[str] | gym.Env[Any, Any] | Callable[[], Any]"
+
+
+def built_in(name: str) -> Callable[..., MDP] | None:
+    return BUILT_IN.get(name.replace("-", "_"))
 
 
 def is_file(problem: object) -> bool:
     """Whether a problem is a table's path. A built-in name wins over a file of that name."""
     if not isinstance(problem, str):
         return isinstance(problem, os.PathLike)
-    suffix = Path(problem).suffix
-    is_named = problem.replace("-", "_") in BUILT_IN
-    return not is_named and (suffix[1:].isalpha() or os.path.isfile(problem))  # noqa: PTH113
+    has_suffix = Path(problem).suffix[1:].isalpha()
+    return not built_in(problem) and (has_suffix or os.path.isfile(problem))  # noqa: PTH113
 
 
 def resolve(problem: Any, time_limit: int | None = None) -> MDP | gym.Env[Any, Any]:
     """A model, or else the real Gymnasium environment. `time_limit` replaces that of an id."""
+    if isinstance(problem, Log):
+        from qladder.sources.estimation import from_log
+
+        return from_log(problem)
     if is_file(problem):
         from qladder.sources.tables import from_table
 
         return from_table(problem)
     if isinstance(problem, str):
-        problem = BUILT_IN.get(problem.replace("-", "_"), problem)
+        problem = built_in(problem) or problem
     if callable(problem):
         problem = problem()
     if isinstance(problem, MDP):

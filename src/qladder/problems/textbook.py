@@ -163,7 +163,7 @@ def _served(most: int, mean: float) -> Floats:
     """From each number of units, the odds of each number left after a Poisson demand."""
     units = np.arange(most + 1)
     poisson = np.array([_poisson(k, mean) for k in range(most + 1)])
-    left = np.tril(poisson[np.abs(units[:, None] - units)])
+    left: Floats = np.tril(poisson[np.abs(units[:, None] - units)])
     left[:, 0] = np.maximum(0.0, 1 - left[:, 1:].sum(axis=1))
     return left
 

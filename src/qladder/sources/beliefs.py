@@ -215,7 +215,7 @@ def _explore(hidden: _Hidden, resolution: int, limit: int) -> _Grid | None:
 
 
 def _corners(beliefs: Floats, resolution: int) -> tuple[Ints, Floats, Floats]:
-    """The corners of each belief's cell in Freudenthal's triangulation: whose, where, what share."""
+    """The corners of each belief's Freudenthal simplex: whose, where, and what share of it."""
     tails = resolution * np.cumsum(beliefs[:, ::-1], axis=1)[:, ::-1]
     tails = np.where(np.abs(tails - tails.round()) < 1e-10, tails.round(), tails)
     floor = np.floor(tails)

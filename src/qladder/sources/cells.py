@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 
 import numpy as np
 import polars as pl
 
 from qladder.core.arrays import Bools, Floats, Ints
+from qladder.core.errors import Error
+from qladder.core.export import FORMULA
 from qladder.core.names import Names
-from qladder.sources.reader import Table
+from qladder.sources.reader import Table, categorical
 
 _INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 # 1,234 or 1.234: a thousand or so, or one and a bit.
@@ -19,38 +22,65 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:([.,])\d{3})(?:\1\d{3})*(?:(?!\1)[.,
 _NOISE = str.maketrans("\u2212\u2013", "--", " \u00a0\u202f'$€£¥")
 _FLAGS = {"true": True, "yes": True, "y": True, "t": True, "1": True, "1.0": True}
 _FLAGS |= {"false": False, "no": False, "n": False, "f": False, "0": False, "0.0": False}
-# A spreadsheet runs a cell that starts so as a formula. An apostrophe in front keeps it text.
-FORMULA = r"'*[=+\-@\t\r]"
 
 
-def names(table: Table, kind: str, *columns: str) -> tuple[Names, list[Ints]]:
+def names(table: Table, kind: str, *roles: str, gaps: bool = False) -> tuple[Names, list[Ints]]:
     """The names that some columns share, and each cell's position among them.
 
     Plain integers give ints, sorted. Anything else gives strings, in order of first appearance.
+    An empty cell is refused, or with `gaps` gets the position -1.
     """
-    for column in columns:
-        if table.frame[column].has_nulls():
-            raise table.refuse(table.frame[column].is_null().arg_true()[0], column, "Fill it in.")
-    parts = [_name_cells(table.frame[column]) for column in columns]
-    if len({part.dtype for part in parts}) > 1:
-        parts = [part.cast(pl.String) for part in parts]
-    cells = pl.concat(parts)
-    distinct = cells.unique(maintain_order=True)
-    if distinct.dtype == pl.String and distinct.str.contains(_INTEGER).all():
-        cells, distinct = cells.cast(pl.Int64), distinct.cast(pl.Int64)
-    if distinct.dtype == pl.String:
-        positions = cells.cast(pl.Enum(distinct)).to_physical()
-        distinct = distinct.str.replace(f"^'({FORMULA})", "$1")
+    if not gaps:
+        for role in roles:
+            require(table, role, table.frame[role].is_null().to_numpy())
+    columns = [_coded(table.frame[role]) for role in roles]
+    typed = pl.concat([distinct for distinct, _ in columns])
+    if typed.str.contains(_INTEGER).all():
+        typed = typed.cast(pl.Int64)
+        known = typed.unique().sort()
     else:
-        distinct = distinct.sort()
-        positions = cells.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
-    split = np.split(positions.to_numpy().astype(np.uint32), len(columns))
-    return Names(kind, distinct.to_list()), split
+        typed = typed.str.replace(f"^'({FORMULA})", "$1")
+        known = typed.unique(maintain_order=True)
+    positions = typed.replace_strict(
+        known, pl.int_range(len(known), eager=True), return_dtype=pl.Int32
+    )
+    parts = np.split(positions.to_numpy(), np.cumsum([len(distinct) for distinct, _ in columns]))
+    return Names(kind, known.to_list()), [
+        place(part) for (_, place), part in zip(columns, parts, strict=False)
+    ]
 
 
-def numbers(table: Table, column: str) -> Floats:
-    """A column of numbers, typed as 0.25, 0,25, 25%, 1/4 or 1,250.00."""
+def require(table: Table, role: str, empty: Bools) -> None:
+    """Refuse the first of the `empty` cells."""
+    if empty.any():
+        raise table.refuse(int(np.argmax(empty)), role, "Fill it in.")
+
+
+def payoff(table: Table) -> str | None:
+    """Whether the table has a reward column, a cost column or neither."""
+    if "reward" in table and "cost" in table:
+        raise Error(
+            f"There is both a reward column and a cost column in {table.name}. Keep one: "
+            "the reward less the cost, say."
+        )
+    return next((role for role in ("reward", "cost") if role in table), None)
+
+
+def as_typed(known: Names, chosen: object) -> object:
+    """Let "3" stand for the name 3, as it must on a command line."""
+    if isinstance(chosen, str):
+        whole = chosen not in known and chosen.removeprefix("-").isdecimal()
+        return int(chosen) if whole else chosen
+    if isinstance(chosen, list | set):
+        return type(chosen)(as_typed(known, name) for name in chosen)
+    return chosen
+
+
+def numbers(table: Table, column: str, *, gaps: bool = False) -> Floats:
+    """A column of numbers, typed as 0.25, 0,25, 25%, 1/4 or 1,250.00. With `gaps`, empty is NaN."""
     cells = table.frame[column]
+    if isinstance(cells.dtype, pl.Categorical | pl.Enum | pl.Null):
+        cells = cells.cast(pl.String)
     if cells.dtype != pl.String and not cells.dtype.is_numeric():
         raise table.refuse(0, column, "Give a number.")
     values = cells.cast(pl.Float64, strict=False)
@@ -64,22 +94,25 @@ def numbers(table: Table, column: str) -> Floats:
                 raise table.refuse((cells == text).arg_true()[0], column, remedy)
             parsed[text] = _parse(text, mark)
         values = cells.replace_strict(parsed, default=values, return_dtype=pl.Float64)
-    if values.has_nulls():
+    if values.null_count() > gaps * cells.null_count():
         remedy = "Give a number, such as 0, 0.25, 25% or 1/4."
-        raise table.refuse(values.is_null().arg_true()[0], column, remedy)
+        raise table.refuse(
+            (values.is_null() & (cells.is_not_null() | (not gaps))).arg_true()[0], column, remedy
+        )
     return values.to_numpy(writable=True)
 
 
-def flags(table: Table, column: str) -> Bools:
-    """A column of true and false. An empty cell is false."""
-    cells = table.frame[column]
-    if cells.dtype != pl.Boolean:
-        text = cells.cast(pl.String).fill_null("0")
-        meaning = {cell: _FLAGS.get(cell.casefold()) for cell in text.unique()}
-        cells = text.replace_strict(meaning, return_dtype=pl.Boolean)
-        if cells.has_nulls():
-            raise table.refuse(cells.is_null().arg_true()[0], column, "Give true or false.")
-    return cells.fill_null(False).to_numpy()
+def flags(table: Table, role: str) -> Bools:
+    """A column of true and false. An empty cell is false, and so is a missing column."""
+    if role not in table:
+        return np.zeros(len(table.frame), bool)
+    if table.frame[role].dtype == pl.Boolean:
+        return table.frame[role].fill_null(False).to_numpy()
+    distinct, place = _coded(table.frame[role])
+    meaning = place(np.array([_FLAGS.get(cell.casefold(), 2) for cell in distinct], np.int32))
+    if meaning.max() == 2:
+        raise table.refuse(int(np.argmax(meaning)), role, "Give true or false.")
+    return np.equal(meaning, 1)
 
 
 def rounding(cell: object) -> float:
@@ -93,15 +126,25 @@ def rounding(cell: object) -> float:
     return 0.5 * 10.0**exponent if exponent <= -2 else 0.0
 
 
-def _name_cells(cells: pl.Series) -> pl.Series:
-    whole = (
-        cells.dtype.is_float() and (cells.abs() < 2**53).all() and (cells == cells.floor()).all()
-    )
-    if whole or (cells.dtype.is_integer() and (cells.cast(pl.Float64).abs() < 1e18).all()):
-        return cells.cast(pl.Int64)
-    if cells.dtype.is_nested() or cells.dtype == pl.Object:
-        return pl.Series([str(cell) for cell in cells.to_list()])
-    return cells.cast(pl.String)
+def _coded(cells: pl.Series) -> tuple[pl.Series, Callable[[Ints], Ints]]:
+    """A column's distinct cells as text, and a function that spreads their numbers over it."""
+    if cells.dtype.is_float() and (cells.abs() < 2**53).all() and (cells == cells.floor()).all():
+        cells = cells.cast(pl.Int64)
+    elif cells.dtype.is_nested() or cells.dtype == pl.Object:
+        cells = pl.Series([None if cell is None else str(cell) for cell in cells.to_list()])
+    if not (cells.dtype.is_integer() or isinstance(cells.dtype, pl.Categorical)):
+        cells = cells.cast(pl.String).cast(categorical())
+    distinct = cells.unique(maintain_order=True).drop_nulls()
+
+    def place(numbers: Ints) -> Ints:
+        codes, keys = cells.to_physical(), distinct.to_physical().to_numpy()
+        if not len(keys) or keys.min() < 0 or keys.max() > 1000 + 4 * len(cells):
+            return codes.replace_strict(keys, numbers, default=-1, return_dtype=pl.Int32).to_numpy()
+        lookup = np.full(int(keys.max()) + 2, -1, np.int32)
+        lookup[keys] = numbers
+        return pl.Series(lookup).gather(codes).fill_null(-1).to_numpy()
+
+    return distinct.cast(pl.String), place
 
 
 def _decimal_mark(table: Table) -> str | None:

@@ -22,12 +22,14 @@ Env = gym.Env[Any, Any]
 MAX_OBSERVATIONS = 5_000_000
 
 
-def make_env(source: Any, time_limit: int | None = None) -> Env:
+def make_env(source: Any, time_limit: int | None = None, **options: Any) -> Env:
     """An environment from itself, its id or a function that makes it."""
     try:
-        env = gym.make(source, max_episode_steps=time_limit) if isinstance(source, str) else source
+        env = gym.make(source, time_limit, **options) if isinstance(source, str) else source
         env = env() if callable(env) else env
-    except (gym.error.Error, ImportError) as error:
+    except (gym.error.Error, ImportError, TypeError) as error:
+        if not isinstance(source, str):
+            raise
         raise Error(f"Gymnasium cannot make {source!r}: {error}") from None
     if not isinstance(env, gym.Env):
         raise Error(

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from qladder.core.build import Draft, build
 from qladder.core.amend import amend
+from qladder.core.build import Draft, build
 from qladder.core.errors import Error
 from qladder.core.model import MDP, Spaces
 from qladder.sources.environment import ModelEnv
@@ -76,8 +76,8 @@ def _draft(env: Env, spaces: Spaces) -> Draft:
                     rows.append((*pair, target, float(p), float(reward), bool(terminated)))
     except (LookupError, TypeError, ValueError) as error:
         raise Error(
-            f"In the table of {title(env)}, P[{state!r}] is not right ({error!r}). P[state][action] "
-            "must list (probability, next_state, reward, terminated)."
+            f"In the table of {title(env)}, P[{state!r}] is not right ({error!r}). "
+            "P[state][action] must list (probability, next_state, reward, terminated)."
         ) from None
     columns: Any = [np.array(column) for column in zip(*rows, strict=True)]
     if not columns:

@@ -9,35 +9,48 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from qladder.core.errors import Error, listing, suggest
 
-# Each column's spellings, without case, spaces or punctuation. The first wins over the others.
-SPELLINGS = {
-    "state": ("state", "idstatefrom", "from", "fromstate", "statefrom", "currentstate", "s"),
-    "action": ("action", "idaction", "decision", "a"),
-    "next_state": ("nextstate", "idstateto", "to", "tostate", "stateto", "next", "s'"),
-    "probability": ("probability", "prob", "p", "chance"),
-    "reward": ("reward", "rewards", "payoff", "r"),
-    "cost": ("cost", "costs"),
-    "terminated": ("terminated", "done", "terminal"),
-}
 SEPARATORS = ",;\t|"
 HEADER_LINES = 30
-# The column that keeps each row's position through filters.
+# The column that keeps each row's position once blank ones are gone.
 ROW = "_row"
+
+
+class Column(NamedTuple):
+    """A column to look for.
+
+    Attributes:
+        titles: What it may be called, whatever the case and spacing. The first wins over the rest.
+        quick: Types to try reading it as, which is faster than as text in a large file.
+    """
+
+    titles: Sequence[str]
+    required: bool = False
+    quick: Sequence[Any] = ()
+
+
+STATE = Column(
+    ("state", "idstatefrom", "from", "from state", "state from", "current state", "s"), True
+)
+ACTION = Column(("action", "idaction", "decision", "a"))
+NEXT_STATE = Column(("next_state", "idstateto", "to", "to state", "state to", "next", "s'"))
+PROBABILITY = Column(("probability", "prob", "p", "chance"))
+REWARD = Column(("reward", "rewards", "payoff", "r"))
+COST = Column(("cost", "costs"))
+TERMINATED = Column(("terminated", "done", "terminal"))
 
 
 @dataclass(frozen=True)
 class Table:
-    """A table's known columns under their own names, without blank rows.
+    """The columns looked for, under their roles, without blank rows or outer spaces.
 
     Attributes:
-        frame: A file's cells are all text.
-        titles: The user's title of each known column.
+        titles: The user's title of each column found.
         others: The columns that were not recognised.
         first_line: The line of the first row under the header, or None if it is not from text.
     """
@@ -49,8 +62,8 @@ class Table:
     first_line: int | None = None
     separator: str | None = None
 
-    def __contains__(self, column: str) -> bool:
-        return column in self.titles
+    def __contains__(self, role: str) -> bool:
+        return role in self.titles
 
     def where(self, row: int) -> str:
         position = self.frame[ROW][row]
@@ -58,104 +71,171 @@ class Table:
             return f"row {position} of {self.name}, counting from 0"
         return f"line {self.first_line + position} of {self.name}"
 
-    def refuse(self, row: int, column: str, remedy: str) -> Error:
+    def refuse(self, row: int, role: str, remedy: str) -> Error:
         """The error for a bad cell."""
-        cell = self.frame[column][row]
-        found = "is empty" if cell is None or cell == "" else f"holds {cell!r}"
-        return Error(f"At {self.where(row)}, column {self.titles[column]!r} {found}. {remedy}")
+        cell = self.frame[role][row]
+        found = "is empty" if cell is None else f"holds {cell!r}"
+        return Error(f"At {self.where(row)}, column {self.titles[role]!r} {found}. {remedy}")
+
+
+class _Header(NamedTuple):
+    titles: list[str]
+    line: int
+    separator: str
 
 
 def read_table(
-    source: Any, required: Sequence[str], optional: Sequence[str], encoding: str | None = None
+    source: Any, columns: Mapping[str, Column], encoding: str | None = None, most: int | None = None
 ) -> Table:
-    """Read a CSV, TSV or Parquet file, or a polars or pandas frame."""
+    """Read a CSV, TSV or Parquet file, up to `most` rows; or a polars or pandas frame."""
     first_line = separator = None
     if isinstance(source, str | os.PathLike):
         path, name = Path(source).expanduser(), str(source)
         try:
             if path.suffix.lower() == ".parquet":
-                frame = pl.read_parquet(path, glob=False)
+                frame = pl.read_parquet(path, n_rows=most, glob=False)
                 titles = frame.columns
             else:
-                frame, titles, first_line, separator = _read_text(path, required, encoding)
+                frame, (titles, line, separator) = _read_text(path, columns, encoding, most)
+                first_line = line + 2
         except OSError as error:
             raise Error(f"Cannot read {name}: {error.strerror or error}. Check the path.") from None
-        except pl.exceptions.PolarsError as error:
+        except (pl.exceptions.PolarsError, csv.Error) as error:
             raise Error(
-                f"Cannot read {name}: {str(error).splitlines()[0]}. Check that it is a table."
+                f"Cannot read {name}: {str(error).splitlines()[0]}. Check that it is a table, and "
+                "that its quotes are closed."
             ) from None
     else:
         (frame, titles), name = _from_frame(source), "the frame"
 
-    found = _match(titles, [*required, *optional], name)
-    for column in required:
-        if column not in found:
-            unused = [title for i, title in enumerate(titles) if i not in found.values()]
-            raise Error(
-                f"There is no column {column!r} in {name}, which has {listing(titles, 12)}."
-                + (suggest(column, unused).replace("Did you mean", "Is it") or "")
-                + f" Title the columns {', '.join(required)}, and then any of {', '.join(optional)}."
-            )
+    found = _match(titles, columns, name)
     rest = {t: frame[:, i] for i, t in enumerate(titles) if t and i not in found.values()}
-    known = pl.DataFrame({column: frame[:, i] for column, i in found.items()})
-    known = known.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    known = known.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
-    filled = pl.any_horizontal(pl.col(list(found)).is_not_null())
-    known = known.with_row_index(ROW).filter(filled)
+    known = pl.DataFrame({role: _trimmed(frame[:, i]) for role, i in found.items()})
+    known = known.with_row_index(ROW)
+    if all(known[role].has_nulls() for role in found):
+        known = known.filter(pl.any_horizontal(pl.col(list(found)).is_not_null()))
     if known.is_empty():
         raise Error(f"There are no rows in {name}. Put them under the header.")
-    named = {column: titles[i] for column, i in found.items()}
+    named = {role: titles[i] for role, i in found.items()}
     return Table(known, named, pl.DataFrame(rest), name, first_line, separator)
 
 
 def spelling(title: str) -> str:
-    return re.sub(r"[^\w']|_", "", re.sub(r"[(\[].*[)\]]", "", title)).casefold()
+    """A title without case, spaces, punctuation or a unit in brackets."""
+    return re.sub(r"[^\w']|_", "", re.sub(r"(?<=.)[(\[].*[)\]]", "", title)).casefold()
+
+
+def categorical() -> pl.Categorical:
+    """Text that is stored once for each distinct value, with codes of its own from 0."""
+    return pl.Categorical(pl.Categories.random())
+
+
+def _trimmed(cells: pl.Series) -> pl.Series:
+    if not isinstance(cells.dtype, pl.String | pl.Categorical | pl.Enum):
+        return cells
+    kind = cells.dtype
+    distinct = kind.categories.to_series() if isinstance(kind, pl.Categorical) else cells.cast(str)
+    if not distinct.str.contains(r"^\s|\s$|^$").any():
+        return cells
+    # After a space, polars takes a cell's quotes for part of it.
+    text = cells.cast(pl.String).str.replace(r'^\s+"(.*)"\s*$', "$1")
+    return text.str.strip_chars().replace("", None)
 
 
 def _read_text(
-    path: Path, required: Sequence[str], encoding: str | None
-) -> tuple[pl.DataFrame, list[str], int, str]:
-    """The cells under the header, its titles, the line after it, and the separator."""
+    path: Path, columns: Mapping[str, Column], encoding: str | None, most: int | None
+) -> tuple[pl.DataFrame, _Header]:
     try:
-        text = path.read_text(encoding=encoding or "utf-8").removeprefix("\ufeff")
+        if encoding is None:
+            with path.open(encoding="utf-8-sig", newline="") as file:
+                top = [file.readline(100_000) for _ in range(HEADER_LINES)]
+            source: Path | bytes = path
+        else:
+            text = path.read_text(encoding).removeprefix("\ufeff")
+            top, source = [line + "\n" for line in text[:100_000].split("\n")], text.encode()
+        header = _header(top[:HEADER_LINES], columns, path)
+        line_end = "\r" if top[header.line].endswith("\r") else "\n"
+        return _cells(source, header, columns, line_end, path, most), header
     except (UnicodeError, LookupError):
         raise Error(
-            f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV in UTF-8, or name its "
+            f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV in UTF-8, or give its "
             "encoding, such as cp1252, gbk or utf-16."
         ) from None
-    top = [match.group() for match in islice(re.finditer(r".*\n?", text), HEADER_LINES)]
-    readings = [
-        (next(csv.reader([line[:10_000]], delimiter=mark, skipinitialspace=True), []), row, mark)
-        for row, line in enumerate(top)
+
+
+def _header(lines: Sequence[str], columns: Mapping[str, Column], path: Path) -> _Header:
+    """The line and separator that give the most of the required titles."""
+    required = [set(map(spelling, c.titles)) for c in columns.values() if c.required]
+
+    def fit(header: _Header) -> tuple[int, bool, int, int]:
+        spelt = set(map(spelling, header.titles))
+        hits = sum(bool(spelt & titles) for titles in required)
+        return hits, any(spelt), -header.line, len(header.titles)
+
+    readings = (
+        _Header([title.strip() for title in titles], number, mark)
+        for number, line in enumerate(lines)
         for mark in SEPARATORS
-    ]
-    wanted = {name for column in required for name in SPELLINGS[column]}
+        for titles in csv.reader([line], delimiter=mark, skipinitialspace=True)
+    )
+    header = max(readings, key=fit)
+    if not any(header.titles):
+        raise Error(f"{path} is empty. Start it with a header. {_expected(columns)}")
+    return header
 
-    def fit(reading: tuple[list[str], int, str]) -> tuple[int, int, int]:
-        hits = min(len(required), sum(spelling(title) in wanted for title in reading[0]))
-        return hits, -reading[1], len(reading[0])
 
-    titles, row, separator = max(readings, key=fit)
-    titles = [title.strip() for title in titles]
-    if not titles:
-        raise Error(f"{path} has no header. Start it with the titles {', '.join(required)}.")
-    body = text[sum(map(len, top[: row + 1])) :]
-    # One spare column catches the rows that are too long, which polars would not place.
-    schema = dict.fromkeys(map(str, range(len(titles) + 1)), pl.String)
-    frame = pl.read_csv(
-        (separator * len(titles) + "\n" + body).encode(),
-        has_header=False,
-        separator=separator,
-        schema=schema,
-        truncate_ragged_lines=True,
-    )[1:]
-    overflow = frame[:, -1].str.strip_chars().str.len_bytes().gt(0).arg_true()
-    if len(overflow):
-        raise Error(
-            f"Line {row + 2 + overflow[0]} of {path} has more cells than the header's "
-            f"{len(titles)}. Put quotes round any cell that holds a {separator!r}."
+def _cells(
+    source: Path | bytes,
+    header: _Header,
+    columns: Mapping[str, Column],
+    line_end: str,
+    path: Path,
+    most: int | None,
+) -> pl.DataFrame:
+    def read(types: Mapping[int, Any], n_rows: int | None = most, **options: Any) -> pl.DataFrame:
+        places = range(len(header.titles))
+        return pl.read_csv(
+            source,
+            separator=header.separator,
+            eol_char=line_end,
+            skip_lines=header.line,
+            new_columns=[str(i) for i in places],
+            schema_overrides=[types.get(i) or pl.String for i in places],
+            infer_schema=False,
+            n_rows=n_rows,
+            glob=False,
+            **options,
         )
-    return frame, titles, row + 2, separator
+
+    found = _match(header.titles, columns, str(path))
+    try:
+        sample = read({}, 100)
+        quick = {i: _quick(sample[:, i], columns[role], header) for role, i in found.items()}
+        return read(quick)
+    except pl.exceptions.PolarsError:
+        # Either a cell is not of its quick type or a row is too long, which polars does not place.
+        text = (source if isinstance(source, bytes) else source.read_bytes()).decode()
+    rows = csv.reader(text.split(line_end), delimiter=header.separator, skipinitialspace=True)
+    for row in islice(rows, header.line + 1, None):
+        if len(row) > len(header.titles) and "".join(row[len(header.titles) :]).strip():
+            raise Error(
+                f"Line {rows.line_num} of {path} has more cells than the header's "
+                f"{len(header.titles)}. Put quotes round a cell that holds a {header.separator!r}."
+            )
+    return read({}, truncate_ragged_lines=True)
+
+
+def _quick(sample: pl.Series, column: Column, header: _Header) -> Any:
+    """The first of a column's quick types that its first cells fit."""
+    for kind in column.quick:
+        if kind == pl.Boolean:
+            fits = sample.drop_nulls().str.to_lowercase().is_in(["true", "false"]).all()
+        else:
+            fits = sample.cast(kind, strict=False).null_count() == sample.null_count()
+        # With other separators than the comma, a point may mark thousands.
+        if fits and (kind != pl.Float64 or header.separator == ","):
+            return kind
+    return None
 
 
 def _from_frame(source: Any) -> tuple[pl.DataFrame, list[str]]:
@@ -182,19 +262,32 @@ def _from_frame(source: Any) -> tuple[pl.DataFrame, list[str]]:
     return pl.DataFrame(columns), [str(title) for title in source.columns]
 
 
-def _match(titles: Sequence[str], columns: Sequence[str], name: str) -> dict[str, int]:
-    """The position of each column that the table has."""
-    spelt = [spelling(title) for title in titles]
-    found = {}
-    for column in columns:
-        own, *synonyms = SPELLINGS[column]
-        matches = [i for i, title in enumerate(spelt) if title == own]
-        matches = matches or [i for i, title in enumerate(spelt) if title in synonyms]
+def _match(titles: Sequence[str], columns: Mapping[str, Column], name: str) -> dict[str, int]:
+    """The position of each column that the table has. An earlier role has the first claim."""
+    found: dict[str, int] = {}
+    for role, column in columns.items():
+        free = {i: spelling(title) for i, title in enumerate(titles) if i not in found.values()}
+        own, *synonyms = map(spelling, column.titles)
+        matches = [i for i, title in free.items() if title == own]
+        matches = matches or [i for i, title in free.items() if title in synonyms]
         if len(matches) > 1:
             raise Error(
                 f"In {name}, the columns {listing(titles[i] for i in matches)} could each be "
-                f"{column!r}. Keep one, and rename or drop the rest."
+                f"{column.titles[0]!r}. Keep one, and rename or drop the rest."
             )
         if matches:
-            found[column] = matches[0]
+            found[role] = matches[0]
+    for role, column in columns.items():
+        if column.required and role not in found:
+            unused = [title for i, title in enumerate(titles) if i not in found.values()]
+            raise Error(
+                f"There is no column {column.titles[0]!r} in {name}, which has "
+                f"{listing(titles, 12)}.{suggest(column.titles[0], unused)} {_expected(columns)}"
+            )
     return found
+
+
+def _expected(columns: Mapping[str, Column]) -> str:
+    needed = [column.titles[0] for column in columns.values() if column.required]
+    rest = [column.titles[0] for column in columns.values() if not column.required]
+    return f"It needs {', '.join(needed)}; and may have {', '.join(rest)}."

@@ -13,11 +13,20 @@ from qladder.core.build import SUM_TOLERANCE, Draft, build, state_mask
 from qladder.core.errors import Error, listing, suggest
 from qladder.core.model import MDP, Spaces
 from qladder.core.names import Names
-from qladder.sources import cells
+from qladder.sources import cells, reader
 from qladder.sources.reader import Table, read_table, spelling
 
 # The most that rounding is ever allowed to explain.
 MAX_ROUNDING = 0.01
+COLUMNS = {
+    "state": reader.STATE,
+    "action": reader.ACTION,
+    "next_state": reader.NEXT_STATE._replace(required=True),
+    "probability": reader.PROBABILITY._replace(required=True),
+    "reward": reader.REWARD,
+    "cost": reader.COST,
+    "terminated": reader.TERMINATED,
+}
 
 
 def from_table(
@@ -40,20 +49,19 @@ def from_table(
 
     The other arguments are those of `from_arrays`.
     """
-    optional = "action", "reward", "cost", "terminated"
-    rows = read_table(table, ("state", "next_state", "probability"), optional, encoding)
+    rows = read_table(table, COLUMNS, encoding)
     _check_columns(rows)
     states, (state, next_state) = cells.names(rows, "state", "state", "next_state")
     actions, action = Names("action", range(1)), np.zeros_like(state)
     if "action" in rows:
         actions, (action,) = cells.names(rows, "action", "action")
-    paid = "cost" if "cost" in rows else "reward"
-    reward = cells.numbers(rows, paid) if paid in rows else np.zeros(len(state))
-    ends = cells.flags(rows, "terminated") if "terminated" in rows else np.zeros(len(state), bool)
+    paid = cells.payoff(rows)
+    reward = cells.numbers(rows, paid) if paid else np.zeros(len(state))
+    ends = cells.flags(rows, "terminated")
     probability = cells.numbers(rows, "probability")
 
     spaces = Spaces(states, actions)
-    declared = state_mask(states, _as_typed(states, terminal))
+    declared = state_mask(states, cells.as_typed(states, terminal))
     draft = Draft.from_rows(state, action, next_state, probability, reward, ends, rows.where)
     possible = ~ends & (probability != 0) & ~declared[state]
     notes = _dead_ends(rows, states, state, next_state, possible, declared)
@@ -61,7 +69,7 @@ def from_table(
     return build(
         draft,
         spaces,
-        start=_as_typed(states, start),
+        start=cells.as_typed(states, start),
         terminal=declared,
         discount=discount,
         minimize=minimize or paid == "cost",
@@ -76,12 +84,7 @@ def _check_columns(rows: Table) -> None:
                 f"The column {title!r} of {rows.name} numbers several models in one table. "
                 "Keep the rows of one of them."
             )
-    if "reward" in rows and "cost" in rows:
-        raise Error(
-            f"There is both a reward column and a cost column in {rows.name}. Keep one: "
-            "the reward less the cost, say."
-        )
-    if "reward" not in rows and "cost" not in rows:
+    if cells.payoff(rows) is None:
         # A chain may go without, unless a column of numbers may be its rewards under another title.
         numeric = [c.name for c in rows.others if c.cast(pl.String).str.contains(r"^\W*\d").all()]
         if "action" in rows or numeric:
@@ -95,20 +98,10 @@ def _check_columns(rows: Table) -> None:
             )
 
 
-def _as_typed(states: Names, chosen: object) -> object:
-    """Let "3" stand for state 3, as it must on a command line."""
-    if isinstance(chosen, str):
-        whole = chosen not in states and chosen.removeprefix("-").isdecimal()
-        return int(chosen) if whole else chosen
-    if isinstance(chosen, list | set):
-        return type(chosen)(_as_typed(states, name) for name in chosen)
-    return chosen
-
-
 def _dead_ends(
     rows: Table, states: Names, state: Ints, next_state: Ints, possible: Bools, declared: Bools
 ) -> list[str]:
-    """Refuse a state with no rows that nothing declares terminal: a slip must not be a free exit."""
+    """Refuse a state with no rows unless it is terminal: a slip must not be a free exit."""
     has_rows = np.bincount(state, minlength=len(states)) > 0
     dangling = np.flatnonzero(possible & ~(has_rows | declared)[next_state])
     if not len(dangling):

@@ -13,7 +13,7 @@ from qladder.core.schedules import Decay, Visits, as_decay
 from qladder.tabular import exploration
 from qladder.tabular.agent import MEMORY_WIDTH, Agent
 from qladder.tabular.algorithms import Control, Tabular
-from qladder.tabular.loop import CLOCK, EPISODE, Line, Plan, compiled
+from qladder.tabular.loop import CLOCK, EPISODE, Chooser, Line, Plan, compiled
 from qladder.tabular.random import streams
 from qladder.tabular.simulator import Records, Simulator
 
@@ -69,7 +69,8 @@ class Learner:
             rng,
             task.discount,
         )
-        choose, explore = exploration.behaviour, Decay(0, 0)
+        choose: Chooser = exploration.behaviour
+        explore = Decay(0, 0)
         if isinstance(algorithm, Control):
             greedy = algorithm.temperature is None
             choose = exploration.epsilon_greedy if greedy else exploration.softmax

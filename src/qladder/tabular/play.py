@@ -23,7 +23,7 @@ PLAYING = 1
 CHUNK_STEPS = 2**20
 ROW = np.dtype(
     [("reward", "f8"), ("probability", "f8")]
-    + [(name, "u4") for name in ("state", "action", "next_state")]
+    + [(name, "i4") for name in ("state", "action", "next_state")]
     + [("terminated", "?"), ("truncated", "?")],
     align=True,
 )

@@ -49,8 +49,7 @@ def _lay_out(mdp: MDP) -> Simulator:
     pairs = row_of_each(mdp.first_pair), mdp.pair_action
     cells["first"][pairs], cells["count"][pairs] = mdp.first_outcome[:-1], lengths
     outcomes = np.zeros(n + len(starts), OUTCOME)
-    paid = mdp.outcome_reward
-    outcomes["reward"][:n] = np.repeat(mdp.pair_reward, lengths) if paid is None else paid
+    outcomes["reward"][:n] = mdp.paid()
     outcomes["state"][:n], outcomes["state"][n:] = mdp.next_state, starts
     outcomes["ends"][:n], outcomes["ends"][n:] = mdp.successor == mdp.n_states, mdp.terminal[starts]
     outcomes["keep"][:n], outcomes["keep"][n:] = mdp.probability, mdp.start[starts]

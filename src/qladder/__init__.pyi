@@ -1,0 +1,53 @@
+"""The public names. `__init__.py` loads each from here on first use."""
+
+from . import plot as plot
+from . import problems as problems
+from . import rules as rules
+from .core.errors import ConvergenceError as ConvergenceError
+from .core.errors import Error as Error
+from .core.log import Log as Log
+from .core.model import MDP as MDP
+from .core.policy import Policy as Policy
+from .core.runs import Rollout as Rollout
+from .core.runs import Run as Run
+from .core.schedules import Decay as Decay
+from .core.schedules import Visits as Visits
+from .core.solution import Evaluation as Evaluation
+from .core.solution import Solution as Solution
+from .core.study import Study as Study
+from .experiments.comparing import compare as compare
+from .experiments.estimating import Estimate as Estimate
+from .experiments.estimating import estimate as estimate
+from .experiments.playing import rollout as rollout
+from .experiments.training import train as train
+from .planning.automatic import Automatic as Automatic
+from .planning.chains import Chain as Chain
+from .planning.chains import chain as chain
+from .planning.solve import evaluate as evaluate
+from .planning.solve import solve as solve
+from .planning.steps import backup as backup
+from .planning.steps import greedy as greedy
+from .planning.textbook import GeneralizedPolicyIteration as GeneralizedPolicyIteration
+from .planning.textbook import PolicyIteration as PolicyIteration
+from .planning.textbook import ValueIteration as ValueIteration
+from .sources.arrays import from_arrays as from_arrays
+from .sources.arrays import from_pairs as from_pairs
+from .sources.beliefs import BeliefMDP as BeliefMDP
+from .sources.beliefs import from_pomdp as from_pomdp
+from .sources.environment import to_gymnasium as to_gymnasium
+from .sources.estimation import from_log as from_log
+from .sources.functions import from_function as from_function
+from .sources.gym_table import from_gymnasium as from_gymnasium
+from .sources.logs import read_log as read_log
+from .sources.tables import from_table as from_table
+from .tabular.algorithms import DoubleQLearning as DoubleQLearning
+from .tabular.algorithms import DynaQ as DynaQ
+from .tabular.algorithms import ExpectedSarsa as ExpectedSarsa
+from .tabular.algorithms import MonteCarlo as MonteCarlo
+from .tabular.algorithms import MonteCarloPrediction as MonteCarloPrediction
+from .tabular.algorithms import QLearning as QLearning
+from .tabular.algorithms import Rule as Rule
+from .tabular.algorithms import Sarsa as Sarsa
+from .tabular.algorithms import TDPrediction as TDPrediction
+
+__version__: str

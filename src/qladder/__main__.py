@@ -1,0 +1,3 @@
+from qladder.cli import main
+
+main()

@@ -1,0 +1,53 @@
+"""The command line. Commands import what they need when run, so that `--help` is quick."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+
+from cyclopts import App
+
+from qladder import __version__
+from qladder.cli.catalogue import catalogue
+from qladder.cli.compare import compare
+from qladder.cli.demo import demo
+from qladder.cli.evaluate import evaluate
+from qladder.cli.solve import solve
+from qladder.cli.train import train
+from qladder.core.errors import Error
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo,
+    "solve": solve,
+    "evaluate": evaluate,
+    "train": train,
+    "compare": compare,
+    "list": catalogue,
+}
+
+app = App(
+    name="qladder",
+    help="Solve and learn sequential decision problems.",
+    version=__version__,
+    help_format="markdown",
+    result_action="return_none",
+)
+for position, (name, command) in enumerate(COMMANDS.items()):
+    app.command(command, name=name, sort_key=position)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments)
+        sys.stdout.flush()
+    except Error as error:
+        from qladder.views.terminal import say
+
+        say(f"Error: {error}", stderr=True)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

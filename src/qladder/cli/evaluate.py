@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+import qladder as ql
+from qladder.cli import output as results
+from qladder.cli.options import CriterionOptions, OutputOptions, ProblemOptions
+
+
+def evaluate(
+    model: str,
+    policy: str,
+    /,
+    *,
+    criterion: CriterionOptions = CriterionOptions(),
+    problem: ProblemOptions = ProblemOptions(),
+    output: OutputOptions = OutputOptions(),
+) -> None:
+    """Work out exactly what a policy is worth.
+
+    ```
+    qladder evaluate stock.csv policy.csv --discount 0.95
+    qladder evaluate stock.csv policy.csv --average --json
+    ```
+
+    Args:
+        model: A table's path, a built-in problem or a Gymnasium id.
+        policy: A table of `state, action`, such as `solve --out` writes. A `probability` column
+            makes it stochastic.
+    """
+    from qladder.sources.policies import read_policy
+
+    output.check(model, policy)
+    results.announce_compiling()
+    mdp = problem.model(model)
+    given = read_policy(policy, mdp.spaces, problem.encoding)
+    worth = ql.evaluate(mdp, given, **criterion.of(mdp))
+    results.deliver(
+        output,
+        frame=worth.to_frame,
+        record=lambda: results.values_record(worth),
+        show=lambda: results.show_values(worth),
+        notes=worth.notes,
+    )

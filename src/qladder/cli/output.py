@@ -1,0 +1,98 @@
+"""Printing and writing results."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from qladder.cli.options import OutputOptions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from qladder.core.model import Spaces
+    from qladder.core.policy import Policy
+    from qladder.core.solution import Evaluation
+
+
+def announce_compiling() -> None:
+    """Say once, when it happens, why the first run is slow."""
+    from numba.core import event
+
+    said: list[bool] = []
+
+    def on_start(_: object, __: object) -> None:
+        if not said:
+            said.append(True)
+            print("Compiling for this machine. Later runs skip this.", file=sys.stderr)
+
+    hooks = {"on_start": on_start, "on_end": lambda *_: None}
+    event.register("numba:compile", type("Notice", (event.Listener,), hooks)())
+
+
+def deliver(
+    output: OutputOptions,
+    frame: Callable[[], pl.DataFrame],
+    record: Callable[[], dict[str, Any]],
+    show: Callable[[], None],
+    notes: tuple[str, ...],
+) -> None:
+    """Write the frame if asked, and then print the record as JSON or else show the results."""
+    from qladder.core.export import write_table
+    from qladder.views.terminal import say
+
+    if output.out is not None:
+        write_table(frame(), output.out)
+        say(f"Wrote {output.out}", stderr=True)
+    if output.json:
+        print(json.dumps(_strict(record() | {"notes": notes}), allow_nan=False))
+        return
+    show()
+    for note in notes:
+        say(f"Note: {note}")
+
+
+def by_state(spaces: Spaces, values: Any) -> dict[str, Any]:
+    return dict(zip(spaces.states.to_text(), values, strict=True))
+
+
+def policy_record(policy: Policy) -> dict[str, Any]:
+    actions = [*policy.spaces.actions, None]
+    return by_state(policy.spaces, [actions[a] for a in policy.at(0).tolist()])
+
+
+def values_record(result: Evaluation) -> dict[str, Any]:
+    spaces = result.mdp.spaces
+    return {
+        "criterion": vars(result.criterion),
+        "minimize": result.mdp.minimize,
+        "start_value": result.start_value,
+        "error_bound": result.error_bound,
+        "values": by_state(spaces, result.values.tolist()),
+        **({} if result.bias is None else {"bias": by_state(spaces, result.bias.tolist())}),
+    }
+
+
+def show_values(result: Evaluation) -> None:
+    from qladder.views.terminal import numbers, say, show_states
+
+    show_states(result.to_frame(), result.mdp.spaces, result.error_bound)
+    (start,) = numbers([result.start_value], result.error_bound)
+    kind = "cost" if result.mdp.minimize else "value"
+    say(f"\nStart {kind} {start} ({result.criterion}), error at most {result.error_bound:.1e}.")
+    if result.criterion.horizon:
+        say("The table is for the first step.")
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no infinity, so that is a string; and no NaN, so that is null."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
