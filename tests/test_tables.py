@@ -1,0 +1,141 @@
+"""Tables as people keep them."""
+
+import pandas as pd
+import polars as pl
+import pytest
+
+import qladder as ql
+
+HEADER = "state,action,next_state,probability,reward\n"
+CLEAN = HEADER + "né,go,né,0.25,1250.5\nné,go,坏,0.75,-2\n坏,fix,né,1,0\n"
+OUTCOMES = [(0.25, "né", 1250.5, False), (0.75, "坏", -2.0, False)]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, written_as="utf-8", **options):
+        path = tmp_path / "model.csv"
+        path.write_bytes(text.encode(written_as))
+        return ql.from_table(path, **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1.250"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",\n"),
+        "Plant 7, as of March\n\n" + CLEAN.replace("\n", "\n,,,,\n\n"),
+        CLEAN.replace(HEADER, "From,ACTION,Next State,Prob,Reward (EUR)\n"),
+        CLEAN.replace("0.25", "25%").replace("0.75", "3/4").replace("1250.5", '"$1,250.50"'),
+        CLEAN.replace("-2", "(2)"),
+        "note,reward,probability,next_state,action,state\n"
+        '"a, b",1250.5,0.25,né,go,né\n,-2,0.75,坏,go,né\n,0,1,né,fix,坏',
+    ],
+)
+def test_a_file_as_it_is_saved_reads_like_a_clean_one(read, text):
+    mdp = read(text)
+    assert (mdp.states, mdp.actions) == (["né", "坏"], ["go", "fix"])
+    assert mdp.outcomes("né", "go") == OUTCOMES
+
+
+def test_frames_and_parquet(tmp_path):
+    frame = pl.read_csv(CLEAN.encode())
+    frame.write_parquet(tmp_path / "model.parquet")
+    coded = frame.with_columns(pl.col(pl.String).cast(pl.Categorical))
+    in_pandas = pd.DataFrame(frame.to_dict(as_series=False))
+    for table in (
+        frame,
+        coded,
+        in_pandas,
+        in_pandas.set_index("state"),
+        tmp_path / "model.parquet",
+    ):
+        assert ql.from_table(table).outcomes("né", "go") == OUTCOMES
+
+
+def test_another_encoding_must_be_named(read):
+    with pytest.raises(ql.Error, match="not UTF-8"):
+        read(CLEAN, "utf-16")
+    assert read(CLEAN, "utf-16", encoding="utf-16").outcomes("né", "go") == OUTCOMES
+
+
+def test_ids_are_names_and_never_positions(read):
+    text = "idstatefrom,idaction,idstateto,probability,reward\n"
+    mdp = read(text + f"{10**12},7,-3,1,1\n5,2,{10**12},1,1\n")
+    assert (mdp.states, mdp.actions) == ([-3, 5, 10**12], [2, 7])
+    assert ql.solve(mdp, discount=1).values.tolist() == pytest.approx([0, 2, 1])
+    assert "terminal: -3" in mdp.notes[0]
+
+
+def test_names_stay_as_typed_and_apart(read):
+    names = ["NA", "7", "007", "1.0", "1", "null"]
+    assert read(HEADER + "".join(f"{n},a,{n},1,0\n" for n in names)).states == names
+
+
+def test_repeated_rows_add_their_probabilities_and_keep_their_rewards(read):
+    mdp = read(HEADER + "a,go,a,0.5,1\na,go,a,0.5,3\n")
+    assert [outcome.reward for outcome in mdp.outcomes("a", "go")] == [1, 3]
+    assert ql.solve(mdp, discount=0.5).start_value == pytest.approx(4)
+
+
+@pytest.mark.parametrize("third", ["0.333", "0.33", "33.3%"])
+def test_rounded_thirds_are_rescaled_and_reported(read, third):
+    mdp = read(HEADER + f"a,go,a,{third},3\n" * 3)
+    assert ql.solve(mdp, discount=0.9).start_value == pytest.approx(30)
+    assert "rescaled" in mdp.notes[0]
+    assert "State 'a', action 'go'" in mdp.notes[0]
+
+
+@pytest.mark.parametrize("odds", [["0.999"], ["0.5", "0.3"], ["0.3"] * 3, ["0.50", "0.49"]])
+def test_a_gap_that_rounding_does_not_explain_is_refused(read, odds):
+    with pytest.raises(ql.Error, match=r"State 'a', action 'go' \(line 2 of .*add up to"):
+        read(HEADER + "".join(f"a,go,a,{p},0\n" for p in odds))
+
+
+def test_a_slip_is_no_free_exit(read):
+    text = HEADER.replace("reward", "cost") + "Fine,run,Brokn,1,5\nBroken,fix,Fine,1,50\n"
+    with pytest.raises(ql.Error, match=r"line 2 of .*'Brokn' has no rows.*Did you mean 'Broken'"):
+        read(text)
+    assert ql.solve(read(text, terminal="Brokn"), discount=1).value("Broken") == pytest.approx(55)
+
+
+def test_a_terminated_column_ends_episodes_outcome_by_outcome(read):
+    mdp = read(HEADER.replace("\n", ",done\n") + "a,go,a,0.5,1,no\na,go,a,0.5,1,YES\n")
+    assert ql.solve(mdp, discount=1).start_value == pytest.approx(2)
+
+
+def test_a_table_with_no_action_is_a_chain(read):
+    mdp = read("from,to,probability\nsun,sun,0.9\nsun,rain,0.1\nrain,sun,0.5\nrain,rain,0.5\n")
+    assert ql.chain(mdp).stationary() == pytest.approx([5 / 6, 1 / 6])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        (HEADER, "no rows"),
+        (HEADER + "a,go,a,1,0\n\nb,go,a,,0\n", "line 4 of .*'probability' is empty"),
+        (HEADER + "a,,a,1,0\n", "line 2 of .*'action' is empty"),
+        (HEADER + "a,go,a,1,lots\n", "line 2 of .*'reward' holds 'lots'"),
+        (HEADER + "a,go,a,1,nan\n", r"line 2 of .*reward is nan"),
+        (HEADER + "a,go,a,1,2,5\n", "Line 2 of .*more cells"),
+        (HEADER + 'a,go,a,1,"1,250"\n', "decimal or for thousands"),
+        (HEADER.replace(",", ";") + "a;go;a;1;1.250\n", "decimal or for thousands"),
+        (HEADER.replace("\n", ",cost\n") + "a,go,a,1,0,0\n", "both a reward column and a cost"),
+        (HEADER.replace("\n", ",Reward\n") + "a,go,a,1,0,0\n", "could each be 'reward'"),
+        (HEADER.replace("probability", "probabilty") + "a,go,a,1,0\n", "Did you mean 'probabilty'"),
+        ("state,next_state,probability,rewrd\na,a,1,5\n", "If 'rewrd' is one, rename it"),
+        (HEADER.replace("\n", ",idoutcome\n") + "a,go,a,1,0,0\na,go,a,1,0,1\n", "'idoutcome'"),
+    ],
+)
+def test_what_is_unclear_is_refused_with_its_place(read, text, message):
+    with pytest.raises(ql.Error, match=message):
+        read(text)
