@@ -32,7 +32,7 @@ def test_tigers_policy_earns_its_value_when_played_on_the_hidden_state():
 
 
 def lookahead(moves, sights, rewards, belief, steps):
-    """The exact value, over the whole tree of actions and observations. `belief` may be unscaled."""
+    """The exact value, over the whole tree of actions and observations."""
     if steps == 0:
         return 0.0
     return max(

@@ -80,7 +80,35 @@ def test_shares_that_rounding_would_hide_are_refused():
 def test_a_policys_chain_ends_where_its_episodes_do():
     best = ql.solve("Taxi-v4", discount=1)
     chain = ql.chain(best.mdp, best.policy)
-    assert chain.states[-1] == "<end>"
     assert chain.start @ chain.hitting_time() == pytest.approx(21 - 7.93)
     with pytest.raises(ql.Error, match="Pass a policy"):
         ql.chain(best.mdp)
+    lake = ql.solve("FrozenLake-v1", discount=1)
+    assert ql.chain(lake.mdp, lake.policy).hitting_probability(15)[0] == pytest.approx(14 / 17)
+
+
+def test_an_ending_in_a_state_that_also_goes_on_gets_a_state_of_its_own():
+    chain = ql.chain(ql.from_function(lambda s, a: [(0.75, s, 0), (0.25, s, 0, True)], "on", [0]))
+    assert chain.states == ["on", "<end>"]
+    assert chain.hitting_time("<end>") == pytest.approx([4, 0])
+    with pytest.raises(ql.Error, match="Some episodes end on reaching 'on'"):
+        chain.hitting_time("on")
+
+
+@pytest.mark.parametrize("n", [30, 90, 300])
+def test_what_the_graph_settles_needs_no_arithmetic(n):
+    """A queue that ends on overflow, which at 300 places takes 1e53 steps."""
+    matrix = birth_death(n, 0.4).toarray()
+    matrix[-1] = last = np.eye(n)[-1]
+    chain = ql.chain(matrix)
+    assert chain.long_run(0).tolist() == chain.stationary().tolist() == last.tolist()
+    assert chain.hitting_probability(n - 1).min() == chain.absorption().toarray().min() == 1
+
+
+def test_absorption_that_rounding_would_hide_is_refused():
+    up = np.r_[0, np.full(49, 0.7), np.full(50, 0.3), 0]
+    matrix = np.diag(up[:-1], 1) + np.diag(np.r_[1 - up[1:-1], 0], -1)
+    chain = ql.chain(matrix + np.diag(1 - matrix.sum(axis=1)).round(9))
+    for question in (lambda: chain.long_run(50), chain.absorption):
+        with pytest.raises(ql.ConvergenceError, match="The chain takes so long"):
+            question()

@@ -96,12 +96,13 @@ def test_flags_are_the_algorithms_fields(cli):
 
 
 def test_training_on_a_log(cli):
-    mdp = ql.problems.stock(4, 2, order_cost=1)
+    mdp, options = ql.problems.stock(4, 2, order_cost=1), " --set capacity=4 --set demand=2"
+    options += " --set order_cost=1"
     ql.rollout(mdp, episodes=300, max_episode_steps=30, seed=0, log=True).log.write("history.csv")
     result = cli("train history.csv --discount 0.9 --seed 0 --out policy.csv --json")
     assert result["held_out_value"]["low"] > result["logged_value"]["high"]
-    best = ql.solve(mdp, discount=0.9)
-    assert result["policy"]["0"] == best.action(0)
+    learned = cli("evaluate stock policy.csv --discount 0.9 --json" + options)["start_value"]
+    assert learned == pytest.approx(ql.solve(mdp, discount=0.9).start_value, rel=0.03)
     assert pl.read_csv("policy.csv")["state_rows"].sum() == 9000
 
 

@@ -68,7 +68,7 @@ def sticky(env):
     ],
 )
 def test_a_table_that_is_not_the_environment_is_refused(make):
-    with pytest.raises(ql.Error, match="table and the steps of .* disagree"):
+    with pytest.raises(ql.Error, match=r"table and the steps of .* disagree"):
         ql.from_gymnasium(make())
 
 

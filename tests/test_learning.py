@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import qladder as ql
-from qladder.experiments import training
+from qladder.experiments import trainer
 
 CONTROL = [
     ql.QLearning(),
@@ -162,7 +162,7 @@ def test_q_learnings_defaults_come_close_to_the_optimum(problem, share):
 @pytest.mark.parametrize("problem", ["snakes", "FrozenLake-v1"])
 def test_neither_chunks_nor_scoring_change_a_run(algorithm, problem, monkeypatch):
     whole = ql.train(problem, algorithm, steps=3000, seed=5)
-    monkeypatch.setattr(training, "LARGEST_CHUNK", 7)
+    monkeypatch.setattr(trainer, "LARGEST_CHUNK", 7)
     pieces = ql.train(problem, algorithm, steps=3000, seed=5, scores=11)
     np.testing.assert_array_equal(whole.q, pieces.q)
     np.testing.assert_array_equal(whole.returns, pieces.returns)
@@ -234,6 +234,37 @@ def test_multi_discrete_observations():
     run = ql.train(env, ql.QLearning(), steps=40_000, discount=1, seed=0)
     assert run.policy(np.array([4, -5])) == 0
     assert ql.rollout(env, run.policy, episodes=1).mean == -13
+
+
+@pytest.mark.parametrize("algorithm", CONTROL, ids=repr)
+def test_a_mask_that_changes_from_step_to_step_is_part_of_the_state(algorithm):
+    """Action 1 pays 1 and is allowed half the time, so what follows any step is worth 1."""
+
+    class Sometimes(gym.Env):
+        observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return 0, self.offer()
+
+        def step(self, action):
+            assert self.mask[action]
+            return np.array(0), float(action), False, False, self.offer()
+
+        def offer(self):
+            self.mask = [1, int(self.np_random.random() < 0.5)]
+            return {"action_mask": self.mask}
+
+    run = ql.train(Sometimes, algorithm, steps=10_000, discount=0.5, max_episode_steps=9, seed=0)
+    assert run.q[0] == pytest.approx([0.5, 1.5], abs=0.15)
+    assert run.visits.sum() == 10_000
+
+
+def test_a_free_loop_at_discount_1_is_pointed_out():
+    assert "loop that pays nothing" in repr(
+        ql.train(ql.problems.gambler(zero_stake=True), ql.QLearning(), steps=9)
+    )
+    assert "loop that pays nothing" not in repr(ql.train("gambler", ql.QLearning(), steps=9))
 
 
 def test_a_mask_that_changes_is_always_obeyed():

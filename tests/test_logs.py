@@ -56,7 +56,9 @@ STEPS = [("A", "x", 1, "B", False), ("B", "y", 2, "C", True), ("B", "x", 3, "A",
         "state,action,reward,next_state,terminated A,x,1,B,0 B,y,2,C,1 B,x,3,A,0",
         "episode,state,action,reward,done 7,A,x,1,no 7,B,y,2,no 7,C,,,yes 9,B,x,3,no 9,A,,,no",
         "episode,state,action,reward,terminated a,A,x,1,0 b,B,x,3,0 a,B,y,2,1 b,A,,,0 a,C,,0,0",
-        "episode,t,state,action,reward,terminated 1,2,C,,,1 1,1,B,y,2, 1,0,A,x,1, 2,0,B,x,3, 2,1,A,,,",
+        "episode,t,state,action,reward,done 1,2,C,,,1 1,1,B,y,2, 1,0,A,x,1, 2,0,B,x,3, 2,1,A,,,",
+        "episode,date,state,action,reward,done 1,2024-03-09,C,,,1 1,2024-03-02,B,y,2, "
+        "1,2024-03-01,A,x,1, 2,2023-01-01,B,x,3, 2,2023-01-02,A,,,",
         "state,action,reward,next_state,done,truncated A,x,1,B,0,0 B,y,2,C,1,0 B,x,3,A,1,1",
     ],
 )
@@ -148,7 +150,7 @@ def test_an_episode_that_just_breaks_off_is_no_free_exit_either():
     log = log_of("episode,state,action,reward,terminated 1,A,pay,-5,1 2,A,flee,-1,0")
     best = ql.solve(ql.from_log(log), discount=0.9)
     assert best.action("A") == "pay"
-    assert "after an action in 'A'" in best.notes[0]
+    assert "stops after an action in 'A'" in best.notes[0]
 
 
 def test_lucky_actions_do_not_win():
@@ -220,7 +222,6 @@ def test_an_on_policy_learner_is_refused():
         (ql.problems.stock(8, 3), 0.9, "model", 40),
         (ql.from_table(Path(__file__).parent.parent / "examples/machine.csv"), 0.95, "model", 40),
         (ql.problems.gambler(0.6, 8), 1, "model", 200),
-        (ql.problems.gambler(0.6, 8), 1, "importance", 600),
     ],
 )
 def test_the_interval_covers_the_exact_value(problem, discount, method, episodes):
@@ -236,6 +237,75 @@ def test_the_interval_covers_the_exact_value(problem, discount, method, episodes
         covered.append(guess.low <= target.start_value <= guess.high)
     # Too wide an interval fails too.
     assert 0.68 <= np.mean(covered) <= 0.93
+
+
+@pytest.mark.parametrize("goes_on", [0.2, 0.5, 0.7])
+def test_importance_sampling_covers_or_declines_when_its_weights_are_heavy(goes_on):
+    outcomes = [(goes_on, 0, 1), (1 - goes_on, 0, 1, True)]
+    mdp, told, missed = ql.from_function(lambda s, a: outcomes, 0, [0, 1], discount=1), 0, 0
+    for seed in range(60):
+        log = ql.rollout(mdp, episodes=3000, seed=seed, log=True).log
+        guess = ql.estimate(log, {0: 0}, method="importance")
+        told += guess.conclusive
+        missed += not guess.low <= 1 / (1 - goes_on) <= guess.high
+    assert missed <= 4
+    assert told >= (55 if goes_on < 0.6 else 10)
+
+
+def test_rows_out_of_order_do_not_invent_starts():
+    moves = {"new": [(1, "ok", -20)], "ok": [(0.98, "ok", 1), (0.02, "end", 1, True)]}
+    mdp = ql.from_function(lambda s, a: moves[s], "new", ["run"])
+    frame = ql.rollout(mdp, episodes=300, seed=0, log=True).log.to_frame()
+    truth = ql.solve(mdp, discount=0.9).start_value
+    for ordered in (frame, frame.drop("episode")):
+        assert ql.estimate(ql.read_log(ordered), discount=0.9).value == pytest.approx(
+            truth, abs=0.2
+        )
+        for mixed_up in (ordered.reverse(), ordered.sample(fraction=1, shuffle=True, seed=0)):
+            log = ql.read_log(mixed_up)
+            with pytest.raises(ql.Error, match="where its episodes start"):
+                ql.estimate(log)
+            assert ql.estimate(log, discount=0.9, start="new").value == pytest.approx(
+                truth, abs=0.2
+            )
+    with pytest.raises(ql.Error, match="order of time"):
+        ql.read_log(frame.drop("next_state").reverse())
+
+
+def test_a_lost_row_is_not_taken_for_a_transition():
+    text = "episode,step,state,action,reward,done 1,0,A,x,-1,0 1,1,B,x,-10,0 1,2,C,x,0,1"
+    log = log_of(text + " 2,0,A,x,-1,0 2,2,C,x,0,1")
+    assert ql.solve(ql.from_log(log), discount=1).value("A") == pytest.approx(-11)
+
+
+def test_a_state_that_a_log_never_sees_gets_no_action_and_no_free_exit():
+    log = ql.rollout("cliff", ql.solve("cliff").policy, episodes=2, log=True).log
+    best = ql.solve(ql.from_log(log))
+    assert (best.policy(36), best.action(0)) == (0, None)
+    assert best.value(0) < best.value(36)
+    with pytest.raises(ql.Error, match="never acts in state 0"):
+        best.policy(0)
+
+
+def test_every_door_to_a_log_is_as_cautious(tmp_path):
+    log = bandit({"usual": np.tile([6.0, -4.0], 500), "lucky": [2.0, 8.0]})
+    log.write(tmp_path / "log.csv")
+    for problem in (log, ql.from_log(log), tmp_path / "log.csv"):
+        assert ql.train(problem, ql.QLearning(), steps=5000).action(0) == "usual"
+    study = ql.compare(log, {"q": ql.QLearning()}, steps=5000, seeds=2)
+    assert study.policy("q", 1).action(0) == "usual"
+    assert ql.train(ql.from_log(log, confidence=None), ql.QLearning()).action(0) == "lucky"
+
+
+def test_tuples_written_as_text_still_serve_the_environment(tmp_path):
+    ql.rollout("Blackjack-v1", episodes=5000, seed=0, log=True).log.write(tmp_path / "log.csv")
+    assert ql.solve(ql.read_log(tmp_path / "log.csv"), discount=1).policy((20, 10, 0)) == 0
+
+
+def test_q_learning_on_a_log_is_refused_where_it_would_not_converge():
+    log = ql.rollout("FrozenLake-v1", episodes=2000, seed=0, log=True).log
+    with pytest.raises(ql.Error, match="loop that pays nothing"):
+        ql.train(log, ql.QLearning(), discount=1)
 
 
 def test_an_estimate_leaves_out_the_episodes_that_were_learned_from():

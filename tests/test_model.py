@@ -6,6 +6,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy import sparse
 
@@ -158,6 +159,31 @@ def test_start(start, expected):
 def test_bad_options(options, message):
     with pytest.raises(ql.Error, match=message):
         ql.from_arrays(MOVES, REWARDS, 0, states=["high", "low"], **options)
+
+
+def test_flags_are_not_taken_for_states_0_and_1():
+    for flags in (
+        [False, False, True],
+        np.array([False, False, True]),
+        pl.Series([False, False, True]),
+    ):
+        assert ql.from_arrays(np.eye(3), terminal=flags).terminal.tolist() == [False, False, True]
+    with pytest.raises(ql.Error, match="2 flags for 3 states"):
+        ql.from_arrays(np.eye(3), terminal=[False, True])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"actions": "go"}, "list of actions"),
+        ({"actions": lambda state: None}, r"actions\(0\) is None"),
+        ({"actions": [[1]]}, "hashable"),
+        ({"actions": [1], "terminal": [1, 50]}, "50 is never reached"),
+    ],
+)
+def test_a_function_with_bad_options(options, message):
+    with pytest.raises(ql.Error, match=message):
+        ql.from_function(lambda s, a: [(1, 1, 0)], 0, **options)
 
 
 def test_a_function_has_any_states_its_own_actions_and_endings():

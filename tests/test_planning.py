@@ -1,6 +1,7 @@
 """Small inputs that solvers are known to get wrong, and what a solution offers."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import qladder as ql
@@ -210,6 +211,33 @@ def test_the_history_is_the_textbook_recurrence(sweeps):
         assert best.history.values[sweep] == pytest.approx(by_hand)
         np.testing.assert_array_equal(best.history.policies[sweep], policy)
     assert len(best.history.values) == best.sweeps
+
+
+@each_method
+def test_the_history_ends_at_the_answer(method):
+    best = ql.solve("forest", method, discount=0.99, history=True)
+    assert best.history.values[-1] == pytest.approx(best.values)
+
+
+def test_a_huge_penalty_under_the_average():
+    def outcomes(queue, fast):
+        cost, served = queue + 3 * fast + 1e10 * (queue == 100), 0.3 + 0.3 * fast
+        return [
+            (0.4, min(queue + 1, 100), cost),
+            (served, max(queue - 1, 0), cost),
+            (0.6 - served, queue, cost),
+        ]
+
+    best = ql.solve(ql.from_function(outcomes, 0, [0, 1], minimize=True), average=True)
+    # Serving fast whenever there is work: a mean queue of 2, and busy two thirds of the time.
+    assert abs(best.start_value - (2 + 3 * 2 / 3)) <= best.error_bound + 1e-7 < 1e-2
+
+
+def test_a_series_is_read_by_its_index():
+    policy = pd.Series({"low": "recharge", "high": "search"})
+    assert ql.evaluate(model(BATTERY), policy, discount=0.9).value("high") == pytest.approx(
+        42.372881
+    )
 
 
 def test_a_warm_start_saves_work():

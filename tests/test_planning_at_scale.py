@@ -66,6 +66,21 @@ def test_the_average_against_a_linear_programme(shape):
     assert ql.solve(mdp, average=True).values.max() == pytest.approx(truth, abs=1e-7)
 
 
+@pytest.mark.parametrize("penalty", [1e3, 1e10])
+def test_scattered_penalties_do_not_lead_rough_solves_astray(penalty):
+    """At discount 1 they can make a policy look good that all but never ends."""
+    for seed in range(25):
+        rng, state = np.random.default_rng(seed), np.repeat(np.arange(400), 4)
+        to = np.clip(state[:, None] + rng.integers(-20, 22, (1600, 3)), 0, 399)
+        cells = np.repeat(np.arange(1600), 3), to.ravel()
+        moves = sparse.csr_array((rng.dirichlet([1] * 3, 1600).ravel(), cells), (1600, 400))
+        rewards = np.where(rng.random(1600) < 0.1, -penalty, -rng.random(1600))
+        mdp = ql.from_pairs(moves, rewards, state, np.tile(range(4), 400), terminal=[199, 399])
+        best = ql.solve(mdp, discount=1, max_iterations=200)
+        other = ql.solve(mdp, ql.PolicyIteration(), discount=1)
+        assert abs(best.values - other.values).max() <= best.error_bound + other.error_bound
+
+
 def test_a_long_fair_walk_at_discount_1():
     n = 200_000
     best = ql.solve(ql.problems.random_walk(n))

@@ -9,7 +9,7 @@ from qladder.rules import best_value
 
 
 class Script(gym.Env):
-    """Plays `(state, action, reward)` steps, forcing each action through the mask, and then ends."""
+    """Plays `(state, action, reward)` steps, forcing each action through the mask."""
 
     observation_space, action_space = gym.spaces.Discrete(3), gym.spaces.Discrete(2)
 
@@ -65,7 +65,7 @@ def test_expected_sarsa():
 
 
 def test_double_q_learning():
-    """One table goes from 0 to 4. The second update is of the same table, to 6, or the other, to 5."""
+    """One table goes from 0 to 4. Then the same goes to 6, or the other to 5."""
     script = Script((0, 0, 8), (0, 0, 8), cut_off_in=0)
     means = {learn(script, ql.DoubleQLearning(step_size=0.5), seed=s).q[0, 0] for s in range(20)}
     assert means == {(6 + 0) / 2, (4 + 5) / 2}
@@ -82,7 +82,7 @@ def test_dyna_q():
     [
         ({}, [1 + (1 + 1 - 1) / 2, 2 + (2 + 2 - 2) / 2, 4 + (8 - 4) / 2]),
         ({"n_step": 2}, [1 + (1 + 1 + 1 - 1) / 2, 2 + (2 + 4 - 2) / 2, 4 + (8 - 4) / 2]),
-        ({"n_step": 9}, [1 + (1 + 1 + 2 - 1) / 2, 2 + (2 + 4 - 2) / 2, 4 + (8 - 4) / 2]),
+        ({"n_step": 2**63 - 1}, [1 + (1 + 1 + 2 - 1) / 2, 2 + (2 + 4 - 2) / 2, 4 + (8 - 4) / 2]),
         # The errors are 1, 2 and 4, and a trace fades by a quarter a step.
         ({"lam": 0.5}, [1 + (1 + 2 / 4 + 4 / 16) / 2, 2 + (2 + 4 / 4) / 2, 4 + 4 / 2]),
     ],
@@ -113,7 +113,7 @@ def test_monte_carlo_completes_a_cut_off_episode_and_says_so():
 
 
 def test_importance_sampling():
-    """The target always takes the action that pays 6. The behaviour takes it a quarter of the time."""
+    """The target always takes the action that pays 6, and the behaviour one time in four."""
     bandit = ql.from_pairs([[0, 1], [0, 1]], [6, 0], [0, 0], [0, 1])
     sides = {"policy": {0: 0}, "behaviour": {0: {0: 0.25, 1: 0.75}}}
     ordinary = learn(bandit, ql.MonteCarloPrediction(**sides, weighted=False), episodes=20)
@@ -188,6 +188,10 @@ def explodes(agent, step):
     agent.q[step.state, step.action] = 1e200 * (1 + abs(agent.q[step.state, step.action]))
 
 
+def fills_nan(agent, step):
+    agent.q[1, -1] = -1e9
+
+
 def forgets_nan(agent, step):
     agent.q[step.state, step.action] = np.nan
 
@@ -200,6 +204,7 @@ def forgets_nan(agent, step):
         (not_numeric, "(?s)does not compile.*rewrd"),
         (explodes, "diverged"),
         (forgets_nan, "diverged"),
+        (fills_nan, "keep, the NaN"),
     ],
 )
 def test_a_faulty_rule_is_refused(rule, message):

@@ -1,8 +1,14 @@
-"""What a user's own update rule can call."""
+"""What a user's own update rule can call. Like the rule, these check their indices."""
 
-from qladder.tabular.agent import Agent, Step, best_value
-from qladder.tabular.exploration import epsilon_greedy_value, softmax_value
+from typing import Any
+
+from qladder.core.jit import checked
+from qladder.tabular import agent, exploration
+from qladder.tabular.agent import Agent, Step
 from qladder.tabular.random import below, uniform
+
+_helpers: Any = agent.best_value, exploration.epsilon_greedy_value, exploration.softmax_value
+best_value, epsilon_greedy_value, softmax_value = (checked(f.py_func) for f in _helpers)
 
 __all__ = [
     "Agent",

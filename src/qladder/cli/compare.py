@@ -30,6 +30,8 @@ def compare(
         seeds: How many.
         settings: Settings for all the algorithms that have them, as in `train`.
     """
+    from qladder.problems.lookup import is_file
+    from qladder.sources.logs import looks_like_log
     from qladder.tabular.algorithms import Prediction
     from qladder.views.terminal import show_study
 
@@ -37,6 +39,8 @@ def compare(
         raise Error("Name the algorithms to compare, such as: sarsa q-learning. See qladder list.")
     output.check(source, *settings.values())
     results.announce_compiling()
+    if is_file(source) and looks_like_log(source, problem.encoding):
+        raise Error(f"{source} is a log, where all learners tend to one answer. Use train.")
     made = problem.problem(source)
     named = dict(zip(algorithm, algorithms(list(algorithm), settings, made), strict=True))
     scored = isinstance(made, ql.MDP) and any(isinstance(a, Prediction) for a in named.values())

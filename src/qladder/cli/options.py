@@ -15,6 +15,8 @@ from qladder.core.errors import Error, suggest
 if TYPE_CHECKING:
     from qladder.core.model import MDP
 
+_FLAGS = {"true": "True", "yes": "True", "false": "False", "no": "False"}
+
 Flag = Annotated[bool, Parameter(negative=())]
 Repeated = Annotated[list[str], Parameter(negative=(), show_default=False)]
 
@@ -172,7 +174,7 @@ def assignments(texts: list[str]) -> dict[str, str]:
 def literal(text: str) -> Any:
     """A number, flag, tuple or mapping if the text spells one, and else the text."""
     try:
-        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+        return ast.literal_eval(_FLAGS.get(text.lower(), text))
     except (ValueError, SyntaxError, TypeError):
         return text
 

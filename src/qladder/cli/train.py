@@ -116,7 +116,7 @@ def _tested(env: Any, run: ql.Run, limit: int | None) -> tuple[dict[str, Any], l
 def _from_log(log: ql.Log, run: ql.Run) -> tuple[dict[str, Any], list[str]]:
     """The policy returned uses the whole log, so the same method is judged on halves of it."""
     if log.first is None or len(log.source.episodes) < 2:
-        return {}, ["The log has no separate episodes, so the policy's value was not estimated."]
+        return {}, ["The log does not show separate episodes, so no value was estimated."]
     learn, test = log.split(seed=run.seed)
     half = ql.train(learn, run.algorithm, steps=run.steps, discount=run.discount, seed=run.seed)
     old, new = (ql.estimate(test, policy, discount=run.discount) for policy in (None, half))

@@ -35,6 +35,11 @@ def as_floats(name: str, values: object) -> Floats:
         raise Error(f"{name} must be a rectangular array of real numbers ({error}).") from None
 
 
+def by_label(given: Any) -> Any:
+    """A pandas series as a mapping, since its index holds names. Anything else as it is."""
+    return given.to_dict() if hasattr(given, "iloc") and given.ndim == 1 else given
+
+
 def offsets(lengths: Ints | Bools) -> Indices:
     """Where each row starts, and the last one ends."""
     first = np.zeros(len(lengths) + 1, np.uint32)

@@ -14,6 +14,7 @@ from qladder.core.arrays import (
     Floats,
     Ints,
     as_floats,
+    by_label,
     expectation,
     offsets,
     reduce_rows,
@@ -154,30 +155,37 @@ def build(
     )
 
 
-def state_mask(states: Names, chosen: object) -> Bools:
+def state_mask(states: Names, chosen: Any) -> Bools:
     """Which states are meant by None, a name, a collection of names or a Boolean mask."""
     mask = np.zeros(len(states), bool)
     if chosen is None:
         return mask
-    if isinstance(chosen, np.ndarray) and chosen.dtype == bool and chosen.shape == mask.shape:
-        return mask | chosen
     several = isinstance(chosen, Iterable) and not isinstance(chosen, str) and chosen not in states
-    names: Any = chosen if several else [chosen]
+    names: Any = list(chosen) if several and not isinstance(chosen, np.ndarray) else chosen
+    if not several:
+        names = [chosen]
+    elif len(names) and isinstance(names[0], bool | np.bool_) and not isinstance(states[0], bool):
+        if isinstance(labelled := by_label(chosen), Mapping):
+            names = [name for name, flag in labelled.items() if flag]
+        elif len(names) == len(states):
+            return np.array(names, bool)
+        else:
+            raise Error(f"There are {len(names)} flags for {len(states)} states. Give one each.")
     mask[[states.index(name) for name in names]] = True
     return mask
 
 
 def distribution(states: Names, start: object) -> Floats:
     """From a name, a set of names, a mapping of names to probabilities, or an array."""
-    weights = np.zeros(len(states))
+    weights, start = np.zeros(len(states)), by_label(start)
     if isinstance(start, Mapping):
         weights[[states.index(name) for name in start]] = as_floats("start", list(start.values()))
     elif start in states or not isinstance(start, list | tuple | np.ndarray | Set):
         weights[states.index(start)] = 1.0
     elif isinstance(start, Set) and start:
         return _uniform(state_mask(states, start))
-    elif len(start) == len(states):
-        weights += as_floats("start", start).reshape(-1)[: len(states)]
+    elif as_floats("start", start).shape == weights.shape:
+        weights += as_floats("start", start)
     else:
         raise Error(
             f"start is neither a state nor {len(states)} probabilities, one for each state. "

@@ -56,7 +56,7 @@ class Log:
             frozen(array)
         if not self.identity:
             stride = 1 + len(self) // 10_000
-            sample = b"".join(array[::stride].tobytes() for array in (self.reward, self.episode))
+            sample = b"".join(array[::stride].tobytes() for array in self._columns().values())
             object.__setattr__(self, "identity", hashlib.sha256(sample).hexdigest())
 
     def __len__(self) -> int:

@@ -43,12 +43,20 @@ class Spaces:
     by_name: bool = False
     partial: bool = False
 
+    def find(self, state: Any) -> int | None:
+        """The position of a state, or None. In a log's file, one such as (1, 2) was text."""
+        position = self.states.find(state)
+        return self.states.find(str(state)) if position is None and self.partial else position
+
     def position(self, observation: Any) -> int:
         """The position of the state that an environment's observation stands for."""
         if isinstance(observation, np.ndarray):
-            observation = tuple(observation.flat) if observation.ndim else observation.item()
+            observation = (
+                tuple(observation.ravel().tolist()) if observation.ndim else observation.item()
+            )
         if self.by_name:
-            return self.states.index(observation)
+            found = self.find(observation)
+            return self.states.index(observation) if found is None else found
         if isinstance(observation, Integral) and 0 <= int(observation) < len(self.states):
             return int(observation)
         raise Error(

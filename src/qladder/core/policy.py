@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qladder.core.arrays import Floats, Indices, Ints, as_floats, frozen, row_of_each
+from qladder.core.arrays import Floats, Indices, Ints, as_floats, by_label, frozen, row_of_each
 from qladder.core.errors import Error, listing
 from qladder.core.evidence import Source
 from qladder.core.model import MDP, Spaces
@@ -49,7 +49,13 @@ class Policy:
     def __call__(self, observation: Any, t: int = 0, *, action_mask: Any = None) -> Any:
         """The action for `env.step`, among those that `action_mask` allows."""
         position = self.spaces.position(observation)
-        action = max(0, int(self.at(t)[position]))
+        action = int(self.at(t)[position])
+        if self.spaces.partial and (action == NO_ACTION or self.spaces.actions[action] is None):
+            state = self.spaces.states[position]
+            raise Error(f"The log never acts in state {state!r}. Fall back on a rule of your own.")
+        action = max(0, action)  # in a terminal state, any will do
+        if action_mask is not None and np.shape(action_mask) != (len(self.spaces.actions),):
+            action_mask = self._padded(action_mask)
         if action_mask is not None and not action_mask[action]:
             allowed = np.flatnonzero(action_mask)
             if not len(allowed):
@@ -57,6 +63,13 @@ class Policy:
             q = self.q_values(observation, t)[allowed]
             action = int(allowed[max(0, best_of(-q if self.minimize else q))])
         return self.spaces.actions[action] if self.spaces.by_name else action
+
+    def _padded(self, mask: Any) -> Any:
+        """A mask with a flag for the action None too, which a log's model may have."""
+        n = len(self.spaces.actions) - (None in self.spaces.actions)
+        if np.shape(mask) != (n,):
+            raise Error(f"action_mask is {mask!r}. Give a flag for each of {n} actions.")
+        return np.append(mask, 0)
 
     def action(self, state: Hashable, t: int = 0) -> Any:
         """The name of a state's action at step `t`, or None in a terminal state."""
@@ -118,6 +131,9 @@ def as_choices(spaces: Spaces, policy: Any) -> Any:
         Integers, by state or by step and state: the positions of actions. Or floats, by state
         and action: their probabilities. Neither is yet checked against what each state offers.
     """
+    if hasattr(policy, "columns"):
+        raise Error("A policy cannot be a frame. Pass dict(zip(frame['state'], frame['action'])).")
+    policy = by_label(policy)
     policy = getattr(policy, "policy", policy)
     if isinstance(policy, Policy):
         return _aligned(spaces, policy)
@@ -217,7 +233,7 @@ def _aligned(spaces: Spaces, policy: Policy) -> Ints:
     if own.states == spaces.states and own.actions == spaces.actions:
         return policy.table
     partial = own.partial or spaces.partial
-    states = [own.states.find(state) for state in spaces.states]
+    states = [own.find(state) for state in spaces.states]
     if not partial and (None in states or len(own.states) != len(states)):
         raise Error(
             f"This policy was made for a problem with other states ({len(own.states):,}: "

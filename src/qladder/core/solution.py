@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -175,9 +176,23 @@ class Solution(Evaluation):
         if self.trusted is not None:
             q[~self.trusted[self.mdp.pairs(position)]] = -np.inf
         best = q.max(initial=-np.inf)
-        bar = best - self.tie - 1e-12 * abs(best) if np.isfinite(best) else best
+        bar = best - 1e-12 * abs(best) if np.isfinite(best) else best
         chosen, offered = self.action(state, t), self.mdp.available(state)
-        return [a for a, value in zip(offered, q, strict=True) if value >= bar or a == chosen]
+
+        def ties(action: Any, value: float) -> bool:
+            # Errors in the values cancel as far as two actions lead to the same states.
+            near = value >= bar - self.tie
+            return bool(near and value >= bar - self.tie * self._distance(state, action, chosen))
+
+        return [a for a, value in zip(offered, q, strict=True) if a == chosen or ties(a, value)]
+
+    def _distance(self, state: Hashable, one: Hashable, other: Hashable) -> float:
+        """The total variation distance between two actions' next states."""
+        gaps: defaultdict[Any, float] = defaultdict(float)
+        for action, sign in ((one, 1), (other, -1)):
+            for probability, to, _, ends in self.mdp.outcomes(state, action):
+                gaps[ends, None if ends else to] += sign * probability
+        return sum(map(abs, gaps.values())) / 2
 
     def to_frame(self, t: int = 0) -> pl.DataFrame:
         """A row for each state, by name, with its best action and its value."""

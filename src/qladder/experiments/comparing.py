@@ -17,7 +17,8 @@ from qladder.core.threads import spread
 from qladder.experiments.playing import play
 from qladder.experiments.scoring import Scorer
 from qladder.experiments.stage import Stage, staged
-from qladder.experiments.training import Trainer, as_budget
+from qladder.experiments.trainer import Trainer
+from qladder.experiments.training import trainer_for
 from qladder.tabular.algorithms import Tabular
 
 # On an environment, each final policy is tested on this many fresh episodes.
@@ -59,10 +60,9 @@ def compare(
     """
     if not isinstance(algorithms, Mapping) or not algorithms:
         raise Error("Give the algorithms by name: {'sarsa': Sarsa(), 'q': QLearning()}.")
-    budget = as_budget(steps, episodes)
     given: Any = seeds if isinstance(seeds, Iterable) else range(check_count("seeds", seeds))
     given = given if isinstance(given, range) else list(given)
-    size = len(algorithms) * len(given) * (1000 + 16 * (episodes or 0))
+    size = len(algorithms) * len(given) * (1000 + 16 * check_count("episodes", episodes or 0, 0))
     check_size("The study", size, "Use fewer seeds or episodes.")
     chosen = tuple(check_count("A seed", seed, 0) for seed in given)
     if not chosen or len(set(chosen)) < len(chosen):
@@ -72,11 +72,11 @@ def compare(
     with staged(problem, max_episode_steps) as stage, Progress("Comparing", progress) as bar:
         discount = stage.discount(discount)
         trainers = {
-            name: Trainer(stage, algorithm, budget, discount, scores)
+            name: trainer_for(stage, algorithm, steps, episodes, discount, scores)
             for name, algorithm in algorithms.items()
         }
         jobs = [(trainer, seed) for trainer in trainers.values() for seed in chosen]
-        scorer = None if stage.mdp is None else jobs[0][0].scorer
+        scorer = None if stage.mdp is None else Scorer(stage.mdp, discount)
         started = count()
 
         def work(job: tuple[Trainer, int]) -> _Kept:
@@ -108,7 +108,8 @@ def compare(
             for name, table in _gathered(kept, "scores").items()
         },
         optimum=None if np.isnan(optimum) else optimum,
-        notes=stage.cut_off(*counts),
+        notes=stage.cut_off(*counts)
+        + tuple(dict.fromkeys(n for t in trainers.values() for n in t.notes)),
     )
 
 

@@ -40,6 +40,7 @@ class Estimate:
     low: float
     high: float
     confidence: float
+    discount: float
     steps: int
     reason: str | None = None
 
@@ -51,7 +52,8 @@ class Estimate:
         if self.reason:
             return f"the log cannot tell: {self.reason}"
         interval = f"{self.confidence:.0%} interval {self.low:.5g} to {self.high:.5g}"
-        return f"{self.value:.5g} ({interval}, from {self.steps:,} steps)"
+        basis = f"at discount {self.discount:g}, from {self.steps:,} steps"
+        return f"{self.value:.5g} ({interval}, {basis})"
 
     def __repr__(self) -> str:
         return f"<Estimate: {self}>"
@@ -74,7 +76,7 @@ def estimate(
 
     Args:
         policy: In any form that `evaluate` takes. By default, the one that made the log.
-        discount: By default the log's own, or else 0.99.
+        discount: By default that of the solution or run given, or the log's own, or else 0.99.
         start: By default, where the log's episodes start.
         method: "model" evaluates the policy on the log's averages, which is right if the state
             holds all that matters. "importance" reweights whole episodes, which does not assume
@@ -87,16 +89,19 @@ def estimate(
     if method not in ("model", "importance"):
         raise Error(f"method is {method!r}. Choose 'model' or 'importance'.")
     tail = 0.5 + check_number("confidence", confidence, 0, 1) / 2
-    stated = DEFAULT_DISCOUNT if log.discount is None else log.discount
+    own = getattr(getattr(policy, "criterion", policy), "discount", log.discount)
+    stated = DEFAULT_DISCOUNT if own is None else own
     discount = stated if discount is None else check_number("discount", discount, 0, 1)
     log = _held_out(log, getattr(policy, "policy", policy))
     try:
         by = _by_model if method == "model" else _by_importance
         value, variance, freedom, below, above = by(log, policy, discount, start)
     except _CannotTell as why:
-        return Estimate(np.nan, -np.inf, np.inf, confidence, len(log), str(why))
+        return Estimate(np.nan, -np.inf, np.inf, confidence, discount, len(log), str(why))
     margin = float(stdtrit(freedom, tail) * np.sqrt(variance)) if variance else 0.0
-    return Estimate(value, value - margin - below, value + margin + above, confidence, len(log))
+    return Estimate(
+        value, value - margin - below, value + margin + above, confidence, discount, len(log)
+    )
 
 
 def _held_out(log: Log, policy: Any) -> Log:
@@ -126,7 +131,10 @@ def _by_model(log: Log, policy: Any, discount: float, start: object) -> tuple[fl
     """The value, its variance by the delta method, its degrees of freedom, and the room to leave
     below and above it for what the log never saw."""
     if start is None and (log.first is None or not log.first.any()):
-        raise Error("This log does not show where its episodes start. Pass start=.")
+        raise Error(
+            "This log does not show where its episodes start: its rows do not lead from one to "
+            "the next. Give it episode and step columns, or pass start=."
+        )
     mdp = from_log(log, start=start, confidence=None)
     assert mdp.evidence is not None
     rows, owner = mdp.evidence.rows, row_of_each(mdp.first_pair)
@@ -206,12 +214,17 @@ def _by_importance(log: Log, policy: Any, discount: float, start: object) -> tup
     effective = weight.sum() ** 2 / (weight @ weight) if weight.any() else 0.0
     if not effective >= FEWEST_EPISODES:
         raise _CannotTell(f"only about {effective:.0f} of its episodes are like the policy's.")
-    # The weights average 1 unless the policy does things that the log never does.
-    if abs(weight.mean() - 1) > 4 * weight.std() / np.sqrt(len(weight)) + 1e-9:
-        raise _CannotTell("the policy often does what these episodes never do.")
+    # The weights average 1 over all that can happen. Rare episodes with huge weights make a plain
+    # interval far too narrow, so the largest are capped and the share lost is allowed for, as
+    # Bottou and others do.
+    weight = np.minimum(weight, np.sort(weight)[-5])
+    lost = max(0.0, 1 - weight.mean() + 2 * weight.std() / np.sqrt(len(weight)))
+    if lost > MAX_THIN:
+        raise _CannotTell(f"up to {lost:.0%} of what the policy does is unlike these episodes.")
     weight /= weight.sum()
     unfinished = weight @ (~log.terminated[first[1:] - 1] * discount ** np.diff(first))
     if unfinished > 1e-3:
         raise _CannotTell(f"{unfinished:.1%} of the weight lies past where the episodes stop.")
     value = float(weight @ returns)
-    return value, float(weight**2 @ (returns - value) ** 2), effective - 1, 0.0, 0.0
+    room = lost * (value - returns.min()), lost * (returns.max() - value)
+    return value, float(weight**2 @ (returns - value) ** 2), effective - 1, *room

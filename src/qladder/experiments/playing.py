@@ -11,7 +11,7 @@ import numpy as np
 from qladder.core.arrays import Bools, Ints
 from qladder.core.errors import check_count
 from qladder.core.log import Log
-from qladder.core.policy import NO_ACTION, Policy, as_choices, best_of, chosen_pairs
+from qladder.core.policy import Policy, as_choices, best_of, chosen_pairs
 from qladder.core.progress import Progress
 from qladder.core.runs import Rollout
 from qladder.experiments.stage import Stage, as_seed, staged
@@ -46,10 +46,16 @@ def play(
     stage: Stage, policy: Any, episodes: int, seed: int, bar: Progress, record: bool = False
 ) -> Rollout:
     choices = None if policy is None else as_choices(stage.spaces, policy)
-    if choices is None or choices.dtype.kind == "f":
+    if choices is None:
+        choices = stage.probabilities(None) if stage.mdp else None
+    elif choices.dtype.kind == "f":
         choices = stage.probabilities(choices)
-    elif choices.ndim == 2 and (len(choices) < stage.time_limit or not stage.own_limit):
-        stage = replace(stage, time_limit=len(choices), own_limit=True)
+    else:
+        if stage.model is not None:
+            for actions in np.atleast_2d(choices):
+                chosen_pairs(stage.model, actions)
+        if choices.ndim == 2 and (len(choices) < stage.time_limit or not stage.own_limit):
+            stage = replace(stage, time_limit=len(choices), own_limit=True)
     chunks, done = [], 0
     for chunk in _chunks(stage, policy, choices, episodes, seed, record):
         chunks.append(chunk)
@@ -62,8 +68,15 @@ def play(
         truncated=finished["truncated"].copy(),
         seed=seed,
         log=_as_log(stage, rows, finished["length"]) if record else None,
-        notes=stage.cut_off(int(finished["truncated"].sum()), len(finished)),
+        notes=stage.cut_off(int(finished["truncated"].sum()), len(finished)) + _caveats(stage),
     )
+
+
+def _caveats(stage: Stage) -> tuple[str, ...]:
+    if stage.mdp is None:
+        return ()
+    simulated = "These episodes are simulated from a log's averages. To test a policy, estimate."
+    return stage.mdp.notes if stage.mdp.evidence is None else (simulated,)
 
 
 def _as_log(stage: Stage, rows: Records, lengths: Ints) -> Log:
@@ -87,17 +100,12 @@ def _chunks(
 ) -> Iterator[Chunk]:
     budget = episodes, stage.time_limit, seed, record
     if stage.mdp is not None:
-        if choices.dtype.kind != "f":
-            for actions in np.atleast_2d(choices):
-                chosen_pairs(stage.mdp, actions)
         return play_model(simulator(stage.mdp), choices, *budget)
     policy = getattr(policy, "policy", policy)
-    aligned = isinstance(policy, Policy) and policy.table is choices
 
     def next_best(state: int, step: int, allowed: Bools) -> int:
-        if not aligned or policy.q is None:
-            return NO_ACTION
         q = np.nan_to_num(policy.q(state, step) * (-1 if policy.minimize else 1), nan=-np.inf)
         return int(np.flatnonzero(allowed)[best_of(q[allowed])])
 
-    return play_env(stage.env, stage.spaces, choices, next_best, *budget)
+    has_values = isinstance(policy, Policy) and policy.q is not None and policy.table is choices
+    return play_env(stage.env, stage.spaces, choices, next_best if has_values else None, *budget)

@@ -10,9 +10,9 @@ from qladder.core.arrays import Bools, Floats, Ints
 from qladder.core.errors import Error
 from qladder.core.model import MDP
 from qladder.core.policy import chosen_pairs, pair_weights
-from qladder.planning.graph import Graph
+from qladder.planning.graph import Graph, reachable
 from qladder.planning.solve import evaluate, solve
-from qladder.planning.system import from_model, mix, transition_matrix
+from qladder.planning.system import from_model, mix
 
 
 class Scorer:
@@ -38,12 +38,9 @@ class Scorer:
         return evaluate(self.mdp, policy, discount=self._discount, progress=False).values
 
     def reachable(self, policy: Floats) -> Bools:
-        from scipy.sparse import csgraph
-
         mdp = self.mdp
-        moves = transition_matrix(mix(from_model(mdp, 1.0), pair_weights(mdp, policy)))
-        steps = csgraph.dijkstra(moves, indices=np.flatnonzero(mdp.start), min_only=True)
-        return np.asarray(np.isfinite(steps[:-1]) & ~mdp.terminal)
+        chain = mix(from_model(mdp, 1.0), pair_weights(mdp, policy))
+        return reachable(chain, np.flatnonzero(mdp.start)) & ~mdp.terminal
 
     @cached_property
     def _graph(self) -> Graph | None:

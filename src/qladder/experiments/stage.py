@@ -14,7 +14,7 @@ from qladder.core.arrays import Bools, Floats
 from qladder.core.errors import check_count, check_number
 from qladder.core.model import MDP, Spaces
 from qladder.core.policy import NO_ACTION, as_choices, check_probabilities, pair_weights, stationary
-from qladder.problems.lookup import resolve
+from qladder.problems.lookup import is_file, resolve
 
 DEFAULT_DISCOUNT = 0.99
 DEFAULT_TIME_LIMIT = 10_000
@@ -34,6 +34,12 @@ class Stage:
     time_limit: int
     own_limit: bool
     stated_discount: float | None
+
+    @property
+    def model(self) -> MDP | None:
+        """The model, or the one behind an environment from `to_gymnasium`, to check policies on."""
+        behind = None if self.env is None else getattr(self.env.unwrapped, "mdp", None)
+        return behind if isinstance(behind, MDP) and not self.spaces.by_name else self.mdp
 
     @property
     def minimize(self) -> bool:
@@ -57,8 +63,8 @@ class Stage:
             table = self.spaces.table(1.0) if available is None else available * 1.0
             return np.asarray(table / np.maximum(1, table.sum(axis=1, keepdims=True)))
         choices = as_choices(self.spaces, policy)
-        if self.mdp is not None:
-            return self.mdp.by_state_and_action(pair_weights(self.mdp, choices), 0.0)
+        if self.model is not None:
+            return self.model.by_state_and_action(pair_weights(self.model, choices), 0.0)
         if choices.dtype.kind == "f":
             acts = choices.any(axis=1)
             sums = check_probabilities(self.spaces, choices, acts)
@@ -80,6 +86,10 @@ def staged(problem: Any, max_episode_steps: int | None) -> Iterator[Stage]:
     limit = (
         None if max_episode_steps is None else check_count("max_episode_steps", max_episode_steps)
     )
+    if is_file(problem):
+        from qladder.sources.logs import looks_like_log, read_log
+
+        problem = read_log(problem) if looks_like_log(problem) else problem
     found = resolve(problem, limit)
     if isinstance(found, MDP):
         limit = limit or found.time_limit

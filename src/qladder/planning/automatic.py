@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from qladder.planning.bellman import gauss_seidel
-from qladder.planning.exact import ExactEvaluator
+from qladder.planning.exact import EXACT, ExactEvaluator
 from qladder.planning.iterate import Iterate
 from qladder.planning.linear import Equations
 
@@ -52,12 +52,11 @@ class _Steps:
         # What a backup costs, in sweeps.
         self._backup = min(self._actions, 1 + len(system.successor) / (4 * TINY))
         self._solve: ExactEvaluator | None = None
-        self._ordered = False
+        self._ordered = self._careful = False
         self._rounds = self._setbacks = 0
         self._lowest = math.inf
 
     def __call__(self) -> None:
-        iterate = self._iterate
         self._rounds += 1
         if self._sweeping:
             self._sweeping = self._sweep() and self._rounds < MANY_ROUNDS
@@ -67,15 +66,31 @@ class _Steps:
             self._improve_in_place()
         self._prepare()
         if self._solve is None:
-            self._sweep()
-            return
-        # A rough solve can undo an improvement. Exact ones cannot, so setbacks call for more care.
-        self._setbacks += iterate.residual >= self._lowest
+            for _ in range(1 + self._rounds // MANY_ROUNDS):
+                self._sweep()
+        elif self._careful:
+            self._solve(EXACT)
+        else:
+            self._solve_roughly(self._solve)
+
+    def _solve_roughly(self, solve: ExactEvaluator) -> None:
+        """A rough solve can undo an improvement. Exact ones cannot, so setbacks call for care."""
+        iterate = self._iterate
+        residual = iterate.residual
+        self._setbacks += residual >= self._lowest
         enough = 0.15 * 0.5 ** min(30, max(0, self._setbacks - 2))
         if self._lowest < math.inf:  # the faster the residual falls, the more a closer solve pays
-            enough = min(enough, (iterate.residual / self._lowest) ** 1.5)
-        self._lowest = min(self._lowest, iterate.residual)
-        self._solve(max(1e-13, min(0.1, 0.2 * iterate.target / iterate.residual)), enough)
+            enough = min(enough, (residual / self._lowest) ** 1.5)
+        # Without a discount, rough values can make a policy look good that all but never ends.
+        astray = self._setbacks > 4 or residual > 10 * self._lowest
+        self._lowest = min(self._lowest, residual)
+        reduction = max(EXACT, min(0.1, 0.2 * iterate.target / residual))
+        if iterate.system.discount < 1:
+            solve(reduction, enough)
+        elif astray or not solve.attempt(reduction, enough):
+            self._careful = True
+            self._solve = solve.restarted()
+            self._solve(EXACT)
 
     def _sweep(self) -> bool:
         """Shrink the residual tenfold by sweeps. Say whether sweeps will reach the goal in time."""

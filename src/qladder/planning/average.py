@@ -82,7 +82,8 @@ def _allowed(system: System, run: LongRun, tol: float | None) -> float:
     # The gain may be zero, so the rewards set the scale too.
     paid = np.abs(system.reward[run.policy[run.policy != NONE]])
     typical = float(np.quantile(paid[paid > 0], 0.1, method="lower")) if paid.any() else 0.0
-    return DEFAULT_ERROR * max(float(np.abs(run.gain).max()), typical)
+    floor = 1000 * system.rounding * float(paid.max())  # what one huge penalty leaves provable
+    return max(DEFAULT_ERROR * max(float(np.abs(run.gain).max()), typical), floor)
 
 
 def _gain_bound(

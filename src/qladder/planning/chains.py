@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -11,20 +12,20 @@ from scipy.sparse import csgraph
 
 from qladder.core.arrays import Bools, Floats, Ints, frozen, reduce_rows, row_of_each
 from qladder.core.build import distribution, state_mask
-from qladder.core.errors import Error, check_count, check_size
-from qladder.core.model import MDP
+from qladder.core.errors import ConvergenceError, Error, check_count, check_size
 from qladder.core.names import Names
 from qladder.core.policy import as_choices, pair_weights
 from qladder.core.progress import Progress
 from qladder.planning.automatic import Automatic
+from qladder.planning.graph import Graph, reachable
 from qladder.planning.monitor import Monitor
 from qladder.planning.recurrence import Recurrence
-from qladder.planning.system import System, assemble, from_model, mix, regroup, transition_matrix
+from qladder.planning.system import assemble, from_model, mix, regroup, transition_matrix
 from qladder.planning.total import solve_total
 from qladder.problems.lookup import as_model
 from qladder.sources.arrays import from_arrays
 
-# The state added for episodes that end on arriving in a state that is not terminal.
+# The state added for episodes that end on arriving in a state from which others go on.
 END = "<end>"
 # Up to this many states, many steps at once are taken by squaring a dense matrix.
 DENSE_STATES = 500
@@ -34,12 +35,15 @@ class Chain:
     """A Markov chain, in which a terminal state stays put. Make one with `chain`.
 
     Attributes:
-        states: The model's, and lastly "<end>" if an episode can end in one that is not terminal.
+        states: The model's, and lastly "<end>" if episodes can end where others go on.
         start: The start distribution.
         matrix: The transition probabilities, as a SciPy sparse array.
     """
 
-    def __init__(self, states: Names, start: Floats, matrix: sparse.csr_array) -> None:
+    def __init__(
+        self, states: Names, start: Floats, matrix: sparse.csr_array, blurred: Bools
+    ) -> None:
+        self._blurred = blurred
         self.states, self.start, self.matrix = states, frozen(start), matrix
         n = len(states)
         first, successor = matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32)
@@ -105,8 +109,8 @@ class Chain:
     def long_run(self, start: object = None) -> Floats:
         """The long-run share of the time in each state, from `start` or else the model's."""
         odds = self.start if start is None else distribution(self.states, start)
-        settled = self._recurrence.settled(odds)
-        return np.asarray(self._shares * np.bincount(self.labels, settled)[self.labels])
+        settled = _solved(lambda _: self._recurrence.settled(odds))
+        return np.asarray(self._shares * settled[self._recurrence.label])
 
     def absorption(self) -> sparse.csr_array:
         """States by closed classes: the probability of ending up in each."""
@@ -128,10 +132,16 @@ class Chain:
             24.0 * np.bincount(part)[key_part].sum(),
             "Ask for the classes that matter, with hitting_probability.",
         )
-        for now in range(turn.max(initial=-1) + 1):
+        # A stretch with only one class to go to needs no solve.
+        alone = np.bincount(key_part, minlength=n)[part] == 1
+        states = np.flatnonzero(alone)
+        cells.append(
+            (np.ones(len(states)), states, key_class[np.searchsorted(key_part, part[states])])
+        )
+        for now in range(turn.max(initial=-1) + 1 if (transient & ~alone).any() else 0):
             arrivals = absorbs[turn[which] == now]
             reward = np.bincount(source[arrivals], self.matrix.data[arrivals], minlength=n)
-            odds = self._until(~transient, reward.astype(float))
+            odds = self._until(~transient | alone, reward.astype(float))
             class_of_part = np.full(n, -1)
             class_of_part[key_part[turn == now]] = key_class[turn == now]
             states = np.flatnonzero((odds > 0) & (class_of_part[part] >= 0))
@@ -141,17 +151,22 @@ class Chain:
 
     def hitting_probability(self, targets: object) -> Floats:
         """From each state, the probability of ever being in one of `targets`."""
-        goal = state_mask(self.states, targets)
-        arriving = self.matrix.data * goal[self._system.successor]
-        odds = self._until(goal, reduce_rows(np.add, arriving, self._system.first_outcome))
-        return np.where(goal, 1.0, np.clip(odds, 0.0, 1.0))
+        goal = self._targets(targets)
+        graph = Graph(self._system)
+        never = ~graph.reaching(np.flatnonzero(goal))[:-1]
+        surely = ~graph.reaching(np.flatnonzero(never), ~goal)[:-1]
+        arriving = self.matrix.data * surely[self._system.successor]
+        odds = self._until(
+            surely | never, reduce_rows(np.add, arriving, self._system.first_outcome)
+        )
+        return np.where(surely, 1.0, np.clip(odds, 0.0, 1.0))
 
     def hitting_time(self, targets: object = None) -> Floats:
         """From each state, the expected steps to one of `targets`, or else to a closed class.
 
         It is infinite where the chain may never get there.
         """
-        goal = self.recurrent if targets is None else state_mask(self.states, targets)
+        goal = self.recurrent if targets is None else self._targets(targets)
         return 0.0 - self._until(goal, np.full(len(goal), -1.0))
 
     def __repr__(self) -> str:
@@ -163,8 +178,7 @@ class Chain:
 
     @cached_property
     def _shares(self) -> Floats:
-        with Progress("Solving", None) as progress:
-            return progress.watch(self._recurrence.stationary)
+        return _solved(lambda _: self._recurrence.stationary())
 
     @cached_property
     def _closed_class(self) -> Ints:
@@ -173,6 +187,16 @@ class Chain:
         number[self.recurrent] = np.unique(self.labels[self.recurrent], return_inverse=True)[1]
         return number
 
+    def _targets(self, targets: object) -> Bools:
+        goal = state_mask(self.states, targets)
+        unclear = np.flatnonzero(goal[: len(self._blurred)] & self._blurred)
+        if len(unclear):
+            raise Error(
+                f"Some episodes end on reaching {self.states[unclear[0]]!r} and others go on from "
+                f"it; those that end count as reaching {END!r}. Make it terminal in the model."
+            )
+        return goal
+
     def _until(self, stop: Bools, reward: Floats) -> Floats:
         """The expected sum of a reward for each state left, until a state in `stop`."""
         n, going = len(stop), np.flatnonzero(~stop)
@@ -180,9 +204,18 @@ class Chain:
             return np.zeros(n)
         to_end = np.where(np.append(stop, True), n, np.arange(n + 1))
         system = regroup(self._system.paying(reward), going, going, to_end)
+        return _solved(lambda monitor: solve_total(system, Automatic(), None, monitor).values)
+
+
+def _solved(work: Callable[[Monitor], Floats]) -> Floats:
+    try:
         with Progress("Solving", None) as progress:
-            monitor = Monitor(Automatic.max_iterations, progress)
-            return progress.watch(lambda: solve_total(system, Automatic(), None, monitor)).values
+            return progress.watch(lambda: work(Monitor(Automatic.max_iterations, progress)))
+    except ConvergenceError:
+        raise ConvergenceError(
+            "The chain takes so long to leave some of its states that rounding hides the answer. "
+            "Study those states apart, or use the distribution after n steps."
+        ) from None
 
 
 def chain(model: Any, policy: Any = None) -> Chain:
@@ -201,15 +234,18 @@ def chain(model: Any, policy: Any = None) -> Chain:
     else:
         raise Error("This model has a choice of actions. Pass a policy: chain(mdp, policy).")
 
-    matrix: Any = transition_matrix(mix(_keeping_terminals(mdp), weights))
-    matrix = matrix + sparse.diags_array(np.append(mdp.terminal, True) * 1.0)
+    # A state where episodes end, and from which none goes on, stays put like a terminal one.
+    system, n = from_model(mdp, 1.0), mdp.n_states
+    final = np.bincount(mdp.final_state, minlength=n) > 0
+    stays = mdp.terminal.copy()
+    if (final & ~stays).any():
+        stays |= final & ~reachable(system, np.flatnonzero(mdp.start))
+    successor = np.where(stays[mdp.next_state], mdp.next_state, mdp.successor)
+    weights[stays[row_of_each(mdp.first_pair)]] = 0.0
+    matrix: Any = transition_matrix(mix(system._replace(successor=frozen(successor)), weights))
+    matrix = matrix + sparse.diags_array(np.append(stays, True) * 1.0)
     matrix.eliminate_zeros()
-    if np.count_nonzero(matrix.indices == mdp.n_states) == 1:
-        return Chain(mdp.states, mdp.start, matrix[:-1, :-1])
-    return Chain(Names("state", [*mdp.states, END]), np.append(mdp.start, 0.0), matrix)
-
-
-def _keeping_terminals(mdp: MDP) -> System:
-    """The model's system, in which a step into a terminal state leads there, not to the end."""
-    successor = np.where(mdp.terminal[mdp.next_state], mdp.next_state, mdp.successor)
-    return from_model(mdp, 1.0)._replace(successor=frozen(successor))
+    if np.count_nonzero(matrix.indices == n) == 1:
+        return Chain(mdp.states, mdp.start, matrix[:-1, :-1], np.zeros(n, bool))
+    states = Names("state", [*mdp.states, END])
+    return Chain(states, np.append(mdp.start, 0.0), matrix, final & ~stays)

@@ -10,6 +10,9 @@ from qladder.planning.iterate import Iterate
 from qladder.planning.linear import Equations
 from qladder.planning.system import NONE
 
+# The reduction of the residual that counts as an exact solve.
+EXACT = 1e-13
+
 
 class ExactEvaluator:
     """Solves for the values of an iterate's policies, which at discount 1 it must have reordered.
@@ -32,8 +35,21 @@ class ExactEvaluator:
             self._ending = iterate.policy.copy()
             if not guess:
                 gauss_seidel(system, np.zeros(system.n + 1), self._ending, False, True)
+            self._start = iterate.values.copy(), iterate.policy.copy()
 
     def __call__(self, reduction: float, enough: float = 0.0) -> None:
+        self._evaluate(reduction, enough, persist=True)
+
+    def attempt(self, reduction: float, enough: float) -> bool:
+        """Solve if that goes smoothly, and say whether it did."""
+        return self._evaluate(reduction, enough, persist=False)
+
+    def restarted(self) -> ExactEvaluator:
+        """A fresh evaluator, with the iterate put back as this one found it. For discount 1."""
+        self._iterate.values[:], self._iterate.policy[:] = self._start
+        return ExactEvaluator(self._iterate, guess=False)
+
+    def _evaluate(self, reduction: float, enough: float, *, persist: bool) -> bool:
         iterate, policy = self._iterate, self._iterate.policy
         if self._graph and not np.array_equal(policy, self._ending):
             taken = np.zeros(len(iterate.system.reward), bool)
@@ -41,5 +57,7 @@ class ExactEvaluator:
             ends = self._graph.reaching(np.array([iterate.system.n]), taken)[:-1]
             np.copyto(self._ending, policy, where=ends)
             policy[:] = self._ending
-        passes = self._equations.improve(policy, iterate.values, reduction, enough)
-        iterate.monitor.swept(iterate.snapshot, passes)
+        passes = self._equations.improve(policy, iterate.values, reduction, enough, persist=persist)
+        if passes:
+            iterate.monitor.swept(iterate.snapshot, passes)
+        return passes > 0

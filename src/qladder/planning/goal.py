@@ -13,7 +13,9 @@ from qladder.planning.system import System
 DEFAULT_ERROR = 1e-6
 # A small model goes on to this share, since that costs it next to nothing.
 SMALL_ERROR = 1e-10
-SMALL_STATES, SMALL_OUTCOMES = 2000, 2_000_000
+SMALL_OUTCOMES = 100_000
+# With few states a model is small even with many outcomes, since the last sweeps skip most.
+FEW_STATES, THEIR_OUTCOMES = 2000, 2_000_000
 
 
 class Goal:
@@ -26,7 +28,9 @@ class Goal:
 
     def __init__(self, tol: float | None, system: System) -> None:
         self.tol = tol
-        small = system.n <= SMALL_STATES and len(system.successor) <= SMALL_OUTCOMES
+        small = len(system.successor) <= (
+            THEIR_OUTCOMES if system.n <= FEW_STATES else SMALL_OUTCOMES
+        )
         self.polish = tol is None and small
         self.horizon = 1 / (1 - system.discount) if system.discount < 1 else 100.0
         self.small_reward = math.inf

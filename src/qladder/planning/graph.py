@@ -104,6 +104,14 @@ def ending_policy(system: System) -> Indices:
     return carry(policy, ordered, system, order, back=True)
 
 
+def reachable(system: System, starts: Ints) -> Bools:
+    """The states in which play can go on from `starts`."""
+    from scipy.sparse import csgraph
+
+    steps = csgraph.dijkstra(transition_matrix(system), indices=starts, min_only=True)
+    return np.asarray(np.isfinite(steps[:-1]))
+
+
 def components(system: System, usable: Bools | None = None) -> Ints:
     """A label for each state's strongly connected component, over the usable pairs."""
     from scipy.sparse import csgraph

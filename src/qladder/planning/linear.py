@@ -48,14 +48,21 @@ class Equations:
         return 16 * outcomes + 8 * (N_VECTORS + 2) * system.n
 
     def improve(
-        self, policy: Indices, values: Floats, reduction: float, enough: float = 0.0
+        self,
+        policy: Indices,
+        values: Floats,
+        reduction: float,
+        enough: float = 0.0,
+        *,
+        persist: bool = True,
     ) -> int:
         """Move `values` towards the policy's, until their residual has shrunk by `reduction`.
 
         Where that is slow, it settles for shrinking it by `enough`.
 
         Returns:
-            The number of passes over the policy's transitions.
+            The number of passes over the policy's transitions; or 0 if the first way of solving
+            stalls, and it is not to `persist`.
         """
         step, residual, scale = self._work[:3]
         passes = 1
@@ -64,6 +71,8 @@ class Equations:
             passes += taken
             if converged:
                 break
+            if not persist:
+                return 0
         else:
             self._factor(policy, values)
             step = _direct(self._matrix(policy), residual / scale)
@@ -111,7 +120,7 @@ def _direct(matrix: Any, right: Floats) -> Floats:
     except RuntimeError:
         raise ConvergenceError(
             "A policy takes so long to end that rounding swamps its equations. "
-            "Use a discount below 1, or a horizon."
+            "Use a lower discount, or a horizon."
         ) from None
 
 

@@ -87,8 +87,8 @@ def converge(
 def unprovable(bound: float, allowed: float) -> ConvergenceError:
     if math.isinf(bound):
         return ConvergenceError(
-            "No error bound can be proven: some policy that ties with the best takes so long to "
-            "end that rounding hides what it loses. Use a discount below 1, or a horizon."
+            "No error bound was found: a policy that ties with the best takes so long to end that "
+            "rounding hides what it loses. Use a lower discount, or a horizon."
         )
     return ConvergenceError(
         f"Rounding lets the error be proven only within {bound:.2g}, not {allowed:.2g}. "

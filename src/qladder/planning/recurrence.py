@@ -46,6 +46,19 @@ class Passage:
                 break
         return self._restored(visits), change
 
+    def sure_visits(self, source: Floats) -> Floats:
+        """The expected visits to each state, if rounding leaves them right to a millionth."""
+        if not source.any():
+            return source
+        times = self.total(np.ones(len(source)))[self._order][
+            row_lengths(self._chain.first_pair) > 0
+        ]
+        visits, change = self.visits(source, rounds=6)
+        # A correction can be small by luck, so the times must be far from 1 / epsilon too.
+        if not (change < 2e-7 and 0.5 < times.min() <= times.max() < 1e13):
+            raise ConvergenceError("Rounding swamps the equations.")
+        return np.maximum(visits, 0.0)
+
     def _restored(self, values: Floats) -> Floats:
         restored = np.empty_like(values)
         restored[self._order] = values
@@ -94,31 +107,32 @@ class Recurrence:
         return relative - self.mean(relative)
 
     def settled(self, start: Floats) -> Floats:
-        """From `start`, the probability of first meeting a closed class in each state."""
-        if self.recurrent.all():
-            return start
-        n, going = self._chain.n, np.flatnonzero(~self.recurrent)
-        to_end = np.where(np.append(self.recurrent, True), n, np.arange(n + 1))
-        passage = Passage(regroup(self._chain, self._chain.first_pair[going], going, to_end))
-        visits = passage.visits(start, rounds=6)[0] * ~self.recurrent
-        arrivals = visits @ transition_matrix(self._chain)[:-1, :-1]
-        return np.asarray((start + arrivals) * self.recurrent)
+        """From `start`, the probability of ending up in each class."""
+        if np.count_nonzero(self.closed) == 1:
+            return self.closed.astype(np.float64)
+        going = np.flatnonzero(~self.recurrent)
+        arrivals = start.copy()
+        if len(going):
+            n = self._chain.n
+            to_end = np.where(np.append(self.recurrent, True), n, np.arange(n + 1))
+            passage = Passage(regroup(self._chain, self._chain.first_pair[going], going, to_end))
+            visits = passage.sure_visits(start * ~self.recurrent)
+            arrivals += visits @ transition_matrix(self._chain)[:-1, :-1]
+        return np.asarray(np.bincount(self.label, arrivals) * self.closed)
 
     def stationary(self) -> Floats:
         """Each state's share of the time within its closed class, or zero."""
-        source = np.zeros(self._chain.n)
+        chain, states = self._chain, np.flatnonzero(self.recurrent)
+        if len(states) < chain.n:  # the others, however slow to leave, have no say
+            packed = np.append(np.cumsum(self.recurrent) - 1, len(states))
+            shares = np.zeros(chain.n)
+            closed = regroup(chain, chain.first_pair[states], packed[states], packed)
+            shares[states] = Recurrence(closed).stationary()
+            return shares
+        source = np.zeros(chain.n)
         source[self._homes] = 1.0
-        times = self._times[self.recurrent]
-        visits, change = self._trips.visits(source, rounds=6)
-        if not (change < 1e-5 and times.min() > 0.5 and times.max() < 1e14):
-            raise ConvergenceError(
-                "The chain crosses between its parts so rarely that rounding hides their shares "
-                "of the time. Study the parts apart, or use the distribution after n steps."
-            )
-        visits = np.maximum(visits, 0.0) * self.recurrent
-        return np.asarray(
-            visits / np.where(self.closed, np.bincount(self.label, visits), 1)[self.label]
-        )
+        visits = self._trips.sure_visits(source)
+        return np.asarray(visits / np.bincount(self.label, visits)[self.label])
 
     @cached_property
     def _homes(self) -> Ints:

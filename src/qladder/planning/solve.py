@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qladder.core.arrays import Floats, Indices, Ints, as_floats, row_of_each
+from qladder.core.arrays import Floats, Indices, Ints, as_floats, by_label, row_of_each
 from qladder.core.build import MAX_REWARD
 from qladder.core.errors import Error, check_count, check_number, check_size
 from qladder.core.model import MDP
@@ -65,17 +65,19 @@ def solve(
         progress: Whether to show progress on a long solve. By default, only on a terminal.
     """
     mdp = as_model(problem)
-    criterion = _criterion(mdp, discount, horizon, average, terminal_values)
     method = Automatic() if method is None else method
     if isinstance(method, type) or not hasattr(method, "evaluator"):
         raise Error(
             f"method is {method!r}. Pass one such as ValueIteration(), and the criterion by "
             "keyword: solve(mdp, discount=0.95)."
         )
+    criterion = _criterion(mdp, discount, horizon, average, terminal_values)
     cap = method.max_iterations if max_iterations is None else max_iterations
     monitor = Monitor(check_count("max_iterations", cap), Progress("Solving", progress))
     monitor.history = [] if history else None
     system = from_model(mdp, criterion.discount)
+    if history:  # so that the sweeps themselves reach the answer, with no shift of them at the end
+        system = system._replace(can_end=system.can_end or criterion.discount < 1)
     offered, trusted = mdp.pair_action, None
     if mdp.evidence is not None and mdp.evidence.confidence:
         trusted = trusted_pairs(mdp, criterion, monitor)
@@ -146,6 +148,7 @@ def evaluate(
 
 def state_values(mdp: MDP, name: str, values: Any) -> Floats:
     """The user's array or mapping of values, as rewards to maximise."""
+    values = by_label(values)
     if isinstance(values, Mapping):
         array = np.zeros(mdp.n_states)
         array[[mdp.states.index(state) for state in values]] = as_floats(name, [*values.values()])

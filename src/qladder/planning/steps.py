@@ -16,15 +16,20 @@ from qladder.planning.iterate import Iterate
 from qladder.planning.monitor import Monitor
 from qladder.planning.solve import action_positions, check_finite, state_values, stated_discount
 from qladder.planning.system import from_model, mix, only_policy
+from qladder.problems.lookup import Problem, as_model
 
 
-def backup(mdp: MDP, values: Any, policy: Any = None, *, discount: float | None = None) -> Floats:
+def backup(
+    problem: Problem, values: Any, policy: Any = None, *, discount: float | None = None
+) -> Floats:
     """One Bellman backup of `values`: over the best action, or over those of `policy`."""
+    mdp = as_model(problem)
     return mdp.signed(_backed_up(mdp, values, policy, discount).values[:-1])
 
 
-def greedy(mdp: MDP, values: Any, *, discount: float | None = None) -> Policy:
+def greedy(problem: Problem, values: Any, *, discount: float | None = None) -> Policy:
     """The policy that looks one step ahead to `values`. Ties go to the first action."""
+    mdp = as_model(problem)
     return Policy(
         mdp.spaces,
         action_positions(mdp.pair_action, _backed_up(mdp, values, None, discount).policy),

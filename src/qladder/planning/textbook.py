@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from qladder.core.errors import check_count
-from qladder.planning.exact import ExactEvaluator
+from qladder.planning.exact import EXACT, ExactEvaluator
 from qladder.planning.iterate import Iterate
 
 
@@ -62,5 +62,5 @@ class PolicyIteration:
         undiscounted = iterate.cold and iterate.system.discount == 1
         solve = ExactEvaluator(iterate, guess=undiscounted)
         if undiscounted:
-            solve(1e-13)
-        return lambda: solve(1e-13)
+            solve(EXACT)
+        return lambda: solve(EXACT)

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from qladder.core.arrays import Floats, Ints, as_floats, row_of_each
-from qladder.core.build import SUM_TOLERANCE, Draft, build
-from qladder.core.errors import Error
+from qladder.core.build import SUM_TOLERANCE, Draft, build, state_mask
+from qladder.core.errors import Error, listing
 from qladder.core.model import MDP, Spaces
 from qladder.core.names import Names
 
@@ -96,10 +96,11 @@ def from_pairs(
         raise Error(f"transitions has shape {shape}. Give a matrix, or use from_arrays.")
     n_pairs, n_states = shape
     state, action = np.asarray(states), np.asarray(actions)
-    per_outcome = np.ndim(rewards) == 2
-    reward = (
-        _stacked("rewards", rewards)[0] if per_outcome else as_floats("rewards", rewards).copy()
-    )
+    if action.dtype.kind == "U":  # or 1 beside "a" would become "1"
+        action = np.asarray(actions, object)
+    rewards = rewards if sparse.issparse(rewards) else as_floats("rewards", rewards)
+    per_outcome = rewards.ndim == 2
+    reward = _stacked("rewards", rewards)[0] if per_outcome else rewards.copy()
     for name, array in (("rewards", reward), ("states", state), ("actions", action)):
         if array.shape != (shape if array is reward and per_outcome else (n_pairs,)):
             raise Error(
@@ -135,10 +136,16 @@ def _from_rows(
     probability = matrix.data.astype(np.float64)
     next_state = matrix.indices.astype(np.uint32)
     draft = Draft(state, action, matrix.indptr.copy(), next_state, probability, reward, per_outcome)
+    notes = []
     if len(dropped):
         draft = draft.with_pairs(np.delete(np.arange(len(state)), dropped))
+        bare = np.setdiff1d(state[dropped], draft.pair_state)
+        bare = bare[~state_mask(spaces.states, options["terminal"])[bare]]
+        if len(bare):
+            listed = listing(spaces.states[s] for s in bare)
+            notes.append(f"With no available action, these states are terminal, worth 0: {listed}.")
     tolerance = 1e-5 if matrix.dtype == np.float32 else SUM_TOLERANCE
-    return build(draft, spaces, sum_tolerance=tolerance, **options)
+    return build(draft, spaces, notes=notes, sum_tolerance=tolerance, **options)
 
 
 def _unavailable(reward: Floats, minimize: bool) -> Any:

@@ -102,6 +102,24 @@ def numbers(table: Table, column: str, *, gaps: bool = False) -> Floats:
     return values.to_numpy(writable=True)
 
 
+def times(table: Table, role: str) -> Floats:
+    """A column of numbers, or of dates and times written year first, as numbers in that order."""
+    cells = table.frame[role]
+    require(table, role, cells.is_null().to_numpy())
+    if cells.dtype == pl.String and cells.str.contains(r"^\d{4}-\d\d-\d\d").all():
+        cells = cells.str.to_datetime(strict=False)
+    elif cells.dtype == pl.String and cells.str.contains(r"\d[-/:]\d|\..*\.").any():
+        cells = cells.clear(len(cells)).cast(pl.Datetime)
+    if not cells.dtype.is_temporal():
+        return numbers(table, role)
+    if cells.has_nulls():
+        remedy = "Give numbers, or dates that start with the year: 2024-03-01 14:30."
+        raise table.refuse(cells.is_null().arg_true()[0], role, remedy)
+    # Doubled, so that dates a day apart are not taken for steps that count in ones.
+    ticks = cells.to_physical().to_numpy()
+    return np.asarray(2.0 * (ticks - ticks.min()))
+
+
 def flags(table: Table, role: str) -> Bools:
     """A column of true and false. An empty cell is false, and so is a missing column."""
     if role not in table:

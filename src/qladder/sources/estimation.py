@@ -57,19 +57,29 @@ def from_log(
     if len(lost):
         states, ending = Names("state", [*states, BEYOND]), np.append(ending, False)
 
+    acted = np.unique(outcomes["state"].to_numpy())
     going_on = outcomes.filter(~pl.col("terminated"))["next_state"].to_numpy()
-    stops = np.setdiff1d(going_on, outcomes["state"].to_numpy())
+    stops = np.setdiff1d(going_on, acted)
+    # A part of a log keeps the names of states that it never sees. They are no free exits either.
+    seen = np.concatenate([acted, outcomes["next_state"].to_numpy(), np.flatnonzero(ending)])
+    unseen = np.setdiff1d(np.arange(len(states)), seen)
     notes = []
-    if len(stops):
+    if len(stops) or len(unseen):
         paid, ends, words = _pessimism(log, outcomes["terminated"].any(), minimize, stop_value)
-        outcomes = pl.concat(
-            [outcomes, _stop_outcomes(stops, len(actions), paid, ends)], how="vertical_relaxed"
-        )
+        loops = _stop_outcomes(np.union1d(stops, unseen), len(actions), paid, ends)
+        outcomes = pl.concat([outcomes, loops], how="vertical_relaxed")
         actions = Names("action", [*actions, None])
         places = [states[s] for s in stops if s < len(log.spaces.states)]
-        where = [f"in {listing(places, 20)}"] * bool(places)
-        where += [f"after an action in {listing((states[s] for s in lost), 20)}"] * bool(len(lost))
-        notes.append(f"The log stops, with no sign of an end, {' and '.join(where)}. {words}")
+        gaps = [
+            f"{how} {listing(names, 20)}"
+            for how, names in (
+                ("stops, with no sign of an end, in", places),
+                ("stops after an action in", [states[s] for s in lost]),
+                ("never sees", [states[s] for s in unseen]),
+            )
+            if names
+        ]
+        notes.append(f"The log {'; and '.join(gaps)}. {words}")
     if confidence is not None:
         notes.append(
             "The values are estimates, with a sampling error that no error bound covers. The "
@@ -85,6 +95,9 @@ def from_log(
     if start is None and log.first is not None and log.first.any():
         counts = np.bincount(log.state[log.first], minlength=len(states))
         start = counts / counts.sum()
+    elif start is None:
+        start = np.bincount(acted, minlength=len(states)) / len(acted)
+        notes.append("The log does not show where episodes start, so that is taken as uniform.")
     evidence = Evidence(
         rows=pairs["rows"].to_numpy(),
         samples=pairs["samples"].to_numpy(),

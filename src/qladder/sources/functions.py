@@ -10,7 +10,7 @@ import numpy as np
 
 from qladder.core.arrays import row_of_each
 from qladder.core.build import Draft, build
-from qladder.core.errors import Error, check_count
+from qladder.core.errors import Error, check_count, suggest
 from qladder.core.model import MDP, Spaces
 from qladder.core.names import Names
 
@@ -67,31 +67,48 @@ def from_function(
         for root in sorted(roots, key=repr) if isinstance(roots, Set) else roots:
             states[root]
     except TypeError:
-        raise Error(f"start is {start!r}, but a state must be hashable. Use a tuple.") from None
+        raise Error(
+            f"start is {start!r}. Give a hashable state, such as a tuple; for several, a set."
+        ) from None
 
     declared = _declared(terminal)
-    offered: Callable[[Any], Iterable[Any]]
-    if callable(actions):
-        offered = actions
-    else:
-        fixed = list(actions)
-        offered = lambda _: fixed  # noqa: E731
     is_terminal = terminal if callable(terminal) else set(declared).__contains__
-    draft = _explore(outcomes, offered, is_terminal, states, action_names)
-    unknown = [name for name in declared if name not in states]
-    if len(unknown) == len(declared) > 0 and isinstance(terminal, tuple):
-        raise Error(f"terminal={terminal!r} is never reached. To give several, use a list.")
-
+    draft = _explore(outcomes, _offering(actions), is_terminal, states, action_names)
     spaces = Spaces(Names("state", states.names), Names("action", action_names.names))
-    if unknown and len(unknown) == len(declared):
-        spaces.states.index(unknown[0])
+    for name in declared:
+        if name not in states:
+            raise Error(
+                f"The terminal state {name!r} is never reached.{suggest(name, states)} Give "
+                "several in a list, or pass a function that says whether a state is terminal."
+            )
     return build(draft, spaces, start=start, discount=discount, minimize=minimize)
 
 
 def _declared(terminal: Any) -> list[Any]:
     if terminal is None or callable(terminal):
         return []
-    return list(terminal) if isinstance(terminal, list | set | range | np.ndarray) else [terminal]
+    is_one = isinstance(terminal, str | tuple | frozenset) or not isinstance(terminal, Iterable)
+    return [terminal] if is_one else list(terminal)
+
+
+def _offering(actions: Any) -> Callable[[Any], Iterable[Any]]:
+    if not callable(actions):
+        fixed = list(_listed(actions, "actions"))
+        return lambda _: fixed
+
+    def offered(state: Any) -> Iterable[Any]:
+        found = actions(state)
+        return (
+            found if type(found) in (list, tuple, range) else _listed(found, f"actions({state!r})")
+        )
+
+    return offered
+
+
+def _listed(actions: Any, name: str) -> Iterable[Any]:
+    if isinstance(actions, str) or not isinstance(actions, Iterable):
+        raise Error(f"{name} is {actions!r}. Give a list of actions, which is empty at an end.")
+    return actions
 
 
 def _explore(
@@ -154,7 +171,10 @@ def _explore(
                     raise _malformed(state, action, outcome) from None
                 odds.append(p)
                 paid.append(r)
-            pair_action.append(action_names[action])
+            try:
+                pair_action.append(action_names[action])
+            except TypeError:
+                raise Error(f"The action {action!r} must be hashable. Use a tuple.") from None
             first_outcome.append(packed + len(odds))
         first_pair.append(len(pair_action))
         if len(odds) > 4096:

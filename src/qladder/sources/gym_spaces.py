@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -27,10 +27,10 @@ def make_env(source: Any, time_limit: int | None = None, **options: Any) -> Env:
     try:
         env = gym.make(source, time_limit, **options) if isinstance(source, str) else source
         env = env() if callable(env) else env
-    except (gym.error.Error, ImportError, TypeError) as error:
+    except (gym.error.Error, ImportError, LookupError, TypeError, ValueError) as error:
         if not isinstance(source, str):
             raise
-        raise Error(f"Gymnasium cannot make {source!r}: {error}") from None
+        raise Error(f"Gymnasium cannot make {source!r} ({type(error).__name__}): {error}") from None
     if not isinstance(env, gym.Env):
         raise Error(
             f"A {type(env).__name__} is not a problem. Give a model, a built-in problem's name, a "
@@ -90,13 +90,27 @@ def spaces_of(env: Env) -> Spaces:
 class Translator:
     """Between an environment's observations and actions, and positions, as fast as Python goes."""
 
-    def __init__(self, env: Env, spaces: Spaces) -> None:
+    def __init__(self, spaces: Spaces) -> None:
         self._spaces = spaces
         self.actions = list(spaces.actions if spaces.by_name else range(len(spaces.actions)))
-        known = _Positions(spaces)
-        self.position: Callable[[Any], int] = known.__getitem__
-        if not isinstance(env.observation_space, gym.spaces.Discrete | gym.spaces.Tuple):
-            self.position = lambda observation: known[tuple(np.ravel(observation).tolist())]
+        self._known: dict[Any, int] = {}
+
+    def position(self, observation: Any) -> int:
+        """Each observation is checked once, and then remembered."""
+        try:
+            return self._known[observation]
+        except TypeError:  # an array
+            parts = np.ravel(observation).tolist()
+            return self.position(tuple(parts) if np.ndim(observation) else parts[0])
+        except KeyError:
+            try:
+                self._known[observation] = position = self._spaces.position(observation)
+            except Error:
+                raise Error(
+                    f"The environment gave the observation {observation!r}, which is outside its "
+                    "observation_space. Mend one or the other."
+                ) from None
+            return position
 
     def allowed(self, state: int, mask: Any) -> Bools:
         allowed = np.asarray(mask, bool)
@@ -106,23 +120,6 @@ class Translator:
                 f"for each of {len(self.actions)} actions, and allow one or end the episode."
             )
         return allowed
-
-
-class _Positions(dict[Any, int]):
-    """Checks each observation once, and then remembers it."""
-
-    def __init__(self, spaces: Spaces) -> None:
-        self._spaces = spaces
-
-    def __missing__(self, observation: Any) -> int:
-        try:
-            self[observation] = position = self._spaces.position(observation)
-        except Error:
-            raise Error(
-                f"The environment gave the observation {observation!r}, which is outside its "
-                "observation_space. Mend one or the other."
-            ) from None
-        return position
 
 
 def _axes(env: Env, space: gym.Space[Any]) -> list[range]:

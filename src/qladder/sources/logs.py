@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from qladder.core.arrays import Bools, Ints
+from qladder.core.arrays import Bools, Floats, Ints
 from qladder.core.build import MAX_REWARD, state_mask
-from qladder.core.errors import Error
+from qladder.core.errors import Error, suggest
 from qladder.core.log import UNKNOWN, Log
 from qladder.core.model import Spaces
 from qladder.core.names import Names
@@ -20,6 +20,9 @@ from qladder.sources.reader import Column, Table, categorical, read_table, spell
 EPISODE = Column(("episode", "episode id", "trajectory"), quick=[pl.Int64])
 STEP = Column(("step", "t", "timestep"), quick=[pl.Float64])
 TRUNCATED = Column(("truncated", "timeout"))
+TIME = Column(("timestamp", "datetime", "date"))
+# The share of episodes that may have a break before the order of the rows is in doubt.
+BROKEN_SHARE = 0.02
 PROPENSITY = (
     *reader.PROBABILITY.titles[:2],
     "action probability",
@@ -45,9 +48,9 @@ def read_log(
 ) -> Log:
     """A log from the columns `state, action, reward, next_state`.
 
-    It may also have `episode`, `step`, `terminated`, `truncated`, and the `probability` with which
-    the action was taken; and `cost` in place of `reward`. Given `episode`, the next state may be
-    left to the next row: in order of `step` if there is one, else as they stand.
+    It may also have `episode`, `step` or `timestamp`, `terminated`, `truncated`, and the
+    `probability` with which the action was taken; and `cost` in place of `reward`. Given `episode`,
+    the next state may be left to the next row.
 
     Args:
         table: The path of a CSV, TSV or Parquet file, or a polars or pandas frame.
@@ -70,7 +73,7 @@ def read_log(
     terminated, truncated = cells.flags(rows, "terminated"), cells.flags(rows, "truncated")
     if spelling(rows.titles.get("terminated", "")) == "done":  # which means either
         terminated = terminated & ~truncated
-    order, number = _episodes(rows)
+    order, number, time = _episodes(rows)
     if number is None and after is None:
         raise Error(f"There is no column 'next_state' or 'episode' in {rows.name}. Add either.")
 
@@ -81,7 +84,8 @@ def read_log(
         steps["probability"] = cells.numbers(rows, "probability", gaps=True)
     if order is not None:
         steps = {name: column[order] for name, column in steps.items()}
-    _link(steps, number)
+    _link(steps, number, time)
+    _check_endings(rows, steps, order, after is None and time is None)
     ending = state_mask(states, cells.as_typed(states, terminal))
     if ending.any():
         steps["terminated"] = steps["terminated"] | np.append(ending, False)[steps["next_state"]]
@@ -99,7 +103,8 @@ def looks_like_log(table: Any, encoding: str | None = None) -> bool:
     telling = {"state": reader.STATE, "probability": reader.PROBABILITY, "episode": EPISODE}
     telling["truncated"] = TRUNCATED
     found = read_table(table, telling, encoding, most=1000)
-    return "probability" not in found or "episode" in found or "truncated" in found
+    misspelt = suggest("probability", found.others.columns)
+    return "episode" in found or "truncated" in found or not ("probability" in found or misspelt)
 
 
 def _listed(titles: Titles) -> list[str]:
@@ -123,6 +128,7 @@ def _columns(
         **{role: column._replace(quick=[categorical()]) for role, column in named.items()},
         "episode": EPISODE._replace(titles=[episode], required=True) if episode else EPISODE,
         "step": STEP,
+        "time": TIME,
         "terminated": reader.TERMINATED._replace(quick=[pl.Boolean, pl.Int8]),
         "truncated": TRUNCATED._replace(quick=[pl.Boolean, pl.Int8]),
         "reward": reader.REWARD._replace(quick=[pl.Float64]),
@@ -156,51 +162,62 @@ def _states(rows: Table, n_parts: int) -> tuple[Names, Ints, Ints | None]:
     return names, columns[0], columns[1] if all(has_next) else None
 
 
-def _episodes(rows: Table) -> tuple[Ints | None, Ints | None]:
-    """The order that puts each episode's rows together, if they are not; and then their numbers."""
+def _episodes(rows: Table) -> tuple[Ints | None, Ints | None, Floats | None]:
+    """The order that puts the rows in episodes and in time, if they are not; and then each row's
+    episode and step, where the log has those."""
     if "episode" not in rows:
-        return None, None
+        return None, None, None
     labels = rows.frame["episode"]
     cells.require(rows, "episode", labels.is_null().to_numpy())
     number = labels.rle_id().to_numpy()
     together = labels.is_sorted() or number[-1] + 1 == labels.n_unique()
     if not together:
         number = cells.names(rows, "episode", "episode")[1][0]
-    time = cells.numbers(rows, "step") if "step" in rows else None
+    role = next((role for role in ("step", "time") if role in rows), None)
+    time = None if role is None else cells.times(rows, role)
     if together and (time is None or ((np.diff(time) > 0) | (np.diff(number) > 0)).all()):
-        return None, number
+        return None, number, time
     order = np.lexsort((number,) if time is None else (time, number))
-    if time is not None:
+    if time is not None and role == "step":
         twice = (np.diff(time[order]) == 0) & (np.diff(number[order]) == 0)
         if twice.any():
             row = int(order[np.argmax(twice) + 1])
-            raise rows.refuse(
-                row, "step", "Its episode has that step already. Drop or renumber one."
-            )
-    return order, number[order]
+            raise rows.refuse(row, role, "Its episode has that step already. Drop or renumber one.")
+    return order, number[order], None if time is None else time[order]
 
 
-def _link(steps: dict[str, Any], number: Ints | None) -> None:
+def _link(steps: dict[str, Any], number: Ints | None, time: Floats | None) -> None:
     """Add `episode` and `first`, and take from the next row what a row does not say itself."""
     state, after = steps["state"], steps["next_state"]
     ended = steps["terminated"][:-1] | steps["truncated"][:-1]
-    if number is None:
-        goes_on = ~ended & (after[:-1] == state[1:])
-        # Only if the rows are in order of time do the breaks between them show the starts.
-        in_order = np.count_nonzero(goes_on) >= 0.8 * np.count_nonzero(~ended)
-        steps["episode"], steps["first"] = np.arange(len(state)), None
-        if in_order:
-            steps["first"] = np.append(True, ~goes_on)
-        return
-    same = number[1:] == number[:-1]
+    same = np.ones(len(ended), bool) if number is None else number[1:] == number[:-1]
     closing = np.append(False, same & (steps["action"][1:] < 0))
-    steps["episode"], steps["first"] = number, np.append(True, ~same | ended) & ~closing
-    if after.min() < 0:
-        following = np.append(np.where(same & (~ended | closing[1:]), state[1:], UNKNOWN), UNKNOWN)
+    first = np.append(True, ~same | ended) & ~closing
+    # Only rows in order of time show where episodes start, and those lead from one to the next.
+    breaks = np.count_nonzero((after[:-1] != state[1:]) & (after[:-1] >= 0) & ~first[1:])
+    in_order = time is not None or breaks <= BROKEN_SHARE * np.count_nonzero(first)
+    steps["first"] = first if in_order else None
+    steps["episode"] = np.arange(len(state)) if number is None else number
+    if number is not None and after.min() < 0:
+        follows = same & (~ended | closing[1:]) & in_order
+        if time is not None and 2 * np.count_nonzero(same & (np.diff(time) == 1)) > same.sum():
+            follows &= np.diff(time) == 1  # steps count in ones, so any other gap is a lost row
+        following = np.append(np.where(follows, state[1:], UNKNOWN), UNKNOWN)
         steps["next_state"] = np.where(after < 0, following, after).astype(np.int32)
     if closing.any():  # its flags speak of the step that led to it
         for name in ("terminated", "truncated"):
             steps[name] = steps[name] | np.append((steps[name] & closing)[1:], False)
+
+
+def _check_endings(rows: Table, steps: dict[str, Any], order: Ints | None, by_order: bool) -> None:
+    """Where only the order of the rows says what followed what, an ending must come last."""
+    if by_order:
+        goes_on = (np.diff(steps["episode"]) == 0) & (steps["action"][1:] >= 0)
+        early = steps["terminated"][:-1] & goes_on
+        if early.any():
+            remedy = "Yet its episode goes on. Put the rows in order of time, or add a step column."
+            row = int(np.argmax(early))
+            raise rows.refuse(row if order is None else int(order[row]), "terminated", remedy)
 
 
 def _check(rows: Table, steps: dict[str, Any], order: Ints | None, acts: Bools, paid: str) -> None:

@@ -79,6 +79,11 @@ def from_table(
 
 def _check_columns(rows: Table) -> None:
     for title in rows.others.columns:
+        if spelling(title) in ("episode", "truncated"):
+            raise Error(
+                f"With its column {title!r}, {rows.name} is a log and not a model. Read it with "
+                "read_log, or run qladder train on it."
+            )
         if spelling(title) == "idoutcome" and rows.others[title].drop_nulls().n_unique() > 1:
             raise Error(
                 f"The column {title!r} of {rows.name} numbers several models in one table. "

@@ -117,8 +117,8 @@ class DynaQ(Control):
     title: ClassVar[str] = "Dyna-Q"
 
     def recipe(self) -> Recipe:
-        steps = check_count("planning_steps", self.planning_steps, 0)
-        return Recipe(dyna_q, params=[steps], tables=1)
+        steps = check_number("planning_steps", self.planning_steps, 0, 10_000)
+        return Recipe(dyna_q, params=[check_count("planning_steps", steps, 0)], tables=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,7 +173,7 @@ class MonteCarlo(OnPolicy):
     title: ClassVar[str] = "Monte Carlo"
 
     def recipe(self) -> Recipe:
-        return Recipe(multi_step.monte_carlo, True, [self.first_visit, False], tables=2)
+        return _monte_carlo(self.first_visit, weighted=False)
 
 
 @dataclass(frozen=True)
@@ -247,7 +247,7 @@ class MonteCarloPrediction(Prediction):
     title: ClassVar[str] = "Monte Carlo prediction"
 
     def recipe(self) -> Recipe:
-        return Recipe(multi_step.monte_carlo, True, [self.first_visit, self.weighted], tables=2)
+        return _monte_carlo(self.first_visit, self.weighted)
 
 
 # By their names on the command line.
@@ -265,8 +265,15 @@ ALGORITHMS: dict[str, type[Tabular]] = {
 _checked = cache(checked)
 
 
+def _monte_carlo(first_visit: bool, weighted: bool) -> Recipe:
+    for name, flag in (("first_visit", first_visit), ("weighted", weighted)):
+        if flag not in (True, False):
+            raise Error(f"{name} is {flag!r}. Give true or false.")
+    return Recipe(multi_step.monte_carlo, True, [first_visit, weighted], tables=2)
+
+
 def _temporal_difference(n_step: int, lam: float, trace: str) -> Recipe:
-    n_step, lam = check_count("n_step", n_step), check_number("lam", lam, 0, 1)
+    n_step, lam = min(2**40, check_count("n_step", n_step)), check_number("lam", lam, 0, 1)
     if trace not in ("replacing", "accumulating"):
         raise Error(f"trace is {trace!r}. Choose 'replacing' or 'accumulating'.")
     if n_step > 1 and lam > 0:

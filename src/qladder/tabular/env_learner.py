@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-from qladder.core.arrays import Floats
-from qladder.core.errors import Error
+from qladder.core.arrays import Bools, Floats
+from qladder.core.errors import Error, check_size
 from qladder.core.jit import direct
 from qladder.sources.gym_spaces import Env, Translator
 from qladder.tabular.learner import Learner, Task
@@ -16,47 +15,63 @@ from qladder.tabular.simulator import Records
 
 
 class EnvLearner(Learner):
-    """An action that `info["action_mask"]` rules out is NaN in the table until it is allowed."""
+    """An action that `info["action_mask"]` rules out is NaN in the table.
+
+    An observation that comes with another mask than before is really another state, and gets a
+    further row. Its rows are averaged in the results.
+    """
 
     def __init__(self, task: Task, seed: int, env: Env) -> None:
         super().__init__(task, seed)
-        self._env, self._words = env, Translator(env, task.spaces)
+        self._env, self._words = env, Translator(task.spaces)
         self._reset_seed: int | None = int(self.world_rng[0] >> np.uint64(33))
-        self._masks: dict[int, bytes] = {}
-        self._hidden: dict[int, Floats] = {}
-        self._ever = np.ones(self.agent.q.shape, bool)
-        self.available = self._ever if task.policies is None else None
-        if task.policies is not None:  # masks change the default policy
+        self._rows: dict[tuple[int, bytes], int] = {}
+        self._initial: dict[int, Floats] = {}
+        self._owners: list[int] = []
+        if task.policies is None:
+            self.available = np.ones(self.agent.q.shape, bool)
+        else:  # masks change the default policy
             self.agent = self.agent._replace(policies=task.policies.copy())
 
+    @property
+    def masked(self) -> bool:
+        return bool(self._rows)
+
     def values(self) -> Floats:
-        q = self.agent.q.copy()
-        for state, hidden in self._hidden.items():
-            q[state] = np.where(np.isnan(q[state]), hidden, q[state])
-        return np.where(self._ever, q, np.nan)
+        q = self.agent.q[: len(self.task.spaces.states) + len(self._owners)]
+        if not self._owners:
+            return q.copy()
+        weight = np.where(np.isnan(q), 0.0, self.agent.visits[: len(q)] + 1e-9)
+        with np.errstate(invalid="ignore"):
+            return self._merged(np.where(weight > 0, q, 0.0) * weight) / self._merged(weight)
+
+    def visits(self) -> Floats:
+        return self._merged(self.agent.visits)
+
+    def _merged(self, table: Floats) -> Floats:
+        n = len(self.task.spaces.states)
+        sums = table[:n].copy()
+        np.add.at(sums, self._owners, table[n : n + len(self._owners)])
+        return sums
 
     def _play(self, finished: Records, last_step: int) -> int:
-        agent, plan, masks = self.agent, self.plan, self._masks
+        plan, rows, time_limit = self.plan, self._rows, self.task.time_limit
         step, position, actions = self._env.step, self._words.position, self._words.actions
         steps, episodes, length, state, action, total = self.clock[0].tolist()
-        observe = direct(self.loop.observe, agent, plan, 0, 0, 0, 0.0, 0, False, False)
-        begin = direct(self.loop.begin, agent, plan, 0, 0)
-        by_episodes, time_limit, count, room = (
-            plan.by_episodes,
-            self.task.time_limit,
-            0,
-            len(finished),
-        )
+        observe = direct(self.loop.observe, self.agent, plan, 0, 0, 0, 0.0, 0, False, False)
+        begin = direct(self.loop.begin, self.agent, plan, 0, 0)
+        by_episodes, count, room = plan.by_episodes, 0, len(finished)
         while steps < last_step and count < room:
             time = episodes + count if by_episodes else steps
             if length == 0:
                 observation, info = self._env.reset(seed=self._reset_seed)
                 self._reset_seed, state, total = None, position(observation), 0.0
                 if "action_mask" in info:
-                    self._mask(state, info["action_mask"])
-                action = begin(agent, plan, time, state)
+                    state = self._row(state, info["action_mask"])
+                action = begin(self.agent, plan, time, state)
             if action < 0:
-                name = self.task.spaces.states[state]
+                owners = [*range(len(self.task.spaces.states)), *self._owners]
+                name = self.task.spaces.states[owners[state]]
                 raise Error(f"The policy gives state {name!r} no action. Give it one.")
             observation, reward, terminated, truncated, info = step(actions[action])
             reached, reward = position(observation), float(reward)
@@ -64,14 +79,12 @@ class EnvLearner(Learner):
             truncated = not terminated and (truncated or length >= time_limit)
             if "action_mask" in info and not terminated:
                 mask = info["action_mask"]
-                if type(mask) is not np.ndarray or masks.get(reached) != mask.tobytes():
-                    self._mask(reached, mask)
+                row = rows.get((reached, np.asarray(mask).tobytes()))
+                reached = self._row(reached, mask) if row is None else row
             if reward - reward:
-                raise Error(
-                    f"At step {steps:,} the environment paid {reward}. Make rewards finite."
-                )
+                raise Error(f"At step {steps:,} the environment paid {reward}. Keep it finite.")
             action = observe(
-                agent, plan, time, state, action, reward, reached, terminated, truncated
+                self.agent, plan, time, state, action, reward, reached, terminated, truncated
             )
             state = reached
             if terminated or truncated:
@@ -80,30 +93,53 @@ class EnvLearner(Learner):
         self.clock[0] = steps, episodes + count, length, state, action, total
         return count
 
-    def _mask(self, state: int, mask: Any) -> None:
-        mask = np.asarray(mask)
-        first = state not in self._masks
-        if not first and self._masks[state] == mask.tobytes():
-            return
-        self._masks[state], allowed = mask.tobytes(), self._words.allowed(state, mask)
-        if self.task.policies is not None:
-            self._mask_policies(state, allowed)
-            return
-        q = self.agent.q[state]
-        known = q.copy() if first else np.where(np.isnan(q), self._hidden[state], q)
-        self._hidden[state], q[:] = known, np.where(allowed, known, math.nan)
-        self._ever[state] = allowed if first else self._ever[state] | allowed
+    def _row(self, state: int, mask: Any) -> int:
+        """The row for a state under a mask, set up if this is their first meeting."""
+        key = state, np.asarray(mask).tobytes()
+        if key not in self._rows:
+            allowed = self._words.allowed(state, mask)
+            flags = state, b"flags" + allowed.tobytes()  # the same mask may come in another type
+            if flags not in self._rows:
+                self._rows[flags] = self._new_row(state, allowed)
+            self._rows[key] = self._rows[flags]
+        return self._rows[key]
 
-    def _mask_policies(self, state: int, allowed: Any) -> None:
+    def _new_row(self, state: int, allowed: Bools) -> int:
+        first = state not in self._initial
+        row = state if first else self._further_row(state)
+        agent, initial = self.agent, self._initial.setdefault(state, self.agent.q[state].copy())
+        if self.available is None:
+            agent.q[row] = initial
+            self._mask_policies(state, row, allowed)
+        else:
+            agent.q[row] = np.where(allowed, initial, np.nan)
+            self.available[state] = allowed if first else self.available[state] | allowed
+        if self.recipe.copies:
+            agent.tables[:, row] = initial
+        return row
+
+    def _further_row(self, state: int) -> int:
+        agent, row = self.agent, len(self.task.spaces.states) + len(self._owners)
+        self._owners.append(state)
+        if row == len(agent.q):
+            more = 16 + row // 4
+            size = (2 + len(agent.tables)) * agent.q[0].nbytes * (row + more)
+            check_size("A row for each state and action mask", size, "Let the state fix the mask.")
+            rows = (0, more), (0, 0)
+            flat = {name: np.pad(getattr(agent, name), rows) for name in ("q", "visits")}
+            deep = {
+                name: np.pad(getattr(agent, name), ((0, 0), *rows))
+                for name in ("tables", "policies")
+            }
+            grown: dict[str, Any] = flat | deep
+            self.agent = agent._replace(**grown)
+        return row
+
+    def _mask_policies(self, state: int, row: int, allowed: Bools) -> None:
+        """The default policy keeps to the mask. One that was given is followed as it is."""
         algorithm: Any = self.task.algorithm
         acting = algorithm.policy if algorithm.behaviour is None else algorithm.behaviour
-        for given, odds in zip(
-            (acting, algorithm.policy), self.agent.policies[:, state], strict=True
-        ):
-            if given is None:
-                odds[:] = allowed / allowed.sum()
-            elif odds[~allowed].any():
-                raise Error(
-                    f"In state {self.task.spaces.states[state]!r} the policy takes an action that "
-                    "the environment's action_mask rules out. Keep to the mask, or drop it."
-                )
+        assert self.task.policies is not None
+        for side, given in enumerate((acting, algorithm.policy)):
+            odds = allowed / allowed.sum() if given is None else self.task.policies[side, state]
+            self.agent.policies[side, row] = odds

@@ -72,10 +72,11 @@ def softmax(agent: Agent, state: int, temperature: float) -> int:
 
 @inline
 def softmax_value(q: Floats, state: int, temperature: float) -> float:
+    values = q[state]
     best, total, weighted = best_value(q, state), 0.0, 0.0
-    for action in range(q.shape[1]):
-        weight = _weight(q[state, action], best, temperature)
-        total, weighted = total + weight, weighted + (weight * q[state, action] if weight else 0.0)
+    for value in values:
+        weight = _weight(value, best, temperature)
+        total, weighted = total + weight, weighted + (weight * value if weight else 0.0)
     return weighted / total
 
 

@@ -80,8 +80,7 @@ class Learner:
         self.loop = compiled(recipe.rule, choose, recipe.on_policy, predicts, recipe.trusted)
         self.clock = np.zeros(1, CLOCK)
         self.finished: list[Records] = []
-        self._remembers = bool(recipe.params) or not recipe.trusted
-        self._trusted = recipe.trusted
+        self.recipe = recipe
 
     @property
     def steps(self) -> int:
@@ -102,7 +101,7 @@ class Learner:
         steps = most_steps if by_episodes else min(most_steps, until - self.steps)
         memory = self.agent.memory
         rows = int(self.agent.counters[0]) + steps + 1
-        if self._remembers and len(memory) < rows:
+        if (self.recipe.params or not self.recipe.trusted) and len(memory) < rows:
             check_size("The rule's memory", 2 * rows * 8 * MEMORY_WIDTH, "Set max_episode_steps.")
             grown = np.zeros((2 * rows, MEMORY_WIDTH))
             grown[: len(memory)] = memory
@@ -112,14 +111,23 @@ class Learner:
         try:
             count = self._play(finished, self.steps + steps)
         except Exception as error:
-            if self._trusted:
+            fault = None if self.recipe.trusted else _rule_fault(error)
+            if fault is None:
                 raise
-            raise _rule_fault(error) from error
+            raise fault from error
         self.finished.append(finished[:count].copy())
 
     def values(self) -> Floats:
         """A copy of the table, as rewards, with NaN for the actions never available."""
         return self.agent.q.copy()
+
+    def visits(self) -> Floats:
+        return self.agent.visits
+
+    @property
+    def masked(self) -> bool:
+        """Whether an environment has given action masks."""
+        return False
 
     def _play(self, finished: Records, last_step: int) -> int:
         """Take steps until `last_step` or `finished` is full, and return the episodes in it."""
@@ -140,9 +148,11 @@ def _initial(task: Task, seed: int) -> Floats:
     initial, predicts = task.algorithm.initial, task.policies is not None
     q = np.zeros((len(task.spaces.states), 1)) if predicts else task.spaces.table(0.0)
     given = as_floats("initial", initial)
-    if isinstance(initial, tuple) and given.shape == (2,) and given[0] <= given[1]:
+    # A table may hold NaN for the unavailable actions, as `run.q` does.
+    sound = np.isfinite(given).all() or (given.ndim == 2 and not np.isinf(given).any())
+    if sound and isinstance(initial, tuple) and given.shape == (2,) and given[0] <= given[1]:
         given = np.random.default_rng(seed).uniform(given[0], given[1], q.shape)
-    elif given.shape not in ((), q.shape[:1] if predicts else q.shape) or np.isinf(given).any():
+    elif not sound or given.shape not in ((), q.shape[:1] if predicts else q.shape):
         raise Error(
             "initial must be a finite number, a tuple (low, high), or an array of shape "
             f"{q.shape[:1] if predicts else q.shape}."
@@ -165,7 +175,7 @@ def _plan(step_size: Any, explore: Decay, budget: Budget) -> Plan:
     return Plan(line(as_decay("step_size", step_size)), line(explore), 0.0, 1.0, budget.by_episodes)
 
 
-def _rule_fault(error: Exception) -> Exception:
+def _rule_fault(error: Exception) -> Error | None:
     from numba.core.errors import NumbaError
 
     if isinstance(error, NumbaError):
@@ -173,9 +183,9 @@ def _rule_fault(error: Exception) -> Exception:
             "The rule does not compile. Use numbers, loops, math and the arrays that it is given, "
             f"and make no new ones.\n{error}"
         )
-    if isinstance(error, IndexError):
+    if isinstance(error, IndexError) and str(error) == "index is out of bounds":  # Numba's words
         return Error(
             "The rule read or wrote outside an array. Check its indices, and that the Rule has "
             "enough params and tables."
         )
-    return error
+    return None

@@ -99,16 +99,17 @@ def play_env(
     seed: int,
     record: bool,
 ) -> Iterator[Chunk]:
-    """Where the action mask rules out its action, `fallback(state, step, allowed)` picks another.
+    """With no `choices`, it takes any action that the mask allows.
 
-    A stochastic policy is kept to the actions allowed.
+    Where the mask rules out a policy's action, `fallback(state, step, allowed)` picks another if
+    there is one. Otherwise the policy is played as given.
     """
     from qladder.sources.gym_spaces import Translator
 
-    words, (rng, world_rng) = Translator(env, spaces), streams(seed, PLAYING, 2)
+    words, (rng, world_rng) = Translator(spaces), streams(seed, PLAYING, 2)
     generator = np.random.default_rng(rng[0])
-    stochastic = choices.dtype.kind == "f"
-    table = None if stochastic else np.atleast_2d(choices)
+    table = None if choices is None or choices.dtype.kind == "f" else np.atleast_2d(choices)
+    anything = np.ones(len(words.actions))
     for episode in range(episodes):
         first_seed = int(world_rng[0] >> np.uint64(33)) if episode == 0 else None
         observation, info = env.reset(seed=first_seed)
@@ -117,19 +118,19 @@ def play_env(
         while not (terminated or truncated):
             mask, chance = info.get("action_mask"), 1.0
             if table is None:
-                odds = (
-                    choices[state] if mask is None else choices[state] * words.allowed(state, mask)
-                )
+                odds = anything if choices is None else choices[state]
+                if choices is None and mask is not None:
+                    odds = words.allowed(state, mask)
                 sums = odds.cumsum()
                 action = int(sums.searchsorted(generator.random() * sums[-1], "right"))
                 action, chance = (action, odds[action] / sums[-1]) if sums[-1] else (-1, 0.0)
             else:
                 action = table.item(min(length, len(table) - 1), state)
-                if action >= 0 and mask is not None and not mask[action]:
+                if fallback and action >= 0 and mask is not None and not mask[action]:
                     action = fallback(state, length, words.allowed(state, mask))
             if action < 0:
                 name = spaces.states[state]
-                raise Error(f"The policy gives state {name!r} no available action. Give it one.")
+                raise Error(f"The policy gives state {name!r} no action. Give it one.")
             observation, reward, terminated, truncated, info = env.step(words.actions[action])
             reached, total, length = words.position(observation), total + float(reward), length + 1
             truncated = not terminated and (truncated or length >= time_limit)

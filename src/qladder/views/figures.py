@@ -17,6 +17,7 @@ from qladder.core.model import MDP
 from qladder.core.policy import as_choices, chosen_pairs
 from qladder.core.runs import Run
 from qladder.core.study import Study, mean_and_margin
+from qladder.problems.lookup import Problem, as_model
 from qladder.views import maps
 from qladder.views.style import COLOURS, literal
 
@@ -27,6 +28,8 @@ def curves(study: Study | Run, *, smooth: int | None = None, ax: Axes | None = N
     Args:
         smooth: The width of the moving average, in episodes. By default a fiftieth of the run.
     """
+    if not isinstance(study, Study | Run):
+        raise Error(f"curves takes a study or a run, not a {type(study).__name__}.")
     ax = _axes(ax)
     tables = (
         study.returns if isinstance(study, Study) else {study.algorithm.title: study.returns[None]}
@@ -53,15 +56,16 @@ def curves(study: Study | Run, *, smooth: int | None = None, ax: Axes | None = N
     return ax
 
 
-def policy(mdp: MDP, policy: Any, *, ax: Axes | None = None) -> Axes:
+def policy(problem: Problem, policy: Any, *, ax: Axes | None = None) -> Axes:
     """Each state's action: as arrows on a grid, as dice on a board, or else against the state.
 
     Args:
         policy: A solution or a run, whose values are shown too; or any deterministic policy.
     """
-    ax, actions = _axes(ax), _actions(mdp, policy)
+    mdp = as_model(problem)
+    actions, ax = _actions(mdp, policy), _axes(ax)
     if isinstance(mdp.layout, Grid):
-        own = getattr(getattr(policy, "policy", None), "spaces", None) is mdp.spaces
+        own = hasattr(policy, "policy") and policy.policy.spaces.states == mdp.states
         maps.draw_grid(ax, mdp, mdp.layout, policy.values if own else None)
         maps.draw_arrows(ax, mdp, mdp.layout, actions)
     elif isinstance(mdp.layout, Board):
@@ -75,8 +79,11 @@ def policy(mdp: MDP, policy: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def path(mdp: MDP, policy: Any, *, ax: Axes | None = None, colour: str = COLOURS[0]) -> Axes:
+def path(
+    problem: Problem, policy: Any, *, ax: Axes | None = None, colour: str = COLOURS[0]
+) -> Axes:
     """The likeliest way that a policy takes across a grid. If it never ends, its loop is marked."""
+    mdp = as_model(problem)
     if not isinstance(mdp.layout, Grid):
         raise Error("A path needs a grid world. For other models, use plot.policy.")
     ax = _axes(ax)
@@ -101,7 +108,9 @@ def _actions(mdp: MDP, policy: Any) -> Ints:
     choices = as_choices(mdp.spaces, policy)
     if choices.dtype.kind == "f":
         raise Error("A picture shows one action for each state. Give a deterministic policy.")
-    return np.atleast_2d(choices)[0]  # type: ignore[no-any-return]
+    actions: Ints = np.atleast_2d(choices)[0]
+    chosen_pairs(mdp, actions)
+    return actions
 
 
 def _axes(ax: Axes | None) -> Axes:
