@@ -43,7 +43,11 @@ def jax_scan(mdp, steps, seeds, unroll):
         action = jnp.where(explore, anything, jnp.argmax(q[state]))
         reached, done = after[state, action], ends[state, action]
         target = paid[state, action] + jnp.where(done, 0.0, DISCOUNT * q[reached].max())
-        q = q.at[state, action].add(STEP_SIZE * (target - q[state, action]))
+        change = STEP_SIZE * (target - q[state, action])
+        if seeds == 1:  # a scatter would keep XLA from compiling the loop as one function
+            q = jax.lax.dynamic_update_slice(q, (q[state, action] + change)[None, None], (state, action))
+        else:
+            q = q.at[state, action].add(change)
         return (q, jnp.where(done, restart, reached)), None
 
     def run(key):

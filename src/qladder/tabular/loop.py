@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qladder.core.jit import inline, kernel, rebind, signed, uncached_kernel, unsigned
+from qladder.core.prefetch import prefetch
 from qladder.tabular.agent import Agent, Rate, Step, step_size
 from qladder.tabular.random import Stream
 from qladder.tabular.simulator import Records, Simulator, draw_outcome, draw_start
@@ -139,6 +140,7 @@ def simulate(
                 signed(outcome["state"]),
                 outcome["ends"],
             )
+            prefetch(world.cells, reached * world.cells.shape[1])
             steps, length, total = steps + 1, length + 1, total + reward
             truncated = length >= time_limit and not terminated
             action = observe(
