@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import io
+import os
 import random
 import tempfile
 from functools import partial
@@ -26,6 +27,9 @@ def jax_scan(mdp, steps, seeds, unroll):
 
     It has less to do than qladder: 32-bit floats, no time limit, no returns kept, no ties broken.
     """
+    # Lets XLA compile the whole scan as one function, which speeds it up by half.
+    threshold = "xla_cpu_small_while_loop_byte_threshold=1000000"
+    os.environ["XLA_FLAGS"] = f"--xla_backend_extra_options={threshold}"
     import jax
     import jax.numpy as jnp
 
@@ -45,7 +49,9 @@ def jax_scan(mdp, steps, seeds, unroll):
         target = paid[state, action] + jnp.where(done, 0.0, DISCOUNT * q[reached].max())
         change = STEP_SIZE * (target - q[state, action])
         if seeds == 1:  # a scatter would keep XLA from compiling the loop as one function
-            q = jax.lax.dynamic_update_slice(q, (q[state, action] + change)[None, None], (state, action))
+            q = jax.lax.dynamic_update_slice(
+                q, (q[state, action] + change)[None, None], (state, action)
+            )
         else:
             q = q.at[state, action].add(change)
         return (q, jnp.where(done, restart, reached)), None
@@ -107,14 +113,15 @@ def compiled():
         many = partial(
             ql.compare, mdp, {"q": Q_LEARNING}, steps=steps // 5, seeds=seeds, discount=DISCOUNT
         )
-        scans = [jax_scan(mdp, steps, 1, unroll) for unroll in (1, 4, 16)]
+        scans = [jax_scan(mdp, steps, 1, unroll) for unroll in (1, 2, 16)]
         batches = [jax_scan(mdp, steps // n, n, 1) for n in (64, 1024)]
         own, together, *times = race(one, many, *scans, *batches, rounds=3)
         own, together = steps / own, seeds * (steps // 5) / together
         (plain,) = race(partial(plain_loop, env_id, 100_000), rounds=2)
         for peer, theirs, ours in [
             ("JAX scan, one seed", steps / min(times[:3]), own),
-            ("JAX at its best, many seeds", steps / min(times), together),
+            ("JAX scan, against many seeds", steps / min(times[:3]), together),
+            ("JAX under vmap, many seeds", steps / min(times[3:]), together),
             ("plain Gymnasium loop", 100_000 / plain, own),
             ("bettermdptools", bettermdptools_rate(env_id), own),
         ]:

@@ -65,7 +65,7 @@ def play(
     return Rollout(
         returns=stage.signed(finished["total"]),
         lengths=finished["length"].copy(),
-        truncated=finished["truncated"].copy(),
+        truncated=finished["truncated"] > 0,
         seed=seed,
         log=_as_log(stage, rows, finished["length"]) if record else None,
         notes=stage.cut_off(int(finished["truncated"].sum()), len(finished)) + _caveats(stage),

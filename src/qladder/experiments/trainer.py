@@ -81,7 +81,7 @@ class Trainer:
         return Run(
             returns=stage.signed(finished["total"]),
             lengths=finished["length"].copy(),
-            truncated=finished["truncated"].copy(),
+            truncated=finished["truncated"] > 0,
             seed=seed,
             notes=notes + self.notes,
             algorithm=task.algorithm,

@@ -30,6 +30,7 @@ class Agent(NamedTuple):
         params: The rule's settings.
         policies: For prediction, the behaviour's and the target's probabilities.
         rng: For `uniform` and `below`.
+        favourite: The greedy action last taken in each state. Only exploration uses it.
     """
 
     q: Floats
@@ -40,6 +41,7 @@ class Agent(NamedTuple):
     params: Floats
     policies: Floats
     rng: Stream
+    favourite: NDArray[np.uint32]
     discount: float
 
 

@@ -131,7 +131,7 @@ class EnvLearner(Learner):
                 name: np.pad(getattr(agent, name), ((0, 0), *rows))
                 for name in ("tables", "policies")
             }
-            grown: dict[str, Any] = flat | deep
+            grown: dict[str, Any] = flat | deep | {"favourite": np.pad(agent.favourite, rows[0])}
             self.agent = agent._replace(**grown)
         return row
 

@@ -13,12 +13,18 @@ from qladder.tabular.random import Stream, below, uniform
 
 
 @inline
-def _any_at_least(q: Floats, state: int, bar: float, rng: Stream) -> int:
-    """One of the actions worth at least `bar`, each as likely. NaN never is."""
+def _count_at_least(q: Floats, state: int, bar: float) -> int:
+    """How many actions are worth at least `bar`. NaN never is."""
     count = 0
     for action in range(q.shape[1]):
         count += q[state, action] >= bar
-    skip, chosen = below(rng, count), 0
+    return count
+
+
+@inline
+def _any_at_least(q: Floats, state: int, bar: float, rng: Stream) -> int:
+    """One of the actions worth at least `bar`, each as likely."""
+    skip, chosen = below(rng, _count_at_least(q, state, bar)), 0
     for action in range(q.shape[1] - 1):
         skip -= q[state, action] >= bar
         chosen += skip >= 0
@@ -31,14 +37,10 @@ def epsilon_greedy(agent: Agent, state: int, epsilon: float) -> int:
     q = agent.q
     if uniform(agent.rng) < epsilon:
         return _any_at_least(q, state, -np.inf, agent.rng)
-    best, chosen, tied = -np.inf, 0, False
-    for action in range(q.shape[1]):
-        value = q[state, action]
-        better = value > best
-        tied = (tied | (value == best)) & ~better
-        chosen = action if better else chosen
-        best = value if better else best
-    return _any_at_least(q, state, best, agent.rng) if tied else chosen
+    # The best is mostly the same as last time, and the processor runs on while it checks that.
+    if _count_at_least(q, state, q[state, agent.favourite[state]]) != 1:
+        agent.favourite[state] = _any_at_least(q, state, best_value(q, state), agent.rng)
+    return signed(agent.favourite[state])
 
 
 @inline

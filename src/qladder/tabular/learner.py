@@ -67,6 +67,7 @@ class Learner:
             np.array(recipe.params, float),
             np.zeros((0, 0, 0)) if task.policies is None else task.policies,
             rng,
+            np.zeros(len(q), np.uint32),
             task.discount,
         )
         choose: Chooser = exploration.behaviour
@@ -77,7 +78,9 @@ class Learner:
             explore = algorithm.exploration()
         self.plan = _plan(algorithm.step_size, explore, task.budget)
         predicts = task.policies is not None
-        self.loop = compiled(recipe.rule, choose, recipe.on_policy, predicts, recipe.trusted)
+        self.loop = compiled(
+            recipe.rule, choose, recipe.on_policy, predicts, recipe.trusted, q.shape[1]
+        )
         self.clock = np.zeros(1, CLOCK)
         self.finished: list[Records] = []
         self.recipe = recipe

@@ -26,13 +26,16 @@ choose: Any = None
 # An on-policy rule picks its next action before it updates, and must then take it.
 ON_POLICY = False
 PREDICTS = False
+# The table's width if it is small, or else 0. Asserting it lets the compiler unroll loops over it.
+FEW_COLUMNS = 0
 
 # Where a run stands. A length of 0 means that the next step opens an episode.
 CLOCK = np.dtype(
     [(name, "i8") for name in ("steps", "episodes", "length", "state", "action")]
     + [("total", "f8")]
 )
-EPISODE = np.dtype([("total", "f8"), ("length", "i8"), ("truncated", "?")], align=True)
+# Without padding, which NumPy would copy field by field.
+EPISODE = np.dtype([("total", "f8"), ("length", "i8"), ("truncated", "i8")])
 
 
 class Line(NamedTuple):
@@ -121,6 +124,8 @@ def simulate(
 
     Stopping here is no event for the learner: the next call goes on mid-episode.
     """
+    if FEW_COLUMNS:
+        assert agent.q.shape[1] == agent.visits.shape[1] == FEW_COLUMNS
     clock = clocks[0]
     steps, episodes, length = clock["steps"], clock["episodes"], clock["length"]
     state, action, total = clock["state"], clock["action"], clock["total"]
@@ -157,9 +162,12 @@ def simulate(
 
 
 @cache
-def compiled(rule: Rule, choose: Chooser, on_policy: bool, predicts: bool, trusted: bool) -> Loop:
+def compiled(
+    rule: Rule, choose: Chooser, on_policy: bool, predicts: bool, trusted: bool, columns: int
+) -> Loop:
     """The loop for a rule. Only one that is `trusted`, being ours, is kept on disk."""
     parts = {"rule": rule, "choose": choose, "ON_POLICY": on_policy, "PREDICTS": predicts}
     entry = kernel if trusted else uncached_kernel
     inner = {f.__name__: inline(rebind(f, **parts)) for f in (begin, observe)}
-    return Loop(*(entry(rebind(f, **parts, **inner)) for f in (simulate, begin, observe)))
+    unrolled = rebind(simulate, **inner, FEW_COLUMNS=columns if columns <= 8 else 0)
+    return Loop(entry(unrolled), entry(rebind(begin, **parts)), entry(rebind(observe, **parts)))
