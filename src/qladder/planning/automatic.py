@@ -18,8 +18,10 @@ TINY = 20_000
 SWITCH_COST = 15
 # With more actions a state than this, a copy of them all is dear beside the policy's own rows.
 FEW_ACTIONS = 12
-# Past this many improvements, news is crossing the model one state at a time.
+# Past this many improvements, sweeps are too weak an evaluation.
 MANY_ROUNDS = 25
+# Past this many, news is crossing the model a state at a time, and only ordered backups help.
+CRAWLING_ROUNDS = 60
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class _Steps:
         self._actions = len(system.reward) / system.n
         self._sweeping = lean or (system.discount < 1 and len(system.successor) > TINY)
         # What a backup costs, in sweeps.
-        self._backup = min(self._actions, 1 + len(system.successor) / (4 * TINY))
+        self._backup = min(self._actions, 1 + len(system.successor) / (2 * TINY))
         self._solve: ExactEvaluator | None = None
         self._ordered = self._careful = False
         self._rounds = self._setbacks = 0
@@ -96,7 +98,7 @@ class _Steps:
         """Shrink the residual tenfold by sweeps. Say whether sweeps will reach the goal in time."""
         iterate = self._iterate
         first = iterate.residual
-        for count in range(1, int(max(8, self._backup / 3)) + 1):
+        for count in range(1, int(max(8, self._backup)) + 1):
             residual = iterate.sweep()
             if residual <= max(first / 10, iterate.target / 2):
                 break
@@ -125,8 +127,9 @@ class _Steps:
                 self._solve = ExactEvaluator(iterate, guess=False)
         elif not self._ordered:
             cheap = self._actions <= FEW_ACTIONS or len(system.successor) <= TINY
-            self._ordered = cheap or system.discount == 1 or self._rounds >= MANY_ROUNDS
+            early = cheap or system.discount == 1
+            self._ordered = early or self._rounds >= CRAWLING_ROUNDS
             if self._ordered:
                 iterate.reorder()
             if self._ordered or self._solve is None:
-                self._solve = ExactEvaluator(iterate, guess=self._ordered and iterate.cold)
+                self._solve = ExactEvaluator(iterate, guess=early and iterate.cold)
