@@ -47,7 +47,7 @@ def cells(name, p):
         assert abs(best.values - truth).max() <= tol
         # It is accepted only if its values agree with those too, which checks both.
         theirs, settings = best_quantecon(p, discount, tol, truth)
-        peer, own = race(theirs, ours, rounds=4)
+        peer, own = race(theirs, ours, rounds=4, rest=0.15)
         sizes = f"{p.P.nnz / 1e6:.1f}M", ms(built)
         row(name, *sizes, discount, settings, ms(peer), ms(own), f"{peer / own:.1f}")
         yield peer / own

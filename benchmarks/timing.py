@@ -1,6 +1,6 @@
 """Timing, and printing Markdown tables."""
 
-from time import perf_counter
+from time import perf_counter, sleep
 
 
 def timed(work):
@@ -9,9 +9,17 @@ def timed(work):
     return perf_counter() - began, result
 
 
-def race(*works, rounds=5):
-    """The best time of each. They take turns, so that a slow spell hits all alike."""
-    times = [[timed(work)[0] for work in works] for _ in range(rounds)]
+def race(*works, rounds=5, rest=0.0):
+    """The best time of each. They take turns, so that a slow spell hits all alike.
+
+    `rest` comes before each turn: BLAS's threads spin on for a while, on the next one's cores.
+    """
+
+    def turn(work):
+        sleep(rest)
+        return timed(work)[0]
+
+    times = [[turn(work) for work in works] for _ in range(rounds)]
     return [min(column) for column in zip(*times, strict=True)]
 
 

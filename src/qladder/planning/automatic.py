@@ -15,7 +15,9 @@ from qladder.planning.linear import Equations
 # Under this many outcomes, a pass costs about what the call does, so the fewest steps win.
 TINY = 20_000
 # Reordering a model, and solving its equations, costs about as much as this many backups.
-SWITCH_COST = 15
+SWITCH_COST = 25
+# Without the reordered copy, what follows the switch is so much weaker that it seldom pays.
+LEAN_SWITCH_COST = 200
 # With more actions a state than this, a copy of them all is dear beside the policy's own rows.
 FEW_ACTIONS = 12
 # Past this many improvements, sweeps are too weak an evaluation.
@@ -97,14 +99,14 @@ class _Steps:
     def _sweep(self) -> bool:
         """Shrink the residual tenfold by sweeps. Say whether sweeps will reach the goal in time."""
         iterate = self._iterate
-        first = iterate.residual
+        first, cost = iterate.residual, LEAN_SWITCH_COST if self._lean else SWITCH_COST
         for count in range(1, int(max(8, self._backup)) + 1):
             residual = iterate.sweep()
             if residual <= max(first / 10, iterate.target / 2):
                 break
             spent = self._backup <= FEW_ACTIONS or iterate.monitor.sweeps >= 3 * self._backup
             if self._sweeping and count >= 3 and spent:
-                affordable = math.log(first / residual) / count * SWITCH_COST * self._backup
+                affordable = math.log(first / residual) / count * cost * self._backup
                 if affordable < math.log(residual / iterate.target):
                     return False
         return True

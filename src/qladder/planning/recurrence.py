@@ -33,13 +33,13 @@ class Passage:
             self._equations.improve(self._policy, values, reduction)
         return self._restored(values[:-1])
 
-    def visits(self, source: Floats, rounds: int) -> tuple[Floats, float]:
+    def visits(self, source: Floats, rounds: int, reduction: float = 1e-6) -> tuple[Floats, float]:
         """The expected visits to each state, and the last correction as a share of them all."""
         source = source[self._order]
         moves = self._chain.discount * transition_matrix(self._chain)[:-1, :-1].T
         visits = np.zeros(len(source))
         for _ in range(rounds):
-            step = self._equations.visits(self._policy, source + moves @ visits - visits, 1e-6)
+            step = self._equations.visits(self._policy, source + moves @ visits - visits, reduction)
             visits += step
             change = float(np.abs(step).sum() / visits.sum())
             if change < 1e-10:
@@ -141,7 +141,7 @@ class Recurrence:
         states = np.flatnonzero(self.recurrent & (row_lengths(chain.first_pair) > 0))
         if len(states) > len(np.unique(self.label[states])):
             slow = Passage(chain._replace(discount=1 - 1e-7))
-            visits, _ = slow.visits(self.recurrent.astype(float), rounds=1)
+            visits, _ = slow.visits(self.recurrent.astype(float), rounds=1, reduction=1e-2)
             states = states[np.argsort(-visits[states])]
         return states[np.unique(self.label[states], return_index=True)[1]]
 

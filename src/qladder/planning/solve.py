@@ -28,8 +28,8 @@ from qladder.problems.lookup import as_model
 if TYPE_CHECKING:
     from qladder.problems.lookup import Problem
 
-# From this many outcomes on, one kernel can run long enough to hold up Ctrl-C.
-WATCHED_OUTCOMES = 500_000
+# From this many states or outcomes on, one kernel can run long enough to hold up Ctrl-C.
+WATCHED_STATES, WATCHED_OUTCOMES = 10_000, 30_000_000
 
 
 def solve(
@@ -255,7 +255,8 @@ def _run(
 
     try:
         with monitor.progress as progress:
-            return progress.watch(work) if len(system.successor) >= WATCHED_OUTCOMES else work()
+            large = system.n >= WATCHED_STATES or len(system.successor) >= WATCHED_OUTCOMES
+            return progress.watch(work) if large else work()
     except EndlessLoop as loop:
         fault = (
             f"{'saves' if mdp.minimize else 'gains'} without end, so the total is infinite"
