@@ -64,7 +64,6 @@ def memory():
     header("Memory", "model", "states", "non-zeros", "model, GB", "peak over model", "solve, s")
     makers = {
         "garnet, 2 actions": partial(families.garnet, 10**7, n_actions=2, branching=5),
-        "garnet, 5 actions": partial(families.garnet, 10**7, n_actions=5, branching=2),
         "tandem": partial(families.tandem_queue, 3163),
     }
     for warm_up in (families.garnet(5000), families.tandem_queue(100)):

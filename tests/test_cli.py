@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -137,6 +138,13 @@ def test_the_demo(cli):
     assert all(score in shown for score in ("49.6667", "67.9524", "optimum is -13"))
     assert shown.count("70.5238") == 4
     assert len(list(Path("pictures").glob("*.png"))) == 3
+
+
+def test_a_terminal_that_lacks_a_names_letters(tmp_path):
+    (tmp_path / "model.csv").write_text(HEADER + "坏,fix,坏,1,1\n", encoding="utf-8")
+    command = [sys.executable, "-m", "qladder", "solve", tmp_path / "model.csv", "--horizon", "2"]
+    shown = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert rb"\u574f" in shown
 
 
 def test_help_loads_nothing_heavy():
