@@ -187,6 +187,11 @@ class MDP:
             return np.repeat(self.pair_reward, row_lengths(self.first_outcome))
         return self.outcome_reward
 
+    def reward_of(self, pair: int, outcome: int) -> float:
+        """What one outcome of a pair pays. A cost is negated."""
+        rewards = self.outcome_reward
+        return float(self.pair_reward[pair] if rewards is None else rewards[outcome])
+
     def signed(self, values: Floats) -> Floats:
         """Rewards as the user's numbers, or back: negated for a model of costs."""
         return 0.0 - values if self.minimize else values

@@ -51,9 +51,9 @@ class ModelEnv(gym.Env[Any, Any]):
         if end - outcome > 1:
             odds = mdp.probability[outcome : end - 1].cumsum()
             outcome += int(odds.searchsorted(self.np_random.random(), "right"))
-        paid = mdp.pair_reward[pair] if mdp.outcome_reward is None else mdp.outcome_reward[outcome]
+        paid = mdp.reward_of(pair, outcome)
         self.s = mdp.next_state.item(outcome)
-        return self.s, float(paid), mdp.successor.item(outcome) == mdp.n_states, False, self._info()
+        return self.s, paid, mdp.successor.item(outcome) == mdp.n_states, False, self._info()
 
     def _info(self) -> dict[str, Any]:
         mask = np.zeros(self.mdp.n_actions, np.int8)

@@ -105,9 +105,9 @@ def _play(env: Env, mdp: MDP) -> Iterator[tuple[int, Step]]:
 def _expected(mdp: MDP, pair: int) -> dict[Step, float]:
     odds: defaultdict[Step, float] = defaultdict(float)
     for outcome in range(mdp.first_outcome[pair], mdp.first_outcome[pair + 1]):
-        paid = mdp.pair_reward[pair] if mdp.outcome_reward is None else mdp.outcome_reward[outcome]
+        paid = mdp.reward_of(pair, outcome)
         ends = bool(mdp.successor[outcome] == mdp.n_states)
-        odds[int(mdp.next_state[outcome]), float(paid), ends] += mdp.probability[outcome]
+        odds[int(mdp.next_state[outcome]), paid, ends] += mdp.probability[outcome]
     return dict(odds)
 
 
