@@ -68,7 +68,7 @@ def _value(key: str, text: str, problem: Any) -> Any:
         from qladder.sources.policies import read_policy
 
         with staged(problem, None) as stage:
-            return read_policy(text, stage.spaces)
+            return read_policy(text, stage.finite)
     if text == "1/n":
         return Visits()
     if text.count(":") in (1, 2):

@@ -21,6 +21,16 @@ if TYPE_CHECKING:
 NO_ACTION = -1
 
 
+@dataclass(frozen=True, eq=False)
+class QTable:
+    """Q-values by state and action, or by step, state and action."""
+
+    values: Floats
+
+    def __call__(self, position: int, t: int) -> Floats:
+        return np.asarray((self.values if self.values.ndim == 2 else self.values[t])[position])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
     """An action for each state. Call it on an observation, or ask by name with `action`.
@@ -57,11 +67,8 @@ class Policy:
         if action_mask is not None and np.shape(action_mask) != (len(self.spaces.actions),):
             action_mask = self._padded(action_mask)
         if action_mask is not None and not action_mask[action]:
-            allowed = np.flatnonzero(action_mask)
-            if not len(allowed):
-                raise Error("action_mask allows no action. Allow one, or end the episode.")
-            q = self.q_values(observation, t)[allowed]
-            action = int(allowed[max(0, best_of(-q if self.minimize else q))])
+            q = self.q_values(observation, t)
+            action = best_allowed(-q if self.minimize else q, action_mask)
         return self.spaces.actions[action] if self.spaces.by_name else action
 
     def _padded(self, mask: Any) -> Any:
@@ -118,6 +125,14 @@ def best_of(q: Floats) -> Any:
     return np.where(missing.all(axis=-1), NO_ACTION, np.where(missing, -np.inf, q).argmax(axis=-1))
 
 
+def best_allowed(q: Floats, mask: Any) -> int:
+    """The position of the highest value among those that a mask allows."""
+    allowed = np.flatnonzero(mask)
+    if not len(allowed):
+        raise Error("action_mask allows no action. Allow one, or end the episode.")
+    return int(allowed[max(0, best_of(q[allowed]))])
+
+
 def check_step(t: object, steps: int) -> int:
     if isinstance(t, Integral) and 0 <= int(t) < steps:
         return int(t)
@@ -139,6 +154,8 @@ def as_choices(spaces: Spaces, policy: Any) -> Any:
         return _aligned(spaces, policy)
     if isinstance(policy, Mapping):
         return _from_mapping(spaces, policy)
+    if hasattr(policy, "architecture"):
+        raise Error("This policy is a network for other observations than this problem's states.")
     if callable(policy):
         raise Error("A policy cannot be a function. Pass {s: function(s) for s in mdp.states}.")
     array = as_floats("A policy that is not a mapping", policy)

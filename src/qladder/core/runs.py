@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from qladder.core.arrays import Bools, Floats, Ints, frozen
+from qladder.core.budget import Budget
 from qladder.core.errors import Error
 from qladder.core.log import Log, support
 from qladder.core.model import MDP, Spaces
-from qladder.core.policy import Policy, best_of
+from qladder.core.policy import Policy, QTable, best_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -32,6 +33,18 @@ class Scores(NamedTuple):
     at: Ints
     value: Floats
     gap: Floats
+
+
+class Evaluations(NamedTuple):
+    """Tests of the greedy policy at checkpoints of a run.
+
+    Attributes:
+        at: The steps or episodes taken, whichever the budget counts.
+        returns: Checkpoints by test episodes.
+    """
+
+    at: Ints
+    returns: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,6 +67,13 @@ class Episodes:
         for value in vars(self).values():
             if isinstance(value, np.ndarray):
                 frozen(value)
+
+    def episodes_frame(self) -> pl.DataFrame:
+        """A row for each episode."""
+        import polars as pl
+
+        columns = {"return": self.returns, "length": self.lengths, "truncated": self.truncated}
+        return pl.DataFrame(columns).with_row_index("episode")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -84,63 +104,87 @@ class Run(Episodes):
     """What an algorithm learned, with its training episodes. Values are in the user's sign.
 
     Attributes:
-        q: States by actions, with NaN for an unavailable action. For prediction, one column.
-        visits: How often each entry of `q` was visited.
+        problem: A few words that name it.
+        budget: The one first asked for, which the schedules span.
+        stopped: Whether it was cut short, by Ctrl-C or a callback, or is a checkpoint.
+        q: States by actions, with NaN for an unavailable action. For prediction, one column. It
+            and `spaces` are None for a network whose observations cannot be listed.
+        visits: For a tabular algorithm, how often each entry of `q` was visited.
+        network: For DQN, the policy as a network.
+        state: What `resume` needs.
         target: For prediction, the policy whose values were learned, as probabilities.
         model: On a log, the model estimated from it.
         trusted: On a log, states by actions: those that the data allow the policy to choose from.
     """
 
     algorithm: Any
-    spaces: Spaces
+    problem: str
+    budget: Budget
+    time_limit: int
     discount: float
     minimize: bool
     steps: int
-    q: Floats
-    visits: Ints
+    stopped: bool
+    spaces: Spaces | None = None
+    q: Floats | None = None
+    visits: Ints | None = None
+    network: Any = None
     target: Floats | None = None
     scores: Scores | None = None
+    evaluations: Evaluations | None = None
     model: MDP | None = None
     trusted: Bools | None = None
+    state: dict[str, Any] | None = None
 
     @cached_property
-    def policy(self) -> Policy:
-        """Greedy in `q`. Ties go to the first action."""
+    def policy(self) -> Any:
+        """Greedy: a `Policy` where there is a `q`, with ties to the first action, or `network`."""
         if self.target is not None:
             raise Error("Prediction learns the values of your policy, not a policy. Read .values.")
+        if self.q is None or self.spaces is None:
+            return self.network
         q = -self.q if self.minimize else self.q
         actions = best_of(q if self.trusted is None else np.where(self.trusted, q, np.nan))
         source = self.model.source if self.model else None
-        return Policy(self.spaces, actions, self._q, self.minimize, source)
+        return Policy(self.spaces, actions, QTable(self.q), self.minimize, source)
 
     @cached_property
     def values(self) -> Floats:
         """Each state's estimated value: under the greedy policy, or the one being predicted."""
+        q = self._table[1]
         if self.target is not None:
-            return self.q[:, 0]
+            return q[:, 0]
         actions = self.policy.table
-        return frozen(np.where(actions < 0, 0.0, self.q[np.arange(len(actions)), actions]))
+        return frozen(np.where(actions < 0, 0.0, q[np.arange(len(actions)), actions]))
 
     def value(self, state: Hashable) -> float:
-        return float(self.values[self.spaces.states.index(state)])
+        return float(self.values[self._table[0].states.index(state)])
 
     def action(self, state: Hashable) -> Any:
-        return self.policy.action(state)
+        return self.policy(state) if self.q is None else self.policy.action(state)
 
     def to_frame(self) -> pl.DataFrame:
-        """A row for each state, by name: its greedy action, its value and the data behind it."""
+        """A row for each state, by name: its greedy action, its value and the data behind it.
+
+        Where the states cannot be listed, it is `episodes_frame`.
+        """
         import polars as pl
 
+        if self.spaces is None:
+            return self.episodes_frame()
         columns: dict[str, Any] = {"state": self.spaces.states.to_series("state")}
         if self.target is None:
             columns["action"] = self.policy.to_series()
         frame = pl.DataFrame({**columns, "value": self.values})
         if self.model is not None:
             return frame.hstack(support(self.model, self.policy.table))
-        return frame.with_columns(visits=self.visits.sum(axis=1))
+        return frame if self.visits is None else frame.with_columns(visits=self.visits.sum(axis=1))
 
-    def _q(self, position: int, _: int) -> Floats:
-        return np.asarray(self.q[position])
+    @property
+    def _table(self) -> tuple[Spaces, Floats]:
+        if self.spaces is None or self.q is None:
+            raise Error("These states cannot be listed. Ask run.policy.q_values(observation).")
+        return self.spaces, self.q
 
     def __repr__(self) -> str:
         recent = self.returns[-100:]

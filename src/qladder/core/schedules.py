@@ -24,6 +24,10 @@ class Decay:
         if check_number("over", self.over, 0, 1) == 0:
             raise Error("over is 0. Give a share of the budget above 0, or use a constant.")
 
+    def at(self, share: float) -> float:
+        """The value once a share of the budget is spent."""
+        return self.start + (self.end - self.start) * min(1.0, share / self.over)
+
 
 @dataclass(frozen=True)
 class Visits:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from qladder.core.arrays import Bools, Ints
-from qladder.core.errors import check_count
+from qladder.core.errors import Error, check_count
 from qladder.core.log import Log
-from qladder.core.policy import Policy, as_choices, best_of, chosen_pairs
+from qladder.core.policy import Policy, as_choices, best_allowed, chosen_pairs
 from qladder.core.progress import Progress
 from qladder.core.runs import Rollout
 from qladder.experiments.stage import Stage, as_seed, staged
@@ -33,6 +33,7 @@ def rollout(
 
     Args:
         policy: In any form that `evaluate` takes. By default, any available action at random.
+            On an environment it may also be a network, or a function of the observation.
             One that depends on time is played up to its horizon.
         log: Whether to keep every step, as the result's `log`.
 
@@ -45,7 +46,16 @@ def rollout(
 def play(
     stage: Stage, policy: Any, episodes: int, seed: int, bar: Progress, record: bool = False
 ) -> Rollout:
-    choices = None if policy is None else as_choices(stage.spaces, policy)
+    policy = getattr(policy, "policy", policy)
+    acts = callable(policy) and not isinstance(policy, Policy)
+    if stage.mdp is None and (acts or stage.spaces is None):
+        from qladder.experiments.acting import episodes_of
+
+        if record:
+            raise Error("A log needs states that can be listed, and a policy that is a table.")
+        source = ((part, np.zeros(0, ROW)) for part in episodes_of(stage, policy, episodes, seed))
+        return _gathered(stage, source, episodes, seed, bar, record)
+    choices = None if policy is None else as_choices(stage.finite, policy)
     if choices is None:
         choices = stage.probabilities(None) if stage.mdp else None
     elif choices.dtype.kind == "f":
@@ -56,8 +66,15 @@ def play(
                 chosen_pairs(stage.model, actions)
         if choices.ndim == 2 and (len(choices) < stage.time_limit or not stage.own_limit):
             stage = replace(stage, time_limit=len(choices), own_limit=True)
+    chunks = _chunks(stage, policy, choices, episodes, seed, record)
+    return _gathered(stage, chunks, episodes, seed, bar, record)
+
+
+def _gathered(
+    stage: Stage, source: Iterator[Chunk], episodes: int, seed: int, bar: Progress, record: bool
+) -> Rollout:
     chunks, done = [], 0
-    for chunk in _chunks(stage, policy, choices, episodes, seed, record):
+    for chunk in source:
         chunks.append(chunk)
         done += len(chunk[0])
         bar.update(done / episodes, lambda: f"{done:,} episodes")  # noqa: B023
@@ -85,7 +102,7 @@ def _as_log(stage: Stage, rows: Records, lengths: Ints) -> Log:
         name: rows[name].copy() for name in ROW.names or () if name != "reward"
     }
     return Log(
-        spaces=replace(stage.spaces, partial=True),
+        spaces=replace(stage.finite, partial=True),
         **steps,
         reward=stage.signed(rows["reward"]),
         episode=episode,
@@ -101,11 +118,9 @@ def _chunks(
     budget = episodes, stage.time_limit, seed, record
     if stage.mdp is not None:
         return play_model(simulator(stage.mdp), choices, *budget)
-    policy = getattr(policy, "policy", policy)
 
     def next_best(state: int, step: int, allowed: Bools) -> int:
-        q = np.nan_to_num(policy.q(state, step) * (-1 if policy.minimize else 1), nan=-np.inf)
-        return int(np.flatnonzero(allowed)[best_of(q[allowed])])
+        return best_allowed(policy.q(state, step) * (-1 if policy.minimize else 1), allowed)
 
     has_values = isinstance(policy, Policy) and policy.q is not None and policy.table is choices
-    return play_env(stage.env, stage.spaces, choices, next_best if has_values else None, *budget)
+    return play_env(stage.env, stage.finite, choices, next_best if has_values else None, *budget)

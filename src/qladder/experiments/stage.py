@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from qladder.core.arrays import Bools, Floats
-from qladder.core.errors import check_count, check_number
+from qladder.core.digest import digest
+from qladder.core.errors import Error, check_count, check_number
 from qladder.core.model import MDP, Spaces
 from qladder.core.policy import NO_ACTION, as_choices, check_probabilities, pair_weights, stationary
 from qladder.problems.lookup import is_file, resolve
@@ -25,21 +28,97 @@ class Stage:
     """A model, or else an environment.
 
     Attributes:
+        title: A few words that name the problem.
         own_limit: Whether the time limit is the problem's or the user's, not the default.
+        asked_limit: The user's.
+        another: Makes a further environment like `env`, if that can be done.
     """
 
     mdp: MDP | None
     env: Any
-    spaces: Spaces
+    title: str
     time_limit: int
     own_limit: bool
     stated_discount: float | None
+    asked_limit: int | None = None
+    another: Callable[[], Any] | None = None
+
+    @cached_property
+    def spaces(self) -> Spaces | None:
+        """The states and actions, if they are finite."""
+        try:
+            return self._spaces
+        except Error:
+            return None
+
+    @property
+    def finite(self) -> Spaces:
+        """The states and actions, for what needs a table of them, and one environment."""
+        if self.env is not None:
+            from qladder.sources.gym_spaces import single
+
+            single(self.env)
+        return self._spaces
+
+    @cached_property
+    def _spaces(self) -> Spaces:
+        if self.mdp is not None:
+            return self.mdp.spaces
+        from qladder.sources.gym_spaces import spaces_of
+
+        return spaces_of(self.env)
+
+    @property
+    def vector(self) -> bool:
+        if self.env is None:
+            return False
+        from gymnasium.vector import VectorEnv
+
+        return isinstance(self.env, VectorEnv)
+
+    @property
+    def compiled(self) -> Any:
+        """The environment written in JAX, if `env` only stands in for one."""
+        from qladder.sources.jax_env import JaxAdapter
+
+        inner = getattr(self.env, "env", self.env)
+        return inner.compiled if isinstance(inner, JaxAdapter) else None
 
     @property
     def model(self) -> MDP | None:
         """The model, or the one behind an environment from `to_gymnasium`, to check policies on."""
         behind = None if self.env is None else getattr(self.env.unwrapped, "mdp", None)
-        return behind if isinstance(behind, MDP) and not self.spaces.by_name else self.mdp
+        same = isinstance(behind, MDP) and self.spaces and not self.spaces.by_name
+        return behind if same else self.mdp
+
+    @property
+    def identity(self) -> str:
+        """What tells this problem from others, as far as can be known."""
+        if self.mdp is not None:
+            return digest(self.mdp)
+        from qladder.sources.gym_spaces import family_of, single_spaces
+
+        shapes = [getattr(space, "n", space.shape) for space in single_spaces(self.env)]
+        return f"{family_of(self.env)}, {', '.join(map(str, shapes))}, {bool(self.compiled)}"
+
+    def lanes(self, count: int) -> list[Any]:
+        """`env`, and as many more like it as can be made, up to `count` in all."""
+        while len(self._lanes) < count and (twin := self.twin()):
+            self._lanes.append(twin.env)
+        return self._lanes[: max(1, count)]
+
+    @cached_property
+    def _lanes(self) -> list[Any]:
+        return [self.env]
+
+    def twin(self) -> Stage | None:
+        """The same problem, to play without disturbing this one."""
+        if self.mdp is not None or self.compiled is not None:
+            return self
+        env = self.another() if self.another and not self.vector else None
+        # A function may hand out one environment again and again.
+        fresh = env is not None and env.unwrapped is not self.env.unwrapped
+        return replace(self, env=env) if fresh else None
 
     @property
     def minimize(self) -> bool:
@@ -60,23 +139,23 @@ class Stage:
         """A policy as states by actions. None is any available action at random."""
         if policy is None:
             available = self.available()
-            table = self.spaces.table(1.0) if available is None else available * 1.0
+            table = self.finite.table(1.0) if available is None else available * 1.0
             return np.asarray(table / np.maximum(1, table.sum(axis=1, keepdims=True)))
-        choices = as_choices(self.spaces, policy)
+        choices = as_choices(self.finite, policy)
         if self.model is not None:
             return self.model.by_state_and_action(pair_weights(self.model, choices), 0.0)
         if choices.dtype.kind == "f":
             acts = choices.any(axis=1)
-            sums = check_probabilities(self.spaces, choices, acts)
+            sums = check_probabilities(self.finite, choices, acts)
             return np.asarray(choices / np.where(acts, sums, 1.0)[:, None])
-        table, states = self.spaces.table(0.0), np.flatnonzero(choices != NO_ACTION)
+        table, states = self.finite.table(0.0), np.flatnonzero(choices != NO_ACTION)
         table[states, stationary(choices)[states]] = 1.0
         return table
 
     def cut_off(self, count: int, episodes: int) -> tuple[str, ...]:
         """A note on the `count` episodes that the time limit ended."""
         limit = "the time limit" if self.own_limit else "the default max_episode_steps"
-        limit += f" of {self.time_limit:,} steps"
+        limit = "a time limit" if self.vector else f"{limit} of {self.time_limit:,} steps"
         return (f"{count:,} of {episodes:,} episodes were cut off, by {limit}.",) if count else ()
 
 
@@ -86,27 +165,37 @@ def staged(problem: Any, max_episode_steps: int | None) -> Iterator[Stage]:
     limit = (
         None if max_episode_steps is None else check_count("max_episode_steps", max_episode_steps)
     )
+    named = problem
     if is_file(problem):
         from qladder.sources.logs import looks_like_log, read_log
 
         problem = read_log(problem) if looks_like_log(problem) else problem
     found = resolve(problem, limit)
     if isinstance(found, MDP):
-        limit = limit or found.time_limit
-        yield Stage(
-            found, None, found.spaces, limit or DEFAULT_TIME_LIMIT, bool(limit), found.discount
-        )
+        own = limit or found.time_limit
+        title = str(named) if isinstance(named, str | os.PathLike) else found.spaces.family
+        given = own or DEFAULT_TIME_LIMIT, bool(own), found.discount, limit
+        yield Stage(found, None, title or f"a model of {found.n_states:,} states", *given)
         return
     from qladder.sources import gym_spaces
 
+    made = [] if found is problem else [found]
+
+    def another() -> Any:
+        made.append(resolve(problem, limit))
+        return made[-1]
+
     try:
-        limit = min(filter(None, (limit, gym_spaces.time_limit(found))), default=None)
+        own = min(filter(None, (limit, gym_spaces.time_limit(found))), default=None)
         stated = getattr(getattr(found.unwrapped, "mdp", None), "discount", None)
-        spaces = gym_spaces.spaces_of(found)
-        yield Stage(None, found, spaces, limit or DEFAULT_TIME_LIMIT, bool(limit), stated)
+        given = own or DEFAULT_TIME_LIMIT, bool(own), stated, limit
+        stage = Stage(None, found, gym_spaces.title(found), *given, another if made else None)
+        if stage.vector and limit:
+            raise Error("A vector environment keeps its own time limit. Set it in make_vec.")
+        yield stage
     finally:
-        if found is not problem:
-            found.close()
+        for env in made:
+            env.close()
 
 
 def as_seed(seed: int | None) -> int:

@@ -1,21 +1,26 @@
-"""`train`: one algorithm, one problem, one seed."""
+"""`train` and `resume`: one algorithm, one problem, one seed."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from qladder.core.errors import Error, check_count
-from qladder.core.progress import Progress
+from qladder.core.budget import Budget
+from qladder.core.errors import Error
+from qladder.core.files import PathLike
 from qladder.core.runs import Run
+from qladder.deep.dqn import DQN
 from qladder.experiments.stage import Stage, as_seed, staged
 from qladder.experiments.trainer import Trainer
-from qladder.tabular.algorithms import Tabular
-from qladder.tabular.learner import Budget, Learner
+from qladder.experiments.watching import Status, Watch
+
+if TYPE_CHECKING:
+    from qladder.tabular.algorithms import Tabular
 
 
 def train(
     problem: Any,
-    algorithm: Tabular,
+    algorithm: Tabular | DQN,
     *,
     steps: int | None = None,
     episodes: int | None = None,
@@ -23,45 +28,116 @@ def train(
     seed: int | None = None,
     max_episode_steps: int | None = None,
     scores: int = 0,
+    evaluations: int = 0,
+    callback: Callable[[Status], object] | None = None,
+    callback_every: int | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: float = 60.0,
     progress: bool | None = None,
 ) -> Run:
     """Learn from experience, for a budget of steps or of episodes.
 
+    Ctrl-C returns the run so far, marked as `stopped`.
+
     Args:
-        problem: A model, a built-in problem's name, a Gymnasium id, environment or factory, or a
-            log. A log needs no budget.
+        problem: A model, a built-in problem's name, a Gymnasium id, environment or factory, an
+            environment written in JAX, or a log. A log needs no budget.
+        algorithm: Such as `QLearning()` or `DQN()`.
+        steps: The budget in steps, counted over all environments.
+        episodes: The budget in episodes.
         discount: By default the problem's own, or else 0.99.
         seed: By default a fresh one, which the run records.
         max_episode_steps: A time limit. By default the problem's own, or else 10,000.
         scores: How many times, evenly spaced, to score the run exactly. That needs a model.
+        evaluations: How many times to test the greedy policy, on 10 episodes of other seeds.
+        callback: Called with a `Status`. It stops the run by returning True.
+        callback_every: In the budget's steps or episodes. By default, a hundredth of it.
+        checkpoint: A file to save the run in as it goes, and when it stops or ends.
+        checkpoint_every: In seconds.
         progress: Whether to show progress on a long run. By default, only on a terminal.
     """
-    with staged(problem, max_episode_steps) as stage, Progress("Training", progress) as bar:
-        trainer = trainer_for(stage, algorithm, steps, episodes, stage.discount(discount), scores)
+    watch = Watch(callback, callback_every, checkpoint, checkpoint_every, progress)
+    seed = as_seed(seed)
+    if checkpoint is not None:
+        from qladder.storage import check_checkpoint
 
-        def report(learner: Learner) -> None:
-            bar.update(
-                learner.time / trainer.task.budget.amount, lambda: f"{learner.steps:,} steps"
+        check_checkpoint(checkpoint)
+    with staged(problem, max_episode_steps) as stage:
+        given = steps, episodes, stage.discount(discount), scores, evaluations
+        trainer = trainer_for(stage, algorithm, *given)
+        return watch.see_through(trainer, trainer.begin(seed))
+
+
+def resume(
+    run: Run,
+    problem: Any,
+    *,
+    steps: int | None = None,
+    episodes: int | None = None,
+    algorithm: Tabular | DQN | None = None,
+    callback: Callable[[Status], object] | None = None,
+    callback_every: int | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: float = 60.0,
+    progress: bool | None = None,
+) -> Run:
+    """Finish a stopped run, or go on for more steps or episodes. `run` is left as it was.
+
+    On a model or an environment written in JAX, the result is exactly that of an unbroken run. On
+    a Gymnasium environment it goes on from a fresh episode. The arguments not listed are those of
+    `train`.
+
+    Args:
+        run: From `train`, `resume` or `load`.
+        problem: The one that it was trained on.
+        algorithm: The one that it was trained with, if that holds your own code.
+    """
+    from qladder.storage import check_checkpoint, with_code
+
+    if not isinstance(run, Run) or run.state is None:
+        raise Error("resume takes a run from train, resume or load, and then its problem.")
+    watch = Watch(callback, callback_every, checkpoint, checkpoint_every, progress)
+    more = None if steps is None and episodes is None else Budget.of(steps, episodes)
+    algorithm = with_code(run.algorithm, algorithm)
+    if checkpoint is not None:
+        check_checkpoint(checkpoint, run)
+    with staged(problem, run.state["max_episode_steps"]) as stage:
+        if stage.identity != run.state["identity"]:
+            raise Error(
+                f"This run was trained on {run.problem}, and {stage.title} is not the same "
+                "problem, or has changed. Pass the same one, or train afresh."
             )
-
-        return trainer.run(as_seed(seed), report)
+        amounts = (None, run.budget.amount) if run.budget.by_episodes else (run.budget.amount, None)
+        trainer = trainer_for(stage, algorithm, *amounts, run.discount, *run.state["judged"])
+        course = trainer.take_up(run)
+        if more is not None:
+            course.goal = more.goal(more.spent(course.learner) + more.amount)
+        return watch.see_through(trainer, course)
 
 
 def trainer_for(
     stage: Stage,
-    algorithm: Tabular,
+    algorithm: Tabular | DQN,
     steps: int | None,
     episodes: int | None,
     discount: float,
     scores: int,
+    evaluations: int = 0,
 ) -> Trainer:
+    trainer: Trainer
     if stage.mdp is not None and stage.mdp.evidence is not None:
-        from qladder.experiments.replay import Replayer
+        from qladder.experiments.log_trainer import LogTrainer
 
-        if episodes is not None or stage.own_limit or scores:
-            raise Error("A log takes only a budget of steps, and no time limit or scores.")
-        return Replayer(stage.mdp, algorithm, steps, discount)
-    if (steps is None) == (episodes is None):
-        raise Error("Give one budget: steps=1_000_000, say, or episodes=500.")
-    amount = check_count("episodes", episodes) if steps is None else check_count("steps", steps)
-    return Trainer(stage, algorithm, Budget(amount, by_episodes=steps is None), discount, scores)
+        if episodes is not None or stage.own_limit or scores or evaluations:
+            raise Error("A log takes only a budget of steps: no time limit, scores or evaluations.")
+        return LogTrainer(stage, algorithm, steps, discount)
+    if isinstance(algorithm, DQN):
+        from qladder.experiments.deep_trainer import DeepTrainer
+
+        trainer = DeepTrainer(stage, algorithm, Budget.of(steps, episodes), discount)
+    else:
+        from qladder.experiments.table_trainer import TableTrainer
+
+        trainer = TableTrainer(stage, algorithm, Budget.of(steps, episodes), discount)
+    trainer.judge(scores, evaluations)
+    return trainer

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Problem: TypeAlias = "MDP | Log | str | os.PathLike[str] | gym.Env[Any, Any] | Callable[[], Any]"
 
 
-def built_in(name: str) -> Callable[..., MDP] | None:
+def built_in(name: str) -> Callable[..., Any] | None:
     return BUILT_IN.get(name.replace("-", "_"))
 
 
@@ -47,8 +47,9 @@ def resolve(problem: Any, time_limit: int | None = None) -> MDP | gym.Env[Any, A
     if isinstance(problem, MDP):
         return problem
     from qladder.sources.gym_spaces import make_env
+    from qladder.sources.wrappers import is_atari
 
-    if isinstance(problem, str):
+    if isinstance(problem, str) and not is_atari(problem):
         _check_registered(problem)
     return make_env(problem, time_limit)
 

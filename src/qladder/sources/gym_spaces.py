@@ -4,39 +4,62 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import VectorEnv
 
 from qladder.core.arrays import Bools
 from qladder.core.errors import Error
 from qladder.core.model import Spaces
 from qladder.core.names import Names
 from qladder.sources.environment import ModelEnv
+from qladder.sources.jax_env import JaxAdapter, as_gymnasium, is_jax_env
+from qladder.sources.wrappers import atari, is_atari
 
 Env = gym.Env[Any, Any]
 
 MAX_OBSERVATIONS = 5_000_000
+SAME_OBSERVATIONS = (
+    gym.ActionWrapper,
+    gym.RewardWrapper,
+    gym.wrappers.OrderEnforcing,
+    gym.wrappers.RecordEpisodeStatistics,
+    gym.wrappers.RecordVideo,
+    gym.wrappers.TimeLimit,
+)
 
 
-def make_env(source: Any, time_limit: int | None = None, **options: Any) -> Env:
-    """An environment from itself, its id or a function that makes it."""
-    try:
-        env = gym.make(source, time_limit, **options) if isinstance(source, str) else source
-        env = env() if callable(env) else env
-    except (gym.error.Error, ImportError, LookupError, TypeError, ValueError) as error:
-        if not isinstance(source, str):
+def make_env(source: Any, time_limit: int | None = None, **options: Any) -> Any:
+    """An environment from itself, its id or a function that makes it. It may be a vector one."""
+    if isinstance(source, str):
+        try:
+            make = atari if is_atari(source) else gym.make
+            return make(source, time_limit, **options)
+        except Error:
             raise
-        raise Error(f"Gymnasium cannot make {source!r} ({type(error).__name__}): {error}") from None
-    if not isinstance(env, gym.Env):
-        raise Error(
-            f"A {type(env).__name__} is not a problem. Give a model, a built-in problem's name, a "
-            "table's path, or a single Gymnasium environment, its id or a function that makes it."
-        )
-    return env
+        except (gym.error.Error, ImportError, LookupError, TypeError, ValueError) as error:
+            reason = f"({type(error).__name__}): {error}"
+            raise Error(f"Gymnasium cannot make {source!r} {reason}") from None
+    env = source() if callable(source) else source
+    if isinstance(env, gym.Env | VectorEnv):
+        return env
+    if is_jax_env(env):
+        return as_gymnasium(env, time_limit)
+    raise Error(
+        f"A {type(env).__name__} is not a problem. Give a model, a built-in problem's name, a "
+        "table's path, or a Gymnasium environment, its id or a function that makes it."
+    )
+
+
+def single(env: Any) -> Env:
+    if isinstance(env, VectorEnv):
+        raise Error("Only DQN's training takes a vector environment. Give a single one, or its id.")
+    return cast(Env, env)
 
 
 def wrappers(env: Env) -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
@@ -50,8 +73,9 @@ def time_limit(env: Env) -> int | None:
     return min(limits, default=None)
 
 
-def title(env: Env) -> str:
-    return env.spec.id if env.spec else type(env.unwrapped).__name__
+def title(env: Any) -> str:
+    inner = env.unwrapped
+    return inner.spec.id if inner.spec else type(getattr(inner, "compiled", inner)).__name__
 
 
 def is_reshaped(env: Env) -> bool:
@@ -63,28 +87,83 @@ def is_reshaped(env: Env) -> bool:
     )
 
 
-def spaces_of(env: Env) -> Spaces:
-    """The states and actions of a discrete environment. Their names are what it uses itself."""
+def single_spaces(env: Any) -> tuple[Any, Any]:
+    """The observations and actions of one environment, also if `env` is a vector of them."""
+    if isinstance(env, VectorEnv):
+        return env.single_observation_space, env.single_action_space
+    return env.observation_space, env.action_space
+
+
+def family_of(env: Any) -> str | None:
+    """Problems of one family give their observations and actions the same meaning."""
     inner = env.unwrapped
+    if isinstance(inner, VectorEnv):
+        return family_of(inner.envs[0]) if hasattr(inner, "envs") else None
+    if isinstance(inner, ModelEnv):
+        return inner.mdp.spaces.family
+    if isinstance(inner, JaxAdapter):
+        return getattr(inner.compiled, "family", None)
+    # A subclass keeps the meaning of its parent's actions.
+    kinds = [kind for kind in type(inner).__mro__ if issubclass(kind, gym.Env)]
+    return kinds[max(0, len(kinds) - 2)].__name__
+
+
+def stack_padding(env: Any) -> str | None:
+    """How the observations are padded, if they are sure to be a stack of the latest frames."""
+    while isinstance(env, gym.wrappers.vector.RecordEpisodeStatistics):
+        env = env.env
+    if isinstance(env, gym.vector.SyncVectorEnv):
+        env = env.envs[0]
+    elif isinstance(env, gym.vector.AsyncVectorEnv):
+        with closing(env.env_fns[0]()) as sample:
+            return stack_padding(sample)
+    for wrapper in wrappers(env):
+        if type(wrapper) is gym.wrappers.FrameStackObservation:
+            return wrapper.padding_type if wrapper.padding_type in ("reset", "zero") else None
+        if not isinstance(wrapper, SAME_OBSERVATIONS):
+            break
+    return None
+
+
+def action_mask(observation: Any, info: Any, n_actions: int) -> Bools | None:
+    """The mask in `info`, or else in an observation that is a dict."""
+    mask = info.get("action_mask")
+    if mask is None and isinstance(observation, dict):
+        mask = observation.get("action_mask")
+    if mask is not None and np.shape(mask) != (n_actions,):
+        raise Error(f"The action_mask is {mask!r}. Give a flag for each of {n_actions} actions.")
+    return None if mask is None else np.asarray(mask, bool)
+
+
+def check_actions(space: Any) -> None:
+    if not isinstance(space, gym.spaces.Discrete):
+        raise Error(
+            f"The actions are {space}, and Q-values need Discrete ones. Wrap the environment in "
+            "ql.Discretize(env, bins=5), or on the command line add --discretize 5."
+        )
+
+
+def spaces_of(env: Any) -> Spaces:
+    """The states and actions of a discrete environment. Their names are what it uses itself."""
+    inner, (observations, actions) = env.unwrapped, single_spaces(env)
     if isinstance(inner, ModelEnv) and not is_reshaped(env):
         return replace(inner.mdp.spaces, by_name=False)
-    if not isinstance(env.action_space, gym.spaces.Discrete):
+    check_actions(actions)
+    axes = axes_of(observations)
+    if axes is None:
         raise Error(
-            f"The actions of {title(env)} are {env.action_space}, and a table needs Discrete ones. "
-            "Wrap it, in gymnasium.wrappers.DiscretizeAction for example."
+            f"The observations of {title(env)} are {observations}, and a table needs Discrete "
+            "ones, a Tuple of those, MultiDiscrete or MultiBinary. Use DQN, or wrap it, in "
+            "gymnasium.wrappers.DiscretizeObservation for example."
         )
-    (actions,), axes = _axes(env, env.action_space), _axes(env, env.observation_space)
     if math.prod(map(len, axes)) > MAX_OBSERVATIONS and len(axes) > 1:
         raise Error(
             f"{title(env)} has {math.prod(map(len, axes)):,} possible observations, and the limit "
             f"is {MAX_OBSERVATIONS:,}. Wrap it to observe less."
         )
-    single = isinstance(env.observation_space, gym.spaces.Discrete)
-    states = Names("state", axes[0] if single else product(*axes))
-    # A subclass keeps the meaning of its parent's actions.
-    family = [kind for kind in type(inner).__mro__ if issubclass(kind, gym.Env)]
-    name = family[max(0, len(family) - 2)].__name__
-    return Spaces(states, Names("action", actions), name, by_name=True)
+    names = axes[0] if isinstance(observations, gym.spaces.Discrete) else product(*axes)
+    numbers = range(int(actions.start), int(actions.start + actions.n))
+    return Spaces(Names("state", names), Names("action", numbers), family_of(env), by_name=True)
 
 
 class Translator:
@@ -122,8 +201,8 @@ class Translator:
         return allowed
 
 
-def _axes(env: Env, space: gym.Space[Any]) -> list[range]:
-    """The values of each component of a discrete space."""
+def axes_of(space: gym.Space[Any]) -> list[range] | None:
+    """The values of each component of a space, if it is discrete."""
     if isinstance(space, gym.spaces.Discrete):
         return [range(int(space.start), int(space.start + space.n))]
     if isinstance(space, gym.spaces.MultiDiscrete):
@@ -134,9 +213,5 @@ def _axes(env: Env, space: gym.Space[Any]) -> list[range]:
     if isinstance(space, gym.spaces.Tuple) and all(
         isinstance(part, gym.spaces.Discrete) for part in space.spaces
     ):
-        return [axis for part in space.spaces for axis in _axes(env, part)]
-    raise Error(
-        f"The observations of {title(env)} are {env.observation_space}, and a table needs Discrete "
-        "ones, a Tuple of those, MultiDiscrete or MultiBinary. Wrap it, in "
-        "gymnasium.wrappers.DiscretizeObservation for example."
-    )
+        return [axis for part in space.spaces for axis in axes_of(part) or ()]
+    return None

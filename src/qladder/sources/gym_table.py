@@ -14,7 +14,15 @@ from qladder.core.errors import Error
 from qladder.core.model import MDP, Spaces
 from qladder.sources.environment import ModelEnv
 from qladder.sources.gym_probe import check_agreement, fixed_start
-from qladder.sources.gym_spaces import Env, is_reshaped, make_env, spaces_of, time_limit, title
+from qladder.sources.gym_spaces import (
+    Env,
+    is_reshaped,
+    make_env,
+    single,
+    spaces_of,
+    time_limit,
+    title,
+)
 
 
 def from_gymnasium(
@@ -36,7 +44,7 @@ def from_gymnasium(
 
     The other arguments are those of `from_arrays`.
     """
-    env = make_env(env)
+    env = single(make_env(env))
     inner: Any = env.unwrapped
     if not isinstance(inner, ModelEnv) and not hasattr(inner, "P"):
         raise Error(

@@ -7,24 +7,28 @@ from typing import Any
 import numpy as np
 
 from qladder.core.arrays import Bools, Floats
+from qladder.core.budget import restored
 from qladder.core.errors import Error, check_size
 from qladder.core.jit import direct
 from qladder.sources.gym_spaces import Env, Translator
-from qladder.tabular.learner import Learner, Task
+from qladder.tabular.learner import TableLearner, Task
+from qladder.tabular.random import reset_seed
 from qladder.tabular.simulator import Records
 
 
-class EnvLearner(Learner):
+class EnvLearner(TableLearner):
     """An action that `info["action_mask"]` rules out is NaN in the table.
 
     An observation that comes with another mask than before is really another state, and gets a
     further row. Its rows are averaged in the results.
     """
 
+    first_chunk = 256
+
     def __init__(self, task: Task, seed: int, env: Env) -> None:
         super().__init__(task, seed)
         self._env, self._words = env, Translator(task.spaces)
-        self._reset_seed: int | None = int(self.world_rng[0] >> np.uint64(33))
+        self._reset_seed: int | None = reset_seed(self.world_rng)
         self._rows: dict[tuple[int, bytes], int] = {}
         self._initial: dict[int, Floats] = {}
         self._owners: list[int] = []
@@ -48,50 +52,74 @@ class EnvLearner(Learner):
     def visits(self) -> Floats:
         return self._merged(self.agent.visits)
 
+    def snapshot(self) -> dict[str, Any]:
+        masks = [(state, flags, row) for (state, flags), row in self._rows.items()]
+        return super().snapshot() | {
+            "masks": [
+                [s, list(flags[5:]), row] for s, flags, row in masks if flags[:5] == b"flags"
+            ],
+            "initial": [[state, row.tolist()] for state, row in self._initial.items()],
+            "owners": list(self._owners),
+            "available": self.available,
+        }
+
+    def restore(self, state: Any, finished: Any) -> None:
+        """The episode that was under way is dropped, with what the rule remembers of it."""
+        super().restore(state, finished)
+        self._rows = {(s, b"flags" + bytes(flags)): row for s, flags, row in state["masks"]}
+        self._initial = {s: np.array(row, float) for s, row in state["initial"]}
+        self._owners = list(state["owners"])
+        if self.available is not None:
+            self.available = restored("masks", state["available"], self.available).copy()
+        self._reset_seed, self.clock["length"] = reset_seed(self.world_rng), 0
+        if self.recipe.on_policy and self.recipe.trusted:
+            self.agent.counters[:], self.agent.tables[1:] = 0, 0
+
     def _merged(self, table: Floats) -> Floats:
         n = len(self.task.spaces.states)
         sums = table[:n].copy()
         np.add.at(sums, self._owners, table[n : n + len(self._owners)])
         return sums
 
-    def _play(self, finished: Records, last_step: int) -> int:
+    def _play(self, finished: Records, last_step: int) -> None:
         plan, rows, time_limit = self.plan, self._rows, self.task.time_limit
         step, position, actions = self._env.step, self._words.position, self._words.actions
         steps, episodes, length, state, action, total = self.clock[0].tolist()
         observe = direct(self.loop.observe, self.agent, plan, 0, 0, 0, 0.0, 0, False, False)
         begin = direct(self.loop.begin, self.agent, plan, 0, 0)
         by_episodes, count, room = plan.by_episodes, 0, len(finished)
-        while steps < last_step and count < room:
-            time = episodes + count if by_episodes else steps
-            if length == 0:
-                observation, info = self._env.reset(seed=self._reset_seed)
-                self._reset_seed, state, total = None, position(observation), 0.0
-                if "action_mask" in info:
-                    state = self._row(state, info["action_mask"])
-                action = begin(self.agent, plan, time, state)
-            if action < 0:
-                owners = [*range(len(self.task.spaces.states)), *self._owners]
-                name = self.task.spaces.states[owners[state]]
-                raise Error(f"The policy gives state {name!r} no action. Give it one.")
-            observation, reward, terminated, truncated, info = step(actions[action])
-            reached, reward = position(observation), float(reward)
-            steps, length, total = steps + 1, length + 1, total + reward
-            truncated = not terminated and (truncated or length >= time_limit)
-            if "action_mask" in info and not terminated:
-                mask = info["action_mask"]
-                row = rows.get((reached, np.asarray(mask).tobytes()))
-                reached = self._row(reached, mask) if row is None else row
-            if reward - reward:
-                raise Error(f"At step {steps:,} the environment paid {reward}. Keep it finite.")
-            action = observe(
-                self.agent, plan, time, state, action, reward, reached, terminated, truncated
-            )
-            state = reached
-            if terminated or truncated:
-                finished[count] = total, length, truncated
-                count, length = count + 1, 0
-        self.clock[0] = steps, episodes + count, length, state, action, total
-        return count
+        try:
+            while steps < last_step and count < room:
+                time = episodes + count if by_episodes else steps
+                if length == 0:
+                    observation, info = self._env.reset(seed=self._reset_seed)
+                    self._reset_seed, state, total = None, position(observation), 0.0
+                    if "action_mask" in info:
+                        state = self._row(state, info["action_mask"])
+                    action = begin(self.agent, plan, time, state)
+                if action < 0:
+                    owners = [*range(len(self.task.spaces.states)), *self._owners]
+                    name = self.task.spaces.states[owners[state]]
+                    raise Error(f"The policy gives state {name!r} no action. Give it one.")
+                observation, reward, terminated, truncated, info = step(actions[action])
+                reached, reward = position(observation), float(reward)
+                steps, length, total = steps + 1, length + 1, total + reward
+                truncated = not terminated and (truncated or length >= time_limit)
+                if "action_mask" in info and not terminated:
+                    mask = info["action_mask"]
+                    row = rows.get((reached, np.asarray(mask).tobytes()))
+                    reached = self._row(reached, mask) if row is None else row
+                if reward - reward:
+                    raise Error(f"At step {steps:,} the environment paid {reward}. Keep it finite.")
+                action = observe(
+                    self.agent, plan, time, state, action, reward, reached, terminated, truncated
+                )
+                state = reached
+                if terminated or truncated:
+                    finished[count] = total, length, truncated
+                    count, length = count + 1, 0
+        finally:
+            self.clock[0] = steps, episodes + count, length, state, action, total
 
     def _row(self, state: int, mask: Any) -> int:
         """The row for a state under a mask, set up if this is their first meeting."""

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
+from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qladder.core.arrays import Bools, Floats, as_floats
+from qladder.core.budget import EPISODE, Budget, Goal, restored
 from qladder.core.errors import Error, check_size
 from qladder.core.model import Spaces
 from qladder.core.schedules import Decay, Visits, as_decay
 from qladder.tabular import exploration
 from qladder.tabular.agent import MEMORY_WIDTH, Agent
 from qladder.tabular.algorithms import Control, Tabular
-from qladder.tabular.loop import CLOCK, EPISODE, Chooser, Line, Plan, compiled
+from qladder.tabular.loop import CLOCK, Chooser, Line, Plan, compiled
 from qladder.tabular.random import streams
 from qladder.tabular.simulator import Records, Simulator
 
 TRAINING = 0
-
-
-class Budget(NamedTuple):
-    amount: int
-    by_episodes: bool
+# Python sees Ctrl-C only between chunks, which grow until one takes this long.
+CHUNK_SECONDS, LARGEST_CHUNK = 0.05, 2**20
 
 
 class Task(NamedTuple):
@@ -43,7 +42,9 @@ class Task(NamedTuple):
     time_limit: int
 
 
-class Learner:
+class TableLearner:
+    first_chunk = 2**14
+
     def __init__(self, task: Task, seed: int) -> None:
         algorithm, recipe = task.algorithm, task.algorithm.recipe()
         rng, self.world_rng = streams(seed, TRAINING, 2)
@@ -83,7 +84,7 @@ class Learner:
         )
         self.clock = np.zeros(1, CLOCK)
         self.finished: list[Records] = []
-        self.recipe = recipe
+        self.recipe, self._explore, self._chunk = recipe, explore, self.first_chunk
 
     @property
     def steps(self) -> int:
@@ -93,15 +94,8 @@ class Learner:
     def episodes(self) -> int:
         return int(self.clock["episodes"][0])
 
-    @property
-    def time(self) -> int:
-        """How much of the budget is spent."""
-        return self.episodes if self.task.budget.by_episodes else self.steps
-
-    def advance(self, until: int, most_steps: int) -> None:
-        """Learn until the time is `until`, or for `most_steps` if that comes first."""
-        by_episodes = self.task.budget.by_episodes
-        steps = most_steps if by_episodes else min(most_steps, until - self.steps)
+    def advance(self, goal: Goal, end: Goal) -> None:
+        began, steps = monotonic(), min(self._chunk, goal.steps - self.steps)
         memory = self.agent.memory
         rows = int(self.agent.counters[0]) + steps + 1
         if (self.recipe.params or not self.recipe.trusted) and len(memory) < rows:
@@ -109,16 +103,50 @@ class Learner:
             grown = np.zeros((2 * rows, MEMORY_WIDTH))
             grown[: len(memory)] = memory
             self.agent = self.agent._replace(memory=grown)
-        room = min(until - self.episodes if by_episodes else steps, 2**16)
+        room = min(goal.episodes - self.episodes, steps, 2**16)
         finished = np.empty(room, EPISODE)
+        before = self.episodes
         try:
-            count = self._play(finished, self.steps + steps)
+            self._play(finished, self.steps + steps)
         except Exception as error:
             fault = None if self.recipe.trusted else _rule_fault(error)
             if fault is None:
                 raise
             raise fault from error
-        self.finished.append(finished[:count].copy())
+        finally:
+            if self.episodes > before:
+                self.finished.append(finished[: self.episodes - before].copy())
+        fitting = 1 + int(self._chunk * CHUNK_SECONDS / max(monotonic() - began, 1e-9))
+        self._chunk = min(LARGEST_CHUNK, 4 * self._chunk, fitting)
+
+    def gauges(self) -> dict[str, float]:
+        algorithm, budget = self.task.algorithm, self.task.budget
+        if not isinstance(algorithm, Control):
+            return {}
+        name = "epsilon" if algorithm.temperature is None else "temperature"
+        return {name: self._explore.at(budget.spent(self) / budget.amount)}
+
+    def snapshot(self) -> dict[str, Any]:
+        arrays = self.agent._asdict() | {"world_rng": self.world_rng}
+        del arrays["params"], arrays["discount"]
+        if self.recipe.trusted:  # an n-step ring may have wrapped round
+            arrays["memory"] = self.agent.memory[: self.agent.counters[:2].sum() + 1]
+        return arrays | {"clock": list(self.clock[0].tolist())}
+
+    def restore(self, state: Any, finished: Any) -> None:
+        grown = {"q": 0, "visits": 0, "favourite": 0, "tables": 1, "policies": 1}
+        grows = {"memory": 0} | (grown if len(state.get("owners", ())) else {})
+        arrays = {
+            name: restored(name, state[name], fresh, grows.get(name)).copy()
+            for name, fresh in self.snapshot().items()
+            if name in Agent._fields or name == "world_rng"
+        }
+        self.world_rng = arrays.pop("world_rng")
+        self.agent = self.agent._replace(**arrays)
+        self.clock[0], self.finished = tuple(state["clock"]), [finished]
+
+    def close(self) -> None:
+        pass
 
     def values(self) -> Floats:
         """A copy of the table, as rewards, with NaN for the actions never available."""
@@ -132,19 +160,19 @@ class Learner:
         """Whether an environment has given action masks."""
         return False
 
-    def _play(self, finished: Records, last_step: int) -> int:
-        """Take steps until `last_step` or `finished` is full, and return the episodes in it."""
+    def _play(self, finished: Records, last_step: int) -> None:
+        """Take steps until `last_step`, or until `finished` is full."""
         raise NotImplementedError
 
 
-class ModelLearner(Learner):
+class ModelLearner(TableLearner):
     def __init__(self, task: Task, seed: int, world: Simulator) -> None:
         super().__init__(task, seed)
         self._world = world
 
-    def _play(self, finished: Records, last_step: int) -> int:
+    def _play(self, finished: Records, last_step: int) -> None:
         state = self.agent, self.plan, self._world, self.world_rng, self.clock
-        return int(self.loop.simulate(*state, finished, last_step, self.task.time_limit))
+        self.loop.simulate(*state, finished, last_step, self.task.time_limit)
 
 
 def _initial(task: Task, seed: int) -> Floats:

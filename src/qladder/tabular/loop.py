@@ -34,8 +34,6 @@ CLOCK = np.dtype(
     [(name, "i8") for name in ("steps", "episodes", "length", "state", "action")]
     + [("total", "f8")]
 )
-# Without padding, which NumPy would copy field by field.
-EPISODE = np.dtype([("total", "f8"), ("length", "i8"), ("truncated", "i8")])
 
 
 class Line(NamedTuple):
@@ -119,8 +117,8 @@ def simulate(
     finished: Records,
     last_step: int,
     time_limit: int,
-) -> int:
-    """Learn until `last_step`, or until `finished` is full. Returns the episodes written there.
+) -> None:
+    """Learn until `last_step`, or until `finished` is full.
 
     Stopping here is no event for the learner: the next call goes on mid-episode.
     """
@@ -158,7 +156,6 @@ def simulate(
             count, length = count + 1, 0
     clock["steps"], clock["episodes"], clock["length"] = steps, episodes + count, length
     clock["state"], clock["action"], clock["total"] = state, action, total
-    return count
 
 
 @cache

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qladder.core.arrays import Floats, Ints
+from qladder.core.budget import EPISODE
 from qladder.core.errors import Error
 from qladder.core.jit import kernel, signed
 from qladder.core.model import Spaces
 from qladder.tabular.exploration import draw
-from qladder.tabular.loop import CLOCK, EPISODE
-from qladder.tabular.random import Stream, streams
+from qladder.tabular.loop import CLOCK
+from qladder.tabular.random import Stream, reset_seed, streams
 from qladder.tabular.simulator import Records, Simulator, draw_outcome, draw_start
 
 if TYPE_CHECKING:
@@ -111,7 +112,7 @@ def play_env(
     table = None if choices is None or choices.dtype.kind == "f" else np.atleast_2d(choices)
     anything = np.ones(len(words.actions))
     for episode in range(episodes):
-        first_seed = int(world_rng[0] >> np.uint64(33)) if episode == 0 else None
+        first_seed = reset_seed(world_rng) if episode == 0 else None
         observation, info = env.reset(seed=first_seed)
         state, total, length, rows = words.position(observation), 0.0, 0, []
         terminated = truncated = False

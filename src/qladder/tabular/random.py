@@ -23,6 +23,13 @@ def streams(seed: int, purpose: int, count: int) -> list[Stream]:
     return [np.full(8, word) for word in words]
 
 
+def reset_seed(stream: Stream) -> int:
+    """A seed for a Gymnasium environment. Each call gives another."""
+    seed = int(stream[0] >> np.uint64(33))
+    stream += _STRIDE
+    return seed
+
+
 @inline
 def uniform(stream: Stream) -> float:
     """From 0 up to 1, by Steele, Lea and Flood's SplitMix64."""

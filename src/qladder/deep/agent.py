@@ -1,0 +1,145 @@
+"""The agent as pure functions: acting, and a round of learning."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from qladder.deep import replay as memory
+from qladder.deep.encoding import Observation
+from qladder.deep.replay import Replay, Ticks
+from qladder.deep.update import ADAM, Networks, Rates, greedy, update
+from qladder.deep.values import Architecture, Scaling, Weights
+
+
+class Actor(NamedTuple):
+    """All that acting needs. It is only ever replaced, so it can be read while the agent learns."""
+
+    weights: Weights
+    scaling: Scaling
+
+
+class Memory(NamedTuple):
+    """The rest, which each round overwrites in place.
+
+    Attributes:
+        seen: How many observations the scaling rests on.
+        paid: The count, and the summed size, of the rewards other than 0 before the first update.
+    """
+
+    target: Weights
+    adam: Any
+    since_copy: Array
+    replay: Replay
+    seen: Array
+    paid: Array
+
+
+@dataclass(frozen=True)
+class Design:
+    """The settings that shape the compiled code."""
+
+    architecture: Architecture
+    n_envs: int
+    ticks: int
+    capacity: int
+    n_step: int
+    double: bool
+    prioritized: bool
+    clip_rewards: bool
+
+    def initial(self, seed: Array) -> tuple[Actor, Memory]:
+        architecture = self.architecture
+        weights = architecture.initial(jax.random.wrap_key_data(seed, impl="threefry2x32"))
+        replay = memory.empty(architecture.encoding, self.n_envs, self.capacity, self.prioritized)
+        counters = jnp.int32(0), replay, jnp.float32(0), jnp.zeros(2, jnp.float32)
+        actor = Actor(weights, architecture.unscaled())
+        return actor, Memory(weights, ADAM.init(weights), *counters)
+
+    def learn(
+        self, actor: Actor, state: Memory, ticks: Ticks, draws: Array, count: Array, packed: Array
+    ) -> tuple[Actor, Memory, Array]:
+        """Store `ticks` and make `count` updates, of the `len(draws)` that there is room for.
+
+        `packed` holds the `Rates`. Returns the updates' mean loss too.
+        """
+        rates = Rates(*packed)
+        architecture, encoding = self.architecture, self.architecture.encoding
+        if self.clip_rewards:
+            ticks = ticks._replace(reward=ticks.reward.clip(-1, 1))
+        scaling, replay = actor.scaling, memory.append(state.replay, ticks)
+        if architecture.normalize:
+            scaling, state = _rescaled(scaling, state, ticks)
+
+        # Drawing all the batches at once leaves the loop little but the network's arithmetic.
+        batches = memory.sample(
+            replay, draws, self.n_step, encoding.frames, rates.discount, rates.correction
+        )
+        batches = batches._replace(reward=batches.reward / scaling.unit)
+
+        def q(weights: Weights, observations: Observation) -> Array:
+            return architecture.q(weights, scaling, observations)
+
+        def once(i: Array, carry: tuple[Networks, Array]) -> tuple[Networks, Array]:
+            batch = jax.tree.map(lambda column: column[i], batches)
+            now, later = (
+                memory.observations(replay, encoding, batch.ring, place)
+                for place in (batch.place, batch.later)
+            )
+            networks, errors = update(carry[0], q, now, batch, later, rates, self.double)
+            return networks, jax.lax.dynamic_update_index_in_dim(carry[1], errors, i, 0)
+
+        networks = Networks(actor.weights, state.target, state.adam, state.since_copy)
+        start = networks, jnp.zeros_like(batches.reward)
+        (online, *rest), errors = jax.lax.fori_loop(0, count, once, start)
+        replay = memory.reprioritize(replay, batches, errors, jnp.arange(len(draws)) < count)
+        loss = (batches.weight * errors**2).mean(axis=1).sum() / count.clip(min=1)
+        return Actor(online, scaling), Memory(*rest, replay, state.seen, state.paid), loss
+
+
+def act(
+    architecture: Architecture, actor: Actor, observations: Observation, whims: Array
+) -> tuple[Array, Array]:
+    """Each environment's action, and whether it is the greedy one.
+
+    A whim from 0 up to 1 picks among the available actions, and a negative one leaves it to the
+    network.
+    """
+    best = greedy(architecture.q(*actor, observations), observations.mask)
+    ranks = observations.mask.cumsum(axis=-1, dtype=jnp.int32)
+    picked = (ranks <= (whims * ranks[:, -1])[:, None]).sum(axis=-1, dtype=jnp.int32)
+    action = jnp.where(whims < 0, best, picked % ranks.shape[1])
+    return action, action == best
+
+
+class Program(NamedTuple):
+    initial: Any
+    learn: Any
+
+
+@lru_cache(maxsize=32)
+def compiled(design: Design) -> Program:
+    return Program(jax.jit(design.initial), jax.jit(design.learn, donate_argnums=1))
+
+
+def _rescaled(scaling: Scaling, state: Memory, ticks: Ticks) -> tuple[Scaling, Memory]:
+    """Chan's update of a mean and a variance. The unit is fixed once the network has learned."""
+    kept = jnp.concatenate([ticks.started, ticks.stepped]).reshape(-1, 1)
+    values = jnp.concatenate([ticks.start.values, ticks.reached.values]).reshape(len(kept), -1)
+    seen = state.seen + kept.sum(dtype=jnp.float32)
+
+    def averaged(terms: Array) -> Array:
+        return jnp.where(kept, terms, 0).sum(axis=0) / seen.clip(min=1)
+
+    mean = scaling.mean + averaged(values - scaling.mean)
+    before = (scaling.variance + (mean - scaling.mean) ** 2) * state.seen / seen.clip(min=1)
+    sizes = abs(ticks.reward) * ticks.stepped * (state.adam.count == 0)
+    paid = state.paid + jnp.stack([(sizes > 0).sum(dtype=jnp.float32), sizes.sum()])
+    unit = jnp.where(paid[0] > 0, paid[1] / paid[0], 1)
+    scaling = Scaling(mean, before + averaged((values - mean) ** 2), unit)
+    return scaling, state._replace(seen=seen, paid=paid)

@@ -1,0 +1,180 @@
+"""Playing Gymnasium environments: Python steps them, and each tick asks the network once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import iterate
+
+from qladder.core.budget import Goal
+from qladder.core.errors import Error
+from qladder.deep.agent import Actor, act
+from qladder.deep.encoding import Observation
+from qladder.deep.replay import Ticks, no_ticks
+from qladder.deep.values import Architecture
+from qladder.sources.gym_spaces import action_mask
+
+
+class GymWorld:
+    """What single and vector environments share. A resumed run starts fresh episodes."""
+
+    def __init__(self, architecture: Architecture, n_envs: int) -> None:
+        self._encoding = encoding = architecture.encoding
+        self._act = _packed_act(architecture)
+        # Each array handed to JAX costs as much as the network, so these travel as one.
+        self._packed = np.ones((n_envs, encoding.width + encoding.n_actions + 1), np.float32)
+        self._values, self._mask = np.hsplit(self._packed[:, :-1], [encoding.width])
+        self._images = encoding.blank(n_envs).images
+        self._masked = False
+        self._lengths = [0] * n_envs
+        self._seeds: list[Any] | None = None
+        self.state: list[Any] = []
+
+    def play(self, actor: Actor, whims: Any, rng: np.random.Generator, most: Goal) -> Ticks:
+        ticks = no_ticks(self._encoding, *whims.shape)
+        if self._seeds is None:
+            self._seeds = rng.integers(2**31, size=len(self._lengths)).tolist()
+        self._steps_left, self._episodes_left = most
+        for t, whim in enumerate(whims):
+            if self._spent:
+                break
+            self._reset(ticks, t)
+            self._packed[:, -1] = whim
+            codes = np.asarray(self._act(actor, self._packed, self._images)).tolist()
+            self._step(ticks, t, codes)
+        return ticks
+
+    @property
+    def _spent(self) -> bool:
+        return self._steps_left <= 0 or self._episodes_left <= 0
+
+    def _reset(self, ticks: Ticks, t: int) -> None:
+        """Begin the episodes that are due."""
+        raise NotImplementedError
+
+    def _step(self, ticks: Ticks, t: int, codes: list[int]) -> None:
+        """Take the actions in `codes`."""
+        raise NotImplementedError
+
+    def _see(self, into: Observation, at: tuple[int, int], observation: Any, info: Any) -> None:
+        env, encoding = at[1], self._encoding
+        values, images = encoding.split(observation)
+        into.values[at] = self._values[env] = values
+        for kept, current, image in zip(into.images, self._images, images, strict=True):
+            kept[at], current[env] = image[-1] if encoding.padding else image, image
+        mask = action_mask(observation, info, encoding.n_actions)
+        if mask is not None or self._masked:
+            self._masked = True
+            into.mask[at] = self._mask[env] = True if mask is None else mask
+
+    def _started(self, ticks: Ticks, at: tuple[int, int], observation: Any, info: Any) -> None:
+        ticks.started[at] = True
+        self._see(ticks.start, at, observation, info)
+
+    def _stepped(self, ticks: Ticks, at: tuple[int, int], code: int, *result: Any) -> None:
+        observation, reward, terminated, truncated, info = result
+        self._see(ticks.reached, at, observation, info)
+        ticks.stepped[at], ticks.reward[at] = True, reward
+        ticks.action[at], ticks.greedy[at] = divmod(code, 2)
+        self._lengths[at[1]] += 1
+        self._steps_left -= 1
+        if terminated or truncated:
+            ticks.terminated[at], ticks.truncated[at] = terminated, not terminated
+            self._lengths[at[1]] = 0
+            self._episodes_left -= 1
+
+
+class SingleWorld(GymWorld):
+    """Ordinary environments in a plain loop, which is faster than Gymnasium's vector of them."""
+
+    def __init__(self, envs: Sequence[Any], architecture: Architecture, time_limit: int) -> None:
+        super().__init__(architecture, len(envs))
+        self._envs, self._time_limit = envs, time_limit
+        self._due = list(range(len(envs)))
+
+    def _reset(self, ticks: Ticks, t: int) -> None:
+        assert self._seeds is not None
+        for env in self._due:
+            self._started(ticks, (t, env), *self._envs[env].reset(seed=self._seeds[env]))
+            self._seeds[env] = None
+        self._due.clear()
+
+    def _step(self, ticks: Ticks, t: int, codes: list[int]) -> None:
+        first, lengths = self._encoding.first_action, self._lengths
+        for env, code in enumerate(codes):
+            if self._spent:
+                break
+            seen, reward, ended, cut, info = self._envs[env].step(first + code // 2)
+            cut = cut or lengths[env] + 1 >= self._time_limit
+            self._stepped(ticks, (t, env), code, seen, reward, ended, cut, info)
+            if ended or cut:
+                self._due.append(env)
+
+
+class VectorWorld(GymWorld):
+    """A vector environment, under any of Gymnasium's three ways to reset."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any], architecture: Architecture) -> None:
+        super().__init__(architecture, env.num_envs)
+        if "autoreset_mode" not in env.metadata:
+            raise Error("The vector environment must say how it resets: set its autoreset_mode.")
+        self._env = env
+        # Vector environments of one kind may share their metadata, so the attribute comes first.
+        stated = getattr(env.unwrapped, "autoreset_mode", env.metadata["autoreset_mode"])
+        self._mode = AutoresetMode(stated)
+        self._due = np.ones(env.num_envs, bool)
+        self._latest: list[tuple[Any, Any]] = []
+
+    def _reset(self, ticks: Ticks, t: int) -> None:
+        assert self._seeds is not None
+        if not self._latest:
+            self._latest = self._apart(*self._env.reset(seed=self._seeds[0]))
+        elif self._mode is AutoresetMode.NEXT_STEP or not self._due.any():
+            return
+        elif self._mode is AutoresetMode.DISABLED:
+            self._latest = self._apart(*self._env.reset(options={"reset_mask": self._due.copy()}))
+        for env in np.flatnonzero(self._due):
+            self._started(ticks, (t, env), *self._latest[env])
+        self._due[:] = False
+
+    def _step(self, ticks: Ticks, t: int, codes: list[int]) -> None:
+        actions = self._encoding.first_action + np.array(codes) // 2
+        observations, rewards, terminated, truncated, infos = self._env.step(actions)
+        self._latest, resetting = self._apart(observations, infos), self._due
+        self._due = np.logical_or(terminated, truncated) & ~resetting
+        for env, (seen, info) in enumerate(self._latest):
+            if resetting[env]:  # this step only reset it
+                self._started(ticks, (t, env), seen, info)
+                continue
+            if self._due[env] and self._mode is AutoresetMode.SAME_STEP:
+                seen, info = infos["final_obs"][env], _info(infos["final_info"], env)
+            ends = terminated[env], truncated[env]
+            self._stepped(ticks, (t, env), codes[env], seen, rewards[env], *ends, info)
+
+    def _apart(self, observations: Any, infos: Any) -> list[tuple[Any, Any]]:
+        each = iterate(self._env.observation_space, observations)
+        return [(seen, _info(infos, env)) for env, seen in enumerate(each)]
+
+
+def _info(infos: dict[str, Any], env: int) -> dict[str, Any]:
+    given = "action_mask" in infos and ("_action_mask" not in infos or infos["_action_mask"][env])
+    return {"action_mask": infos["action_mask"][env]} if given else {}
+
+
+@lru_cache(maxsize=32)
+def _packed_act(architecture: Architecture) -> Any:
+    """Returns twice each action, plus 1 if it is the greedy one."""
+
+    def packed_act(actor: Actor, packed: Any, images: tuple[Any, ...]) -> Any:
+        values, mask = jnp.hsplit(packed[:, :-1], [architecture.encoding.width])
+        seen = Observation(values, images, mask > 0)
+        action, greedy = act(architecture, actor, seen, packed[:, -1])
+        return 2 * action + greedy
+
+    return jax.jit(packed_act)

@@ -1,0 +1,106 @@
+"""A trained network's greedy policy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+
+from qladder.core.arrays import Floats
+from qladder.core.errors import Error
+from qladder.core.policy import best_allowed
+from qladder.deep.agent import Actor
+from qladder.deep.encoding import Encoding, Observation
+from qladder.deep.runtime import prepare
+from qladder.deep.values import Architecture
+from qladder.sources.gym_spaces import action_mask as mask_of
+
+# A table is worked out in batches of at most this many inputs.
+BATCH_INPUTS = 2**22
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NetworkPolicy:
+    """The action with the highest Q-value. Call it on an observation.
+
+    Attributes:
+        family: Problems of one family give their observations and actions the same meaning.
+    """
+
+    architecture: Architecture
+    actor: Actor
+    family: str | None
+
+    def __call__(self, observation: Any, *, action_mask: Any = None) -> int:
+        """The action for `env.step`, among those that `action_mask` allows."""
+        return self.actions([observation], [{"action_mask": action_mask}])[0]
+
+    def q_values(self, observation: Any) -> Floats:
+        """Each action's Q-value in order, or NaN if a mask in the observation rules it out."""
+        q = self._q_of([observation])[0]
+        mask = mask_of(observation, {}, len(q))
+        return q if mask is None else np.where(mask, q, np.nan)
+
+    def actions(self, observations: Sequence[Any], infos: Sequence[Any]) -> list[int]:
+        """For several observations at once, each with the info that came with it."""
+        q = self._q_of(observations)
+        best: list[int] = q.argmax(axis=1).tolist()
+        for i, given in enumerate(zip(observations, infos, strict=True)):
+            if (mask := mask_of(*given, q.shape[1])) is not None:
+                best[i] = best_allowed(q[i], mask)
+        return [self.architecture.encoding.first_action + action for action in best]
+
+    def _q_of(self, observations: Sequence[Any]) -> Floats:
+        encoding = self.architecture.encoding
+        rows, images = zip(*map(encoding.split, observations), strict=True)
+        encoding.check(values := np.array(rows))
+        return self._q(values, tuple(map(np.array, zip(*images, strict=True))))
+
+    def table(self, positions: Any) -> Floats:
+        """The Q-values of many observations, each given as the positions of its categories."""
+        size = min(len(positions), 1 + BATCH_INPUTS // sum(self.architecture.encoding.counts))
+        padded = np.pad(positions.astype(np.float32), ((0, -len(positions) % size), (0, 0)))
+        batches = [self._q(part, ()) for part in np.split(padded, len(padded) // size)]
+        return np.concatenate(batches)[: len(positions)]
+
+    def check(self, observations: Any, actions: Any, family: str | None) -> None:
+        """Refuse a problem that this policy is known not to be for."""
+        own = self.architecture.encoding
+        if self.family and family and family != self.family:
+            raise Error(
+                f"This policy was made for {self.family}, not {family}. If you know that it fits, "
+                "pass dataclasses.replace(policy, family=None)."
+            )
+        if Encoding.of(observations, actions, own.padding) != own:
+            raise Error(
+                f"This policy was made for other spaces than {observations} and {actions}. Wrap "
+                "the environment as it was wrapped in training."
+            )
+
+    def _q(self, values: Any, images: tuple[Any, ...]) -> Floats:
+        prepare()
+        compiled, actor = self._ready
+        return np.asarray(compiled(actor, values, images), np.float64)
+
+    @cached_property
+    def _ready(self) -> tuple[Any, Actor]:
+        return _compiled_q(self.architecture), jax.device_put(self.actor)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NetworkPolicy, (self.architecture, self.actor, self.family)
+
+    def __repr__(self) -> str:
+        count = sum(weight.size for weight in self.actor.weights)
+        return f"<NetworkPolicy: {count:,} weights, {self.architecture.encoding.n_actions} actions>"
+
+
+@lru_cache(maxsize=32)
+def _compiled_q(architecture: Architecture) -> Any:
+    def q_values(actor: Actor, values: Any, images: tuple[Any, ...]) -> Any:
+        return architecture.q(*actor, Observation(values, images, None)) * actor.scaling.unit
+
+    return jax.jit(q_values)

@@ -1,0 +1,44 @@
+"""Setting JAX up: its persistent compilation cache, and a guard against forks."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from functools import cache
+
+import jax
+from jax.experimental.compilation_cache import compilation_cache
+from platformdirs import user_cache_path
+
+from qladder.core.errors import Error
+
+# JAX's default of a second would leave out most of our programs.
+LEAST_SECONDS = 0.03
+
+
+def prepare() -> None:
+    if _first_process() != os.getpid():
+        raise Error(
+            "JAX hangs in a process that was forked after it began. Start workers with "
+            "multiprocessing.get_context('spawn'), or use compare."
+        )
+
+
+@cache
+def _first_process() -> int:
+    _keep_compiled_code()
+    return os.getpid()
+
+
+def _keep_compiled_code() -> None:
+    """Leaves alone a cache that the user has set up, and does without if none can be written."""
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
+    with suppress(OSError, RuntimeError):
+        folder = user_cache_path("qladder") / "jax"
+        # What is in it gets run, so it is the user's alone.
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if folder.is_absolute() and os.access(folder, os.W_OK):
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", LEAST_SECONDS)
+            compilation_cache.reset_cache()

@@ -1,0 +1,82 @@
+"""Training DQN."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from qladder.core.budget import Budget
+from qladder.core.errors import Error
+from qladder.deep.compiled_world import CompiledWorld
+from qladder.deep.dqn import DQN
+from qladder.deep.encoding import Encoding
+from qladder.deep.gym_worlds import SingleWorld, VectorWorld
+from qladder.deep.learner import DeepLearner, World
+from qladder.deep.model_env import CompiledModel
+from qladder.deep.policy import NetworkPolicy
+from qladder.deep.runtime import prepare
+from qladder.deep.sizing import design_for
+from qladder.experiments.stage import Stage
+from qladder.experiments.trainer import Trainer
+from qladder.sources import gym_spaces
+
+
+class DeepTrainer(Trainer):
+    def __init__(self, stage: Stage, dqn: DQN, budget: Budget, discount: float) -> None:
+        super().__init__(stage, dqn, budget, discount)
+        prepare()
+        self._compiled = stage.compiled if stage.mdp is None else CompiledModel(stage.mdp)
+        if self._compiled is not None:
+            spaces = self._compiled.observation_space, self._compiled.action_space
+            encoding, n_envs = Encoding.of(*spaces), dqn.n_envs
+        else:
+            spaces = gym_spaces.single_spaces(stage.env)
+            encoding = Encoding.of(*spaces, gym_spaces.stack_padding(stage.env))
+            n_envs = stage.env.num_envs if stage.vector else len(stage.lanes(dqn.n_envs))
+        self._design = design_for(dqn, encoding, n_envs)
+
+    def learner(self, seed: int) -> DeepLearner:
+        stage, design = self.stage, self._design
+        world: World
+        if self._compiled is not None:
+            env = self._compiled
+            world = CompiledWorld(env, design.architecture, design.n_envs, stage.time_limit)
+        elif stage.vector:
+            world = VectorWorld(stage.env, design.architecture)
+        else:
+            world = SingleWorld(stage.lanes(design.n_envs), design.architecture, stage.time_limit)
+        return DeepLearner(self.algorithm, design, world, self.budget, self.discount, seed)
+
+    def learned(self, learner: DeepLearner) -> dict[str, Any]:
+        stage, actor = self.stage, jax.tree.map(np.asarray, learner.actor)
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(actor)):
+            raise Error(
+                "Learning diverged: the network's weights are no longer finite. Lower "
+                "learning_rate, or scale the rewards and observations down."
+            )
+        family = stage.mdp.spaces.family if stage.mdp else gym_spaces.family_of(stage.env)
+        network = NetworkPolicy(self._design.architecture, actor, family)
+        fields: dict[str, Any] = {"network": network, "notes": self._notes(learner)}
+        seen = learner.ledger.allowed
+        if len(seen) and stage.spaces is not None:
+            if stage.model is None:
+                allowed = seen | ~seen.any(axis=1, keepdims=True)
+            else:
+                allowed = stage.model.by_state_and_action(1.0, 0.0) > 0
+            counts = network.architecture.encoding.counts
+            q = network.table(np.indices(counts).reshape(len(counts), -1).T)
+            fields |= {"spaces": stage.spaces, "q": stage.signed(np.where(allowed, q, np.nan))}
+        return fields
+
+    def _notes(self, learner: DeepLearner) -> tuple[str, ...]:
+        notes, asked, n_envs = [], self.algorithm.n_envs, self._design.n_envs
+        if not learner.updates:
+            notes.append("The network was never updated. Train for longer than learning_starts.")
+        if asked not in (n_envs, DQN.n_envs):
+            notes.append(
+                f"n_envs is {asked}, but the environment that was given plays {n_envs}. For more, "
+                "give an id or a function that makes one."
+            )
+        return tuple(notes)

@@ -1,0 +1,118 @@
+"""Training a tabular algorithm."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from qladder.core.arrays import Bools, Floats
+from qladder.core.budget import Budget
+from qladder.core.errors import Error
+from qladder.core.model import MDP
+from qladder.core.runs import Run
+from qladder.experiments.stage import Stage
+from qladder.experiments.trainer import Trainer
+from qladder.tabular.algorithms import MonteCarlo, MonteCarloPrediction, Prediction, Tabular
+from qladder.tabular.learner import ModelLearner, TableLearner, Task
+from qladder.tabular.simulator import simulator
+
+
+class TableTrainer(Trainer):
+    def __init__(self, stage: Stage, algorithm: Tabular, budget: Budget, discount: float) -> None:
+        if not isinstance(algorithm, Tabular):
+            raise Error(f"The algorithm is {algorithm!r}. Pass one such as QLearning() or DQN().")
+        super().__init__(stage, algorithm, budget, discount)
+        policies = _policies(stage, algorithm) if isinstance(algorithm, Prediction) else None
+        given = algorithm, stage.finite, stage.available(), policies, stage.minimize, discount
+        self.task = Task(*given, budget, stage.time_limit)
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        mdp = self.stage.mdp
+        if mdp is None:
+            return ()
+        warning = (
+            "This model has a loop that pays nothing. At discount 1 a value that is too high never "
+            "fades there, and the greedy policy may stay in it. Use a discount below 1, or solve."
+        )
+        risky = self.discount == 1 and self.task.policies is None and has_free_loop(mdp)
+        return (*mdp.notes, warning) if risky else mdp.notes
+
+    def learner(self, seed: int) -> TableLearner:
+        if self.stage.mdp is not None:
+            return ModelLearner(self.task, seed, simulator(self.stage.mdp))
+        from qladder.tabular.env_learner import EnvLearner
+
+        return EnvLearner(self.task, seed, self.stage.env)
+
+    def learned(self, learner: TableLearner) -> dict[str, Any]:
+        q, predicts = self.checked(learner), self.task.policies is not None
+        completes = isinstance(self.algorithm, MonteCarlo | MonteCarloPrediction)
+        completed = completes and any(part["truncated"].any() for part in learner.finished)
+        note = "Monte Carlo completed cut-off returns with its estimate for where they stopped."
+        return {
+            "spaces": self.task.spaces,
+            "q": self.stage.signed(q),
+            "visits": learner.visits().astype(np.int64),
+            "target": learner.agent.policies[1, : len(q)].copy() if predicts else None,
+            "notes": (note,) * completed,
+        }
+
+    def checked(self, learner: TableLearner) -> Floats:
+        q = learner.values()
+        broken = np.isinf(q) | (np.isnan(q) == (learner.available is None or learner.available))
+        if broken.any():
+            state = self.task.spaces.states[int(np.argmax(broken.any(axis=1)))]
+            raise Error(
+                f"Learning diverged: a value of state {state!r} became {q[broken][0]}. Lower the "
+                "step size. Your own rule must skip, and keep, the NaN of unavailable actions."
+            )
+        if self.task.policies is not None and self.stage.mdp is not None:
+            q[self.stage.mdp.terminal] = 0.0
+        return q
+
+    @cached_property
+    def _truth(self) -> tuple[Floats, Bools]:
+        """The target's exact values, and the states in which the behaviour can come to act."""
+        assert self.task.policies is not None
+        acting, target = self.task.policies * (self.scorer.mdp.by_state_and_action(1.0, 0.0) > 0)
+        return self.scorer.truth(target), self.scorer.reachable(acting)
+
+    def score(self, run: Run, learner: TableLearner) -> tuple[float, float]:
+        if self.task.policies is None:
+            return super().score(run, learner)
+        if learner.masked and self.algorithm.policy is None:
+            raise Error(
+                "The default policy follows the action masks, which the environment's table does "
+                "not show, so it cannot be scored. Pass a policy, or train on from_gymnasium(env)."
+            )
+        mdp = self.scorer.mdp
+        values = np.where(mdp.terminal, 0.0, mdp.signed(self.stage.signed(run.values)))
+        truth, seen = self._truth
+        errors = (values - truth)[seen]
+        return float(mdp.start @ values), float(np.sqrt(np.mean(errors**2)))
+
+
+def has_free_loop(mdp: MDP, usable: Bools | bool = True) -> bool:
+    free = (mdp.pair_reward == 0) & usable
+    if not free.any():
+        return False
+    from qladder.planning.graph import Graph
+    from qladder.planning.system import from_model
+
+    return bool(Graph(from_model(mdp, 1.0)).end_components(free)[1].any())
+
+
+def _policies(stage: Stage, algorithm: Prediction) -> Floats:
+    target = stage.probabilities(algorithm.policy)
+    acting = target if algorithm.behaviour is None else stage.probabilities(algorithm.behaviour)
+    unseen = (target > 0) & (acting == 0)
+    if unseen.any():
+        state, action = np.argwhere(unseen)[0]
+        raise Error(
+            f"In state {stage.finite.states[state]!r} the behaviour never takes action "
+            f"{stage.finite.actions[action]!r}, which the policy does. Give it some probability."
+        )
+    return np.stack([acting, target])

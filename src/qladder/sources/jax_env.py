@@ -1,0 +1,86 @@
+"""Environments written in JAX: their protocol, and playing one through Gymnasium's."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+import gymnasium as gym
+import numpy as np
+
+
+class JaxEnv(Protocol):
+    """One environment as pure functions, which qladder compiles and runs many of at once.
+
+    The state is any tree of arrays, and the spaces are Gymnasium's. It may also have
+    `max_episode_steps`, and a method `action_mask(state)`.
+    """
+
+    @property
+    def observation_space(self) -> Any: ...
+
+    @property
+    def action_space(self) -> Any: ...
+
+    def reset(self, key: Any) -> tuple[Any, Any]:
+        """A first state and its observation."""
+
+    def step(self, key: Any, state: Any, action: Any) -> tuple[Any, Any, Any, Any]:
+        """The next state, its observation, the reward, and whether the episode terminated."""
+
+
+def is_jax_env(thing: object) -> bool:
+    """Told from other kinds of environment by the arguments of its `step`."""
+    code = getattr(getattr(thing, "step", None), "__code__", None)
+    has_all = all(hasattr(thing, name) for name in ("reset", "observation_space", "action_space"))
+    return (
+        has_all and getattr(code, "co_argcount", 4) == 4 and not isinstance(thing, gym.Env | type)
+    )
+
+
+class JaxAdapter(gym.Env[Any, Any]):
+    """For what does not run compiled, such as `rollout` and the tabular learners."""
+
+    def __init__(self, env: JaxEnv) -> None:
+        import equinox as eqx
+        import jax
+
+        def seen(state: Any, key: Any, observation: Any, *rest: Any) -> Any:
+            mask = getattr(env, "action_mask", None)
+            return (state, key), (observation, *rest, {"action_mask": mask(state)} if mask else {})
+
+        def reset(seed: Any) -> Any:
+            now, later = jax.random.split(jax.random.key(seed))
+            state, observation = env.reset(now)
+            return seen(state, later, observation)
+
+        def step(state: Any, key: Any, action: Any) -> Any:
+            now, later = jax.random.split(key)
+            state, *results = env.step(now, state, action)
+            return seen(state, later, *results)
+
+        # Tracing needs JAX's arrays, to index with traced ones.
+        env = jax.tree.map(lambda x: jax.numpy.asarray(x) if eqx.is_array(x) else x, env)
+        self.compiled = env
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self._reset, self._step = jax.jit(reset), jax.jit(step)
+        self._plain = lambda tree: jax.tree.map(lambda leaf: np.asarray(leaf)[()], tree)
+        self._carried: Any = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._carried, results = self._reset(self.np_random.integers(2**31, dtype=np.int32))
+        observation, info = self._plain(results)
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._carried, results = self._step(*self._carried, np.int32(action))
+        observation, reward, terminated, info = self._plain(results)
+        return observation, float(reward), bool(terminated), False, info
+
+
+def as_gymnasium(env: JaxEnv, time_limit: int | None = None) -> gym.Env[Any, Any]:
+    """`time_limit` replaces the environment's own."""
+    limit = time_limit or getattr(env, "max_episode_steps", None)
+    return gym.wrappers.TimeLimit(JaxAdapter(env), limit) if limit else JaxAdapter(env)
