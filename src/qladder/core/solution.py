@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from qladder.core.arrays import Bools, Floats, Ints, frozen, row_of_each
+from qladder.core.errors import check_size
 from qladder.core.log import support
 from qladder.core.model import MDP
 from qladder.core.policy import Policy, check_step
@@ -82,6 +83,14 @@ class Evaluation:
     def q(self) -> Floats:
         """States by actions, with NaN for an unavailable action. Under a horizon, at step 0."""
         return frozen(self.mdp.by_state_and_action(self._pair_q(0)))
+
+    def q_by_step(self) -> Floats:
+        """`q` for each step of the horizon, or just `q` if there is none."""
+        steps = self.criterion.horizon
+        if steps is None:
+            return self.q
+        check_size("The Q-values", steps * self.q.nbytes, "Save the solution, not its policy.")
+        return np.array([self.mdp.by_state_and_action(self._pair_q(t)) for t in range(steps)])
 
     def value(self, state: Hashable, t: int = 0) -> float:
         return float(self._values_at(t)[self.mdp.states.index(state)])

@@ -67,6 +67,16 @@ class NetworkPolicy:
         batches = [self._q(part, ()) for part in np.split(padded, len(padded) // size)]
         return np.concatenate(batches)[: len(positions)]
 
+    @property
+    def fits(self) -> bool:
+        """Whether the weights are those that the architecture calls for."""
+        prepare()
+        own, needed = (
+            [(weight.shape, weight.dtype) for weight in weights]
+            for weights in (self.actor.weights, self.architecture.shapes)
+        )
+        return own == needed
+
     def check(self, observations: Any, actions: Any, family: str | None) -> None:
         """Refuse a problem that this policy is known not to be for."""
         own = self.architecture.encoding

@@ -13,7 +13,7 @@ from qladder.core.jit import checked
 from qladder.core.schedules import Decay, Visits, as_decay
 from qladder.tabular import multi_step, one_step
 from qladder.tabular.agent import Agent, Step
-from qladder.tabular.dyna import dyna_q
+from qladder.tabular.dyna import dyna_q, sound_model
 
 StepSize = float | Decay | Visits
 Trace = Literal["replacing", "accumulating"]
@@ -26,6 +26,7 @@ class Recipe(NamedTuple):
         tables: How many further tables it keeps.
         copies: Whether those start as copies of `q`, not as zeros.
         trusted: Whether it is ours, and so can go without bounds checks.
+        sound: Whether what a saved agent remembers keeps the rule within its arrays.
     """
 
     rule: Callable[[Agent, Step], None]
@@ -34,6 +35,7 @@ class Recipe(NamedTuple):
     tables: int = 0
     copies: bool = False
     trusted: bool = True
+    sound: Callable[[Agent], bool] = lambda _: True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +120,9 @@ class DynaQ(Control):
 
     def recipe(self) -> Recipe:
         steps = check_number("planning_steps", self.planning_steps, 0, 10_000)
-        return Recipe(dyna_q, params=[check_count("planning_steps", steps, 0)], tables=1)
+        return Recipe(
+            dyna_q, params=[check_count("planning_steps", steps, 0)], tables=1, sound=sound_model
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -269,7 +273,13 @@ def _monte_carlo(first_visit: bool, weighted: bool) -> Recipe:
     for name, flag in (("first_visit", first_visit), ("weighted", weighted)):
         if flag not in (True, False):
             raise Error(f"{name} is {flag!r}. Give true or false.")
-    return Recipe(multi_step.monte_carlo, True, [first_visit, weighted], tables=2)
+    return Recipe(
+        multi_step.monte_carlo,
+        True,
+        [first_visit, weighted],
+        tables=2,
+        sound=multi_step.sound_steps,
+    )
 
 
 def _temporal_difference(n_step: int, lam: float, trace: str) -> Recipe:
@@ -279,5 +289,9 @@ def _temporal_difference(n_step: int, lam: float, trace: str) -> Recipe:
     if n_step > 1 and lam > 0:
         raise Error("Both n_step and lam were given. They are two ways to look ahead: choose one.")
     if lam > 0:
-        return Recipe(multi_step.traces, True, [lam, trace == "accumulating"])
-    return Recipe(multi_step.n_step, True, [n_step]) if n_step > 1 else Recipe(one_step.sarsa, True)
+        return Recipe(
+            multi_step.traces, True, [lam, trace == "accumulating"], sound=multi_step.sound_steps
+        )
+    if n_step > 1:
+        return Recipe(multi_step.n_step, True, [n_step], sound=multi_step.sound_ring)
+    return Recipe(one_step.sarsa, True)

@@ -6,6 +6,8 @@ one keeps them all, with counts, as a list for each pair.
 
 from __future__ import annotations
 
+import numpy as np
+
 from qladder.core.jit import inline, signed
 from qladder.tabular.agent import Agent, Step, best_value, step_size
 from qladder.tabular.one_step import q_learning
@@ -53,3 +55,18 @@ def dyna_q(agent: Agent, step: Step) -> None:
         if memory[row, NEXT_STATE] >= 0:
             target += agent.discount * best_value(agent.q, signed(memory[row, NEXT_STATE]))
         agent.q[state, action] += step_size(step.rate, visits) * (target - agent.q[state, action])
+
+
+def sound_model(agent: Agent) -> bool:
+    (outcomes, pairs), memory, links = agent.counters[:2], agent.memory, agent.tables[0]
+    seen = memory[:pairs, [SEEN_STATE, SEEN_ACTION]]
+    return bool(
+        pairs <= outcomes <= len(memory)
+        and ((seen >= 0) & (seen < agent.q.shape)).all()
+        and (links[tuple(seen.astype(int).T)] >= 1).all()
+        and np.count_nonzero(links) == pairs
+        and links.max() <= outcomes
+        and (memory[:, NEXT_STATE] < len(agent.q)).all()
+        and ((memory[:, LINK] % 1 == 0) & (memory[:, LINK] <= np.arange(len(memory)))).all()
+        and (memory[:, LINK] >= 0).all()
+    )

@@ -69,6 +69,8 @@ class EnvLearner(TableLearner):
         self._rows = {(s, b"flags" + bytes(flags)): row for s, flags, row in state["masks"]}
         self._initial = {s: np.array(row, float) for s, row in state["initial"]}
         self._owners = list(state["owners"])
+        if not all(0 <= row < len(self.agent.q) for row in self._rows.values()):
+            raise Error("The run's saved masks do not hold together. Use another copy of it.")
         if self.available is not None:
             self.available = restored("masks", state["available"], self.available).copy()
         self._reset_seed, self.clock["length"] = reset_seed(self.world_rng), 0

@@ -144,6 +144,26 @@ class TableLearner:
         self.world_rng = arrays.pop("world_rng")
         self.agent = self.agent._replace(**arrays)
         self.clock[0], self.finished = tuple(state["clock"]), [finished]
+        if not self._sound():
+            raise Error("The run's saved state does not hold together. Use another copy of it.")
+
+    def _sound(self) -> bool:
+        """Kernels check no bounds."""
+        agent, clock = self.agent, self.clock[0]
+        rows, actions = len(agent.q), len(self.task.spaces.actions)
+        lengths = {len(agent.visits), len(agent.favourite), agent.tables.shape[1], rows}
+        lengths.add(agent.policies.shape[1] if len(agent.policies) else rows)
+        return bool(
+            len(lengths) == 1
+            and rows >= len(self.task.spaces.states)
+            and agent.favourite.max() < actions
+            and (
+                not clock["length"]
+                or (0 <= clock["state"] < rows and 0 <= clock["action"] < actions)
+            )
+            and (not self.recipe.trusted or agent.counters.min() >= 0)
+            and self.recipe.sound(agent)
+        )
 
     def close(self) -> None:
         pass

@@ -107,3 +107,14 @@ def monte_carlo(agent: Agent, step: Step) -> None:
                 size = min(1.0, size * weight)
             agent.q[state, action] += size * (target - agent.q[state, action])
     agent.counters[0] = 0
+
+
+def sound_steps(agent: Agent) -> bool:
+    pairs = agent.memory[:, [STATE, ACTION]]
+    return bool(((pairs >= 0) & (pairs < agent.q.shape)).all() and agent.counters[0] <= len(pairs))
+
+
+def sound_ring(agent: Agent) -> bool:
+    held, oldest, n = *agent.counters[:2], agent.params[0]
+    full = held == n - 1 and oldest < n
+    return sound_steps(agent) and bool(full or (held < n and oldest == 0))

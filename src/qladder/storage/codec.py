@@ -1,0 +1,89 @@
+"""Between objects and a tree of JSON, whose arrays are kept apart.
+
+A node is a plain value, a list, or an object whose one key says what it stands for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from qladder.core.names import Names
+from qladder.core.policy import QTable
+from qladder.core.solution import Solution
+from qladder.storage import checks
+from qladder.storage.names import decode_name, decode_names, encode_name, encode_names
+from qladder.storage.own_code import CODE_FIELDS, missing_code
+from qladder.storage.records import CLASSES, class_of, tag_of
+
+
+def encode(thing: Any) -> tuple[Any, list[Any]]:
+    """The tree, and the arrays that it refers to by number."""
+    arrays: list[Any] = []
+    numbers: dict[int, int] = {}
+
+    def node(value: Any) -> Any:
+        if isinstance(getattr(value, "__self__", None), Solution):  # a policy's Q-values
+            value = QTable(value.__self__.q_by_step())
+        if (tag := tag_of(value)) is not None:
+            names = [f.name for f in fields(value)] if is_dataclass(value) else value._fields
+            return {tag: {name: field(tag, name, getattr(value, name)) for name in names}}
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            if numbers.setdefault(id(value), len(arrays)) == len(arrays):
+                arrays.append(value)
+            return {"array": numbers[id(value)]}
+        if isinstance(value, Names):
+            names = value[:]
+            listed = node(names) if isinstance(names, range) else encode_names(names)
+            return {"names": [value.kind, listed]}
+        if isinstance(value, range):
+            return {"range": [value.start, value.stop, value.step]}
+        if isinstance(value, Mapping):
+            return {"mapping": [[node(key), node(item)] for key, item in value.items()]}
+        if type(value) in (list, tuple):
+            items = [node(item) for item in value]
+            return items if isinstance(value, list) else {"tuple": items}
+        return encode_name(value)
+
+    def field(tag: str, name: str, value: Any) -> Any:
+        return {"code": None} if CODE_FIELDS.get(tag) == name and value else node(value)
+
+    return node(thing), arrays
+
+
+def decode(tree: Any, read_array: Callable[[int], Any]) -> Any:
+    array = cache(read_array)
+
+    def value(node: Any) -> Any:
+        if isinstance(node, list):
+            return [value(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        ((tag, parts),) = node.items()
+        if tag in CLASSES:
+            record = class_of(tag)(**{name: value(part) for name, part in parts.items()})
+            checks.check(tag, record)
+            return record
+        match tag:
+            case "array":
+                return array(parts)
+            case "names":
+                kind, listed = parts
+                return Names(
+                    kind, value(listed) if isinstance(listed, dict) else decode_names(listed)
+                )
+            case "range":
+                return range(*parts)
+            case "mapping":
+                return {value(key): value(item) for key, item in parts}
+            case "tuple":
+                return tuple(map(value, parts))
+            case "code":
+                return missing_code
+        return decode_name(node)
+
+    return value(tree)
