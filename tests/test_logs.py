@@ -59,6 +59,11 @@ STEPS = [("A", "x", 1, "B", False), ("B", "y", 2, "C", True), ("B", "x", 3, "A",
         "episode,t,state,action,reward,done 1,2,C,,,1 1,1,B,y,2, 1,0,A,x,1, 2,0,B,x,3, 2,1,A,,,",
         "episode,date,state,action,reward,done 1,2024-03-09,C,,,1 1,2024-03-02,B,y,2, "
         "1,2024-03-01,A,x,1, 2,2023-01-01,B,x,3, 2,2023-01-02,A,,,",
+        "episode,date,state,action,reward,done 1,2024-03-01T09:00:00.5,C,,,1 1,2024-03-01,A,x,1, "
+        "1,2024-03-01T09:00,B,y,2, 2,2023-01-01,B,x,3, 2,2023-01-02,A,,,",
+        "episode,date,state,action,reward,done 1,2024-03-01T09:00Z,B,y,2, "
+        "1,2024-03-02T00:00Z,C,,,1 1,2024-03-01T10:00:00+02:00,A,x,1, "
+        "2,2023-01-01T00:00Z,B,x,3, 2,2023-01-02T00:00Z,A,,,",
         "state,action,reward,next_state,done,truncated A,x,1,B,0,0 B,y,2,C,1,0 B,x,3,A,1,1",
     ],
 )
@@ -74,7 +79,7 @@ def test_a_state_may_span_columns():
     assert both_given.spaces.states == [(0, "u"), (1, "v")]
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
 @pytest.mark.parametrize("problem", ["snakes", "FrozenLake-v1"])
 def test_a_rollouts_log_reads_back(tmp_path, suffix, problem):
     played = ql.rollout(problem, episodes=30, seed=0, max_episode_steps=40, log=True)
@@ -103,6 +108,8 @@ def test_a_cell_that_does_not_fit_the_first_ones_is_still_read(tmp_path):
         ("episode,state,action,reward 1,A,,0 1,B,x,1", "row 0 .*'action' is empty"),
         ("episode,state,action,reward 1,A,x,0 1,B,,5", "row 1 .*no action pays nothing"),
         ("episode,step,state,action,reward 1,0,A,x,0 1,0,B,x,5", "row 1 .*that step already"),
+        ("episode,date,state,action,reward 1,2024-13-45,A,x,0", "row 0 .*start with the year"),
+        ("episode,step,state,action,reward 1,nan,A,x,0", "row 0 .*finite"),
         ("state,action,reward,next_state,probability A,x,1,A,0", "above 0"),
         ("state,action,reward,next_state,done A,x,1,A,maybe", "true or false"),
     ],
@@ -110,6 +117,18 @@ def test_a_cell_that_does_not_fit_the_first_ones_is_still_read(tmp_path):
 def test_a_bad_log_is_refused_with_its_place(text, message):
     with pytest.raises(ql.Error, match=message):
         log_of(text)
+
+
+@pytest.mark.parametrize(
+    ("usual", "stray"),
+    [("worn", "Worn"), ("very worn", "very  worn"), ("us\u00e9", "use\u0301"), ("3", "3.0")],
+)
+def test_a_stray_spelling_of_a_name_is_pointed_out(usual, stray):
+    states = [usual, f" {usual}\u00a0", stray]
+    frame = pl.DataFrame({"state": states, "action": "run", "cost": 1, "next_state": usual})
+    best = ql.solve(ql.from_log(frame), discount=0.9)
+    assert best.mdp.states == [usual, stray]
+    assert f"kept apart: {usual!r}, {stray!r}." in best.notes[0]
 
 
 def test_the_model_is_the_logs_averages():

@@ -61,6 +61,18 @@ def test_frames_and_parquet(tmp_path):
         assert ql.from_table(table).outcomes("né", "go") == OUTCOMES
 
 
+def test_a_frames_types_do_not_change_its_meaning():
+    thirds = pl.Series([1 / 3] * 3 + [0.333] * 3, dtype=pl.Float32)
+    frame = pl.DataFrame({"state": [1] * 3 + [2] * 3, "next_state": [1.0, 2.0, 2.5] * 2})
+    mdp = ql.from_table(frame.with_columns(probability=thirds), terminal="2.5")
+    assert mdp.states == ["1.0", "2.0", "2.5"]
+    assert mdp.probability == pytest.approx([1 / 3] * 6, abs=1e-15)
+
+    ids = pd.array([2**53, 2**53 + 1, None], dtype="Int64")
+    frame = pd.DataFrame({"state": ids, "next_state": ids, "probability": [1, 1, None]})
+    assert ql.from_table(frame.set_index("state", drop=False)).states == [2**53, 2**53 + 1]
+
+
 def test_another_encoding_must_be_named(read):
     with pytest.raises(ql.Error, match="not UTF-8"):
         read(CLEAN, "utf-16")
@@ -80,13 +92,20 @@ def test_names_stay_as_typed_and_apart(read):
     assert read(HEADER + "".join(f"{n},a,{n},1,0\n" for n in names)).states == names
 
 
+def test_names_that_look_alike_stay_apart_with_a_note(read):
+    mdp = read(HEADER + "worn,run,worn,1,0\nWorn,fix,worn,1,0\n")
+    assert mdp.states == ["worn", "Worn"]
+    assert "These states look alike, and are kept apart: 'worn', 'Worn'." in mdp.notes[0]
+    assert not read(CLEAN, start="né").notes
+
+
 def test_repeated_rows_add_their_probabilities_and_keep_their_rewards(read):
     mdp = read(HEADER + "a,go,a,0.5,1\na,go,a,0.5,3\n")
     assert [outcome.reward for outcome in mdp.outcomes("a", "go")] == [1, 3]
     assert ql.solve(mdp, discount=0.5).start_value == pytest.approx(4)
 
 
-@pytest.mark.parametrize("third", ["0.333", "0.33", "33.3%"])
+@pytest.mark.parametrize("third", ["0.333", "0.33", "33.3%", "33 %", '"0,3333"', "3.33E-01"])
 def test_rounded_thirds_are_rescaled_and_reported(read, third):
     mdp = read(HEADER + f"a,go,a,{third},3\n" * 3)
     assert ql.solve(mdp, discount=0.9).start_value == pytest.approx(30)
@@ -125,6 +144,7 @@ def test_a_table_with_no_action_is_a_chain(read):
         (HEADER + "a,go,a,1,0\n\nb,go,a,,0\n", "line 4 of .*'probability' is empty"),
         (HEADER + "a,,a,1,0\n", "line 2 of .*'action' is empty"),
         (HEADER + "a,go,a,1,lots\n", "line 2 of .*'reward' holds 'lots'"),
+        (HEADER + "a,go,a,1,1 1/2\n", "line 2 of .*'reward' holds '1 1/2'"),
         (HEADER + "a,go,a,1,nan\n", r"line 2 of .*reward is nan"),
         (HEADER + "a,go,a,1,2,5\n", "Line 2 of .*more cells"),
         (HEADER + 'a,go,a,1,"1,250"\n', "decimal or for thousands"),
@@ -139,3 +159,53 @@ def test_a_table_with_no_action_is_a_chain(read):
 def test_what_is_unclear_is_refused_with_its_place(read, text, message):
     with pytest.raises(ql.Error, match=message):
         read(text)
+
+
+MOVES = "state,action,next_state,probability\na,go,a,0.5\na,go,b,0.5\na,rest,a,1\nb,go,end,1\n"
+
+
+@pytest.fixture
+def read_two(read, tmp_path):
+    def read_two(rewards, moves=MOVES):
+        (tmp_path / "rewards.csv").write_text(rewards.replace(" ", "\n"), encoding="utf-8")
+        return read(moves, rewards=tmp_path / "rewards.csv", terminal="end")
+
+    return read_two
+
+
+@pytest.mark.parametrize(
+    ("rewards", "value"),
+    [
+        ("state,action,reward b,go,5 a,rest,-1 a,go,2", 2 * 2 + 5),
+        ("Cost;Action;From 2,5;go;a 1;rest;a 5;go;b 0;go;end", 2 * 2.5 + 5),
+        ("state,cost a,1 b,5", 2 * 1 + 5),
+        ("state,action,to,cost a,go,a,1 a,go,b,3 a,rest,a,1 b,go,end,5", 1 + 3 + 5),
+    ],
+)
+def test_rewards_may_have_a_table_of_their_own(read_two, rewards, value):
+    mdp = read_two(rewards)
+    assert mdp.minimize == ("cost" in rewards.lower())
+    assert ql.solve(mdp, discount=1).value("a") == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a,go,2 b,go,5", r"no reward in .* for state 'a', action 'rest' \(line 4 of"),
+        ("a,go,2 a,rest,0 b,go,5 a,go,2", "line 5 of .*state 'a', action 'go' is given again"),
+        ("a,go,2 a,rest,0 b,go,5 b,rest,1", "line 5 of .*'rest' has a reward that is never paid"),
+        ("a,go,2 a,rst,0 b,go,5", "line 3 of .*no such action. Did you mean 'rest'"),
+        ("a,go,2 a,rest,inf b,go,5", "line 3 of .*rewards.csv.*finite"),
+        ("a,go,2 a,rest, b,go,5", "line 3 of .*'reward' is empty"),
+    ],
+)
+def test_two_tables_must_fit_each_other(read_two, rows, message):
+    with pytest.raises(ql.Error, match=message):
+        read_two("state,action,reward " + rows)
+
+
+def test_rewards_come_from_exactly_one_place(read, read_two):
+    with pytest.raises(ql.Error, match="and a table of rewards too"):
+        read_two("state,reward a,1", HEADER + "a,go,end,1,0\n")
+    with pytest.raises(ql.Error, match="no column 'reward' or 'cost'.*rewards="):
+        read(MOVES, terminal="end")

@@ -2,47 +2,84 @@
 
 from __future__ import annotations
 
-import os
-import secrets
+import io
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qladder.core.errors import Error
+from qladder.core.files import PathLike, atomic, destination
 
 if TYPE_CHECKING:
     import polars as pl
 
-# A spreadsheet runs a cell that starts so as a formula. An apostrophe in front keeps it text, and
-# the readers here take that off again.
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+# A spreadsheet runs a cell that starts so as a formula. In a text file, an apostrophe in front
+# keeps it text, and the readers here take that off again.
 FORMULA = r"'*[=+\-@\t\r]"
+# What Excel can hold: rows under a header, characters in a cell, and whole numbers to the digit.
+EXCEL_ROWS, EXCEL_CHARACTERS, EXCEL_INTEGERS = 2**20 - 1, 2**15 - 1, 10**15
 
 
-def check_destination(path: str | os.PathLike[str]) -> Path:
-    target = Path(path).expanduser()
-    if target.suffix.lower() not in (".csv", ".tsv", ".parquet"):
-        raise Error(f"Cannot tell which format {target} should have. Use .csv, .tsv or .parquet.")
-    if not target.parent.is_dir():
-        raise Error(f"Cannot write {target}: there is no folder {target.parent}. Make it first.")
-    return target.resolve()
+def check_destination(path: PathLike) -> Path:
+    if Path(path).suffix.lower() not in SUFFIXES:
+        raise Error(f"Cannot tell which format {path} should have. Use {', '.join(SUFFIXES)}.")
+    return destination(path)
 
 
-def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write CSV, TSV or Parquet, by the suffix. A failure leaves any earlier file whole."""
+def write_table(frame: pl.DataFrame, path: PathLike) -> None:
+    """Write CSV, TSV, xlsx or Parquet, by the suffix. A failure leaves any earlier file whole."""
     import polars as pl
 
-    target = check_destination(path)
-    draft = target.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        with draft.open("xb") as file:
-            if target.suffix.lower() == ".parquet":
-                frame.write_parquet(file)
-            else:
-                safe = frame.with_columns(pl.col(pl.String).str.replace(f"^({FORMULA})", "'$1"))
-                safe.write_csv(file, separator="\t" if target.suffix.lower() == ".tsv" else ",")
-        draft.replace(target)
-    except OSError as error:
-        raise Error(
-            f"Cannot write {path}: {error.strerror or error}. Choose another place."
-        ) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    check_destination(path)
+    suffix = Path(path).suffix.lower()
+    with atomic(path) as file:
+        if suffix == ".xlsx":
+            file.write(_workbook(frame, path))
+        elif suffix == ".parquet":
+            # By way of memory, since polars reports a full disk here as an error of its own.
+            frame.write_parquet(packed := io.BytesIO())
+            file.write(packed.getbuffer())
+        else:
+            text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
+            safe = frame.with_columns(text.str.replace(f"^({FORMULA})", "'$1"))
+            safe.write_csv(file, separator="\t" if suffix == ".tsv" else ",")
+
+
+def _workbook(frame: pl.DataFrame, path: PathLike) -> bytes:
+    """Cell by cell, since polars' own writer turns text into links and rounds what it shows."""
+    from xlsxwriter import Workbook  # type: ignore[import-untyped, unused-ignore]
+
+    def too_much(amount: str, limit: int) -> Error:
+        return Error(
+            f"Cannot write {path}: it has {amount}, and Excel holds {limit:,}. "
+            "Write .csv or .parquet."
+        )
+
+    if len(frame) > EXCEL_ROWS:
+        raise too_much(f"{len(frame):,} rows", EXCEL_ROWS)
+    book = Workbook(packed := io.BytesIO(), {"in_memory": True})
+    sheet = book.add_worksheet()
+    sheet.freeze_panes(1, 0)
+    sheet.set_column(0, frame.width - 1, 16)
+    for column, cells in enumerate(frame):
+        for row, cell in enumerate([cells.name, *cells]):
+            if isinstance(cell, bool):
+                sheet.write_boolean(row, column, cell)
+            elif _is_number(cell):
+                sheet.write_number(row, column, cell)
+            elif cell is not None:
+                if len(text := str(cell)) > EXCEL_CHARACTERS:
+                    raise too_much(f"a name of {len(text):,} characters", EXCEL_CHARACTERS)
+                if text.startswith("<r>"):  # which XlsxWriter would take for markup
+                    sheet.write_rich_string(row, column, "<", "r", text[2:])
+                else:
+                    sheet.write_string(row, column, text)
+    book.close()
+    return packed.getvalue()
+
+
+def _is_number(cell: object) -> bool:
+    if isinstance(cell, int):
+        return abs(cell) < EXCEL_INTEGERS
+    return isinstance(cell, float) and math.isfinite(cell)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from qladder.core.arrays import Floats, Indices
+from qladder.core.errors import Error
 from qladder.planning.goal import Goal
 from qladder.planning.iterate import Iterate
 from qladder.planning.monitor import Monitor
@@ -27,7 +28,13 @@ def solve_horizon(
 
     `keep` is handed each step and its policy.
     """
-    values = np.empty((horizon + 1, system.n))
+    try:
+        values = np.empty((horizon + 1, system.n))
+    except MemoryError:
+        raise Error(
+            f"The values of {system.n:,} states at {horizon:,} steps do not fit in this process's "
+            "memory. Shorten the horizon, or plan with a discount or for the long-run average."
+        ) from None
     values[horizon] = final
     iterate = Iterate(system, Goal(tol, system), monitor, final)
     first_pairs = only_policy(system)

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
 
 from qladder.core.arrays import Bools, Floats, Ints
-from qladder.core.errors import Error
+from qladder.core.errors import Error, suggest
 from qladder.core.export import FORMULA
 from qladder.core.names import Names
-from qladder.sources.reader import Table, categorical
+from qladder.sources.columns import categorical
+from qladder.sources.reader import Table
 
 _INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
+_DATE = r"^\d{4}-\d\d-\d\d"
 # 1,234 or 1.234: a thousand or so, or one and a bit.
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:([.,])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _NOISE = str.maketrans("\u2212\u2013", "--", " \u00a0\u202f'$€£¥")
+# Digits may be spaced in threes. Any other gap, as in 1 1/2, is not just noise.
+_GAP = re.compile(r"\d[\s']+(?!\d{3}(?![\d/]))\d")
 _FLAGS = {"true": True, "yes": True, "y": True, "t": True, "1": True, "1.0": True}
 _FLAGS |= {"false": False, "no": False, "n": False, "f": False, "0": False, "0.0": False}
 
@@ -30,16 +34,18 @@ def names(table: Table, kind: str, *roles: str, gaps: bool = False) -> tuple[Nam
     Plain integers give ints, sorted. Anything else gives strings, in order of first appearance.
     An empty cell is refused, or with `gaps` gets the position -1.
     """
+    given = _alike([table.frame[role] for role in roles])
     if not gaps:
-        for role in roles:
-            require(table, role, table.frame[role].is_null().to_numpy())
-    columns = [_coded(table.frame[role]) for role in roles]
+        for role, cells in zip(roles, given, strict=True):
+            require(table, role, cells.is_null().to_numpy())
+    columns = [_coded(cells) for cells in given]
     typed = pl.concat([distinct for distinct, _ in columns])
     if typed.str.contains(_INTEGER).all():
         typed = typed.cast(pl.Int64)
         known = typed.unique().sort()
     else:
-        typed = typed.str.replace(f"^'({FORMULA})", "$1")
+        if table.separator is not None:
+            typed = typed.str.replace(f"^'({FORMULA})", "$1")
         known = typed.unique(maintain_order=True)
     positions = typed.replace_strict(
         known, pl.int_range(len(known), eager=True), return_dtype=pl.Int32
@@ -48,6 +54,33 @@ def names(table: Table, kind: str, *roles: str, gaps: bool = False) -> tuple[Nam
     return Names(kind, known.to_list()), [
         place(part) for (_, place), part in zip(columns, parts, strict=False)
     ]
+
+
+def positions(table: Table, role: str, known: Names, *, gaps: bool = False) -> Ints:
+    """Each cell's position among a model's names. They match as text, so (0, 1) reads back."""
+    typed, (codes,) = names(table, known.kind, role, gaps=gaps)
+    by_text = {text.strip(): position for position, text in enumerate(known.to_text())}
+    texts = list(map(str, typed))
+    if unknown := set(texts) - by_text.keys():
+        # Each format spells floats, flags and dates in its own way.
+        loose = {_loosely(str(name)): i for i, name in enumerate(known) if _is_spelt_freely(name)}
+        by_text |= {text: loose[_loosely(text)] for text in unknown if _loosely(text) in loose}
+    for code, text in enumerate(texts):
+        if text not in by_text:
+            remedy = f"The model has no such {known.kind}.{suggest(text, by_text)}"
+            raise table.refuse(int(np.argmax(codes == code)), role, remedy)
+    return np.array([*(by_text[text] for text in texts), -1])[codes]
+
+
+def _is_spelt_freely(name: object) -> bool:
+    return isinstance(name, bool | float) or re.match(_DATE, str(name)) is not None
+
+
+def _loosely(text: str) -> str:
+    try:
+        return f"{float(text):.15g}"
+    except ValueError:
+        return text.lower().removesuffix(" 00:00:00")
 
 
 def require(table: Table, role: str, empty: Bools) -> None:
@@ -84,21 +117,23 @@ def numbers(table: Table, column: str, *, gaps: bool = False) -> Floats:
     if cells.dtype != pl.String and not cells.dtype.is_numeric():
         raise table.refuse(0, column, "Give a number.")
     values = cells.cast(pl.Float64, strict=False)
-    if cells.dtype == pl.String and (values.has_nulls() or table.separator not in (",", None)):
-        mark = _decimal_mark(table)
+    if cells.dtype == pl.String:
         doubtful = cells.filter(values.is_null() | cells.str.contains(f"^{_AMBIGUOUS.pattern}$"))
+        mark = _decimal_mark(table) if doubtful.count() else None
         parsed = {}
         for text in doubtful.drop_nulls().unique(maintain_order=True):
             if mark is None and _AMBIGUOUS.fullmatch(text.translate(_NOISE)):
                 remedy = "Its mark may be decimal or for thousands. Drop it, or add a last digit."
                 raise table.refuse((cells == text).arg_true()[0], column, remedy)
             parsed[text] = _parse(text, mark)
-        values = cells.replace_strict(parsed, default=values, return_dtype=pl.Float64)
+        if parsed:
+            values = cells.replace_strict(parsed, default=values, return_dtype=pl.Float64)
     if values.null_count() > gaps * cells.null_count():
+        row = (values.is_null() & (cells.is_not_null() | (not gaps))).arg_true()[0]
         remedy = "Give a number, such as 0, 0.25, 25% or 1/4."
-        raise table.refuse(
-            (values.is_null() & (cells.is_not_null() | (not gaps))).arg_true()[0], column, remedy
-        )
+        if re.match(_DATE, str(cells[row])):
+            remedy = "A spreadsheet takes 1/4 for a date. Type =1/4 or 0.25."
+        raise table.refuse(row, column, remedy)
     return values.to_numpy(writable=True)
 
 
@@ -106,12 +141,15 @@ def times(table: Table, role: str) -> Floats:
     """A column of numbers, or of dates and times written year first, as numbers in that order."""
     cells = table.frame[role]
     require(table, role, cells.is_null().to_numpy())
-    if cells.dtype == pl.String and cells.str.contains(r"^\d{4}-\d\d-\d\d").all():
-        cells = cells.str.to_datetime(strict=False)
+    if cells.dtype == pl.String and cells.str.contains(_DATE).all():
+        cells = _dates(cells)
     elif cells.dtype == pl.String and cells.str.contains(r"\d[-/:]\d|\..*\.").any():
         cells = cells.clear(len(cells)).cast(pl.Datetime)
     if not cells.dtype.is_temporal():
-        return numbers(table, role)
+        values = numbers(table, role)
+        if not (finite := np.isfinite(values)).all():
+            raise table.refuse(int(np.argmin(finite)), role, "Give a finite number.")
+        return values
     if cells.has_nulls():
         remedy = "Give numbers, or dates that start with the year: 2024-03-01 14:30."
         raise table.refuse(cells.is_null().arg_true()[0], role, remedy)
@@ -126,30 +164,35 @@ def flags(table: Table, role: str) -> Bools:
         return np.zeros(len(table.frame), bool)
     if table.frame[role].dtype == pl.Boolean:
         return table.frame[role].fill_null(False).to_numpy()
-    distinct, place = _coded(table.frame[role])
+    distinct, place = _coded(*_alike([table.frame[role]]))
     meaning = place(np.array([_FLAGS.get(cell.casefold(), 2) for cell in distinct], np.int32))
     if meaning.max() == 2:
         raise table.refuse(int(np.argmax(meaning)), role, "Give true or false.")
     return np.equal(meaning, 1)
 
 
-def rounding(cell: object) -> float:
-    """How far rounding may have moved a number. With under two decimals, it is taken as exact."""
-    text = str(cell).translate(_NOISE).replace(",", ".")
-    try:
-        exponent = int(Decimal(text.removesuffix("%")).as_tuple().exponent)
-    except (InvalidOperation, ValueError):
-        return 0.0
-    exponent -= 2 * text.endswith("%")
-    return 0.5 * 10.0**exponent if exponent <= -2 else 0.0
+def _dates(cells: pl.Series) -> pl.Series:
+    """Null where a cell is no date. Some may go without the seconds, or without the time."""
+    cells = cells.str.replace(r"^(.{10})(T|$)", "$1 ").str.replace(r"^(.{10}) $", "$1 00:00")
+    cells = cells.str.replace(r"^(.{10} \d\d?:\d\d)([^:]|$)", "$1:00$2")
+    zone = "%#z" if re.search(r":.*[-+Z]", cells[0]) else ""
+    return cells.str.to_datetime(f"%Y-%m-%d %H:%M:%S%.f{zone}", strict=False)
+
+
+def _alike(columns: list[pl.Series]) -> list[pl.Series]:
+    """Columns of names with their numbers all whole or else all floats, so that 1 meets 1.0."""
+    columns = [cells.fill_nan(None) if cells.dtype.is_float() else cells for cells in columns]
+    floats = [cells for cells in columns if cells.dtype.is_float()]
+    if all((cells.abs() < 2**53).all() and (cells == cells.floor()).all() for cells in floats):
+        return [cells.cast(pl.Int64) if cells.dtype.is_float() else cells for cells in columns]
+    return [cells.cast(pl.Float64) if cells.dtype.is_integer() else cells for cells in columns]
 
 
 def _coded(cells: pl.Series) -> tuple[pl.Series, Callable[[Ints], Ints]]:
     """A column's distinct cells as text, and a function that spreads their numbers over it."""
-    if cells.dtype.is_float() and (cells.abs() < 2**53).all() and (cells == cells.floor()).all():
-        cells = cells.cast(pl.Int64)
-    elif cells.dtype.is_nested() or cells.dtype == pl.Object:
-        cells = pl.Series([None if cell is None else str(cell) for cell in cells.to_list()])
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Duration, pl.Binary):
+        texts = [None if cell is None else str(cell) for cell in cells.to_list()]
+        cells = pl.Series(texts, dtype=pl.String)
     if not (cells.dtype.is_integer() or isinstance(cells.dtype, pl.Categorical)):
         cells = cells.cast(pl.String).cast(categorical())
     distinct = cells.unique(maintain_order=True).drop_nulls()
@@ -170,7 +213,7 @@ def _decimal_mark(table: Table) -> str | None:
     shown = set()
     for column in ("probability", "reward", "cost"):
         if column in table and table.frame[column].dtype == pl.String:
-            cells = table.frame[column].unique().str.replace_all(r"[^-+0-9.,]", "")
+            cells = table.frame[column].unique().str.replace_all(r"[^-+0-9.,/e]", "")
             cells = cells.filter(~cells.str.contains(f"^{_AMBIGUOUS.pattern}$|\\..*\\.|,.*,"))
             shown |= set(cells.str.extract(r"([.,])[^.,]*$").drop_nulls().unique())
     if shown:
@@ -184,6 +227,8 @@ def _decimal_mark(table: Table) -> str | None:
 
 
 def _parse(text: str, mark: str | None) -> float | None:
+    if _GAP.search(text):
+        return None
     text = text.translate(_NOISE)
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = "-" + text[1:-1]

@@ -16,6 +16,7 @@ from qladder.core.log import UNKNOWN, Log
 from qladder.core.model import MDP
 from qladder.core.names import Names
 from qladder.sources.logs import read_log
+from qladder.sources.lookalikes import lookalikes
 
 # Where an action leads if the log never shows what followed it.
 BEYOND = "<beyond the log>"
@@ -63,7 +64,7 @@ def from_log(
     # A part of a log keeps the names of states that it never sees. They are no free exits either.
     seen = np.concatenate([acted, outcomes["next_state"].to_numpy(), np.flatnonzero(ending)])
     unseen = np.setdiff1d(np.arange(len(states)), seen)
-    notes = []
+    notes = lookalikes(log.spaces)
     if len(stops) or len(unseen):
         paid, ends, words = _pessimism(log, outcomes["terminated"].any(), minimize, stop_value)
         loops = _stop_outcomes(np.union1d(stops, unseen), len(actions), paid, ends)

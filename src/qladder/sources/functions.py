@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Mapping, Set
+from dataclasses import fields, is_dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,21 +22,63 @@ Outcomes = Callable[[Any, Any], Iterable[tuple[Any, ...]]]
 MAX_STATES = 2_000_000
 # Outcomes allowed for each state allowed, so that wide steps reach a limit before memory does.
 OUTCOMES_PER_STATE = 50
+# And bytes, for states that keep growing, such as a history. One state may take a MiB.
+BYTES_PER_STATE, LARGEST_STATE = 500, 2**20
+# Only one state in so many is weighed, after the first few.
+WEIGHED = 61
 
 
 class _Numbering(dict[Any, int]):
     """Numbers each name as it is first looked up, which is one dictionary access if it is known."""
 
-    def __init__(self, limit: float = np.inf) -> None:
+    def __init__(self, limit: int, kind: str = "states") -> None:
         self.names: list[Any] = []
-        self.limit = limit
+        self.limit, self.kind = limit, kind
+        # A low limit is there to count states. It should not refuse large or wide ones.
+        self.room = max(limit, MAX_STATES)
+        self._shared: dict[int, Any] = {}
+        self._bytes = 0
 
     def __missing__(self, name: Any) -> int:
         self[name] = number = len(self.names)
         self.names.append(name)
         if number >= self.limit:
-            raise _too_large(f"{self.limit:,} states", name)
+            raise _too_large(f"{self.limit:,} {self.kind}", name)
+        if number < WEIGHED or not number % WEIGHED:
+            self._weigh(name, 1 if number < WEIGHED else WEIGHED)
         return number
+
+    def _weigh(self, name: Any, stands_for: int) -> None:
+        parts = _parts(name, self._shared)
+        if not self._shared:  # what later states have in common with the first costs nothing
+            self._shared = parts
+            return
+        size = sum(map(sys.getsizeof, parts.values()))
+        self._bytes += stands_for * size
+        if (
+            size > LARGEST_STATE * self.room / MAX_STATES
+            or self._bytes > BYTES_PER_STATE * self.room
+        ):
+            raise Error(
+                f"Exploring has found {len(self.names):,} {self.kind} that take about "
+                f"{self._bytes / 1e6:,.0f} MB, and the last takes {size:,} bytes. If they keep "
+                "growing, as a history does, cap what grows. If not, raise max_states."
+            )
+
+
+def _parts(state: Any, known: Mapping[int, Any]) -> dict[int, Any]:
+    """The objects that make up a state, by identity, without those that are `known`."""
+    found: dict[int, Any] = {}
+    pending = [state]
+    while pending:
+        part = pending.pop()
+        if id(part) not in found and id(part) not in known:
+            found[id(part)] = part
+            if isinstance(part, tuple | frozenset):
+                pending.extend(part)
+            elif is_dataclass(part):
+                pending.extend(getattr(part, field.name, None) for field in fields(part))
+    return found
 
 
 def from_function(
@@ -55,12 +100,13 @@ def from_function(
         actions: A list, or a function of the state. A state with no action is terminal.
         terminal: A state, a list or set of states, or a function that says if a state is one.
         max_states: Exploring stops with an error past this many states, or 50 times as many
-            outcomes.
+            outcomes. Raising it also makes more room for large states.
 
     The other arguments are those of `from_arrays`.
     """
     limit = check_count("max_states", max_states)
-    states, action_names = _Numbering(limit), _Numbering()
+    states = _Numbering(limit)
+    action_names = _Numbering(states.room, "actions")
     several = isinstance(start, Mapping | Set) and not isinstance(start, frozenset)
     roots: Any = start if several else [start]
     try:
@@ -73,7 +119,7 @@ def from_function(
 
     declared = _declared(terminal)
     is_terminal = terminal if callable(terminal) else set(declared).__contains__
-    draft = _explore(outcomes, _offering(actions), is_terminal, states, action_names)
+    draft = _explore(outcomes, _offering(actions, states.room), is_terminal, states, action_names)
     spaces = Spaces(Names("state", states.names), Names("action", action_names.names))
     for name in declared:
         if name not in states:
@@ -91,9 +137,11 @@ def _declared(terminal: Any) -> list[Any]:
     return [terminal] if is_one else list(terminal)
 
 
-def _offering(actions: Any) -> Callable[[Any], Iterable[Any]]:
+def _offering(actions: Any, most: int) -> Callable[[Any], Iterable[Any]]:
     if not callable(actions):
-        fixed = list(_listed(actions, "actions"))
+        fixed = list(islice(_listed(actions, "actions"), most + 1))
+        if len(fixed) > most:
+            raise _too_large(f"{most:,} actions", fixed[-1])
         return lambda _: fixed
 
     def offered(state: Any) -> Iterable[Any]:
@@ -120,16 +168,16 @@ def _explore(
 ) -> Draft:
     """The hot loop. It works on lists, the quickest to grow, and packs them as it goes."""
     next_state, probability, reward = array("I"), array("d"), array("d")
-    pair_action: list[int] = []
-    first_pair, first_outcome = [0], [0]
-    ended: list[int] = []
+    pair_action, first_outcome, ended = array("I"), array("q", [0]), array("q")
+    first_pair = [0]
     targets: list[int] = []
     odds: list[float] = []
     paid: list[float] = []
-    packed = 0
+    packed = skipped = 0
+    widest = states.room
     # States that only an ending outcome has led to. They are not explored unless another does.
-    final = _Numbering()
-    finals: list[int] = []
+    final = _Numbering(states.limit)
+    finals = array("I")
 
     def pack() -> int:
         try:
@@ -150,8 +198,10 @@ def _explore(
     for state in states.names:
         for action in () if is_terminal(state) else offered(state):
             found = outcomes(state, action)
-            if found is None:
-                raise _malformed(state, action, None)
+            try:
+                found = islice(found, widest)
+            except TypeError:
+                raise _malformed(state, action, found) from None
             for outcome in found:
                 try:
                     if len(outcome) == 3:
@@ -163,6 +213,7 @@ def _explore(
                             finals.append(final[target])
                             target = states.names[0]
                     if not p:
+                        skipped += 1
                         continue
                     targets.append(states[target])
                 except (TypeError, ValueError) as error:
@@ -176,21 +227,27 @@ def _explore(
             except TypeError:
                 raise Error(f"The action {action!r} must be hashable. Use a tuple.") from None
             first_outcome.append(packed + len(odds))
+            if len(odds) + skipped > 4096:
+                if len(odds) + skipped >= widest:
+                    raise Error(
+                        f"State {_brief(state)}, action {action!r}: outcomes gave about {widest:,} "
+                        "or more. If they never end, cut off the tail. If not, raise max_states."
+                    )
+                packed, skipped = pack(), 0
         first_pair.append(len(pair_action))
-        if len(odds) > 4096:
-            packed = pack()
     pack()
 
-    successors, terminated = np.array(next_state, np.uint32), np.zeros(len(next_state), bool)
-    terminated[ended] = True
-    successors[ended] = np.array([states[name] for name in final.names], np.uint32)[finals]
+    successors, terminated = np.asarray(next_state), np.zeros(len(next_state), bool)
+    terminated[np.asarray(ended)] = True
+    reached = np.array([states[name] for name in final.names], np.uint32)
+    successors[terminated] = reached[np.asarray(finals)]
     return Draft(
         row_of_each(np.array(first_pair)),
-        np.array(pair_action, np.uint32),
-        np.array(first_outcome),
+        np.asarray(pair_action),
+        np.asarray(first_outcome),
         successors,
-        np.array(probability),
-        np.array(reward),
+        np.asarray(probability),
+        np.asarray(reward),
         per_outcome=True,
         terminated=terminated,
     )
@@ -214,6 +271,13 @@ def _malformed(state: object, action: object, outcome: object) -> Error:
 
 def _too_large(limit: str, last: object) -> Error:
     return Error(
-        f"Exploring has passed {limit}, and the last state found is {repr(last)[:200]}. If the "
-        "states go on for ever, cap what grows. If not, raise max_states."
+        f"Exploring has passed {limit}, and has got as far as {_brief(last)}. If they go on for "
+        "ever, cap what grows. If not, raise max_states."
     )
+
+
+def _brief(name: object) -> str:
+    try:
+        return repr(name)[:200]
+    except (ValueError, RecursionError):  # too many digits, or nested too deep
+        return f"a huge {type(name).__name__}"

@@ -14,17 +14,18 @@ from qladder.core.errors import Error, suggest
 from qladder.core.log import UNKNOWN, Log
 from qladder.core.model import Spaces
 from qladder.core.names import Names
-from qladder.sources import cells, reader
-from qladder.sources.reader import Column, Table, categorical, read_table, spelling
+from qladder.sources import cells, columns
+from qladder.sources.columns import Column, categorical, spelling
+from qladder.sources.reader import Table, read_table
 
 EPISODE = Column(("episode", "episode id", "trajectory"), quick=[pl.Int64])
-STEP = Column(("step", "t", "timestep"), quick=[pl.Float64])
+STEP = Column(("step", "t", "timestep"), quick=[pl.Float64], numeric=True)
 TRUNCATED = Column(("truncated", "timeout"))
 TIME = Column(("timestamp", "datetime", "date"))
 # The share of episodes that may have a break before the order of the rows is in doubt.
 BROKEN_SHARE = 0.02
 PROPENSITY = (
-    *reader.PROBABILITY.titles[:2],
+    *columns.PROBABILITY.titles[:2],
     "action probability",
     "action prob",
     "behaviour probability",
@@ -45,6 +46,7 @@ def read_log(
     terminal: object = None,
     minimize: bool = False,
     encoding: str | None = None,
+    sheet: str | None = None,
 ) -> Log:
     """A log from the columns `state, action, reward, next_state`.
 
@@ -53,7 +55,7 @@ def read_log(
     the next state may be left to the next row.
 
     Args:
-        table: The path of a CSV, TSV or Parquet file, or a polars or pandas frame.
+        table: The path of a CSV, TSV, xlsx or Parquet file, or a polars or pandas frame.
         state: The column that holds the state, or several, which make it a tuple.
         next_state: Likewise. By default, the state's titles after "next_".
         action: The action's column, if it has another title.
@@ -61,12 +63,11 @@ def read_log(
         terminal: The states in which an episode ends. Only these and `terminated` end one.
         minimize: Whether the rewards are costs.
         encoding: A text file's encoding, if it is not UTF-8.
+        sheet: The name of a workbook's sheet, if more than one has the columns.
     """
-    columns = _columns(_listed(state), _listed(next_state), action, episode)
-    rows = read_table(table, columns, encoding)
-    paid = cells.payoff(rows)
-    if paid is None:
-        raise Error(f"There is no column 'reward' or 'cost' in {rows.name}. Add one.")
+    wanted = _columns(_listed(state), _listed(next_state), action, episode)
+    rows = read_table(table, wanted, encoding, sheet)
+    paid = cells.payoff(rows) or "reward"
     states, now, after = _states(rows, len(_listed(state)) or 1)
     actions, (taken,) = cells.names(rows, "action", "action", gaps=True)
     reward = cells.numbers(rows, paid, gaps=True)
@@ -74,8 +75,6 @@ def read_log(
     if spelling(rows.titles.get("terminated", "")) == "done":  # which means either
         terminated = terminated & ~truncated
     order, number, time = _episodes(rows)
-    if number is None and after is None:
-        raise Error(f"There is no column 'next_state' or 'episode' in {rows.name}. Add either.")
 
     steps: dict[str, Any] = {"state": now, "action": taken, "reward": reward}
     steps |= {"terminated": terminated, "truncated": truncated}
@@ -98,11 +97,12 @@ def read_log(
     return Log(spaces=spaces, **steps, minimize=minimize or paid == "cost")
 
 
-def looks_like_log(table: Any, encoding: str | None = None) -> bool:
+def looks_like_log(table: Any, encoding: str | None = None, sheet: str | None = None) -> bool:
     """Whether a table is a log, not a model: it has episodes, or no `probability` of outcomes."""
-    telling = {"state": reader.STATE, "probability": reader.PROBABILITY, "episode": EPISODE}
+    telling = {"state": columns.STATE, "probability": columns.PROBABILITY, "episode": EPISODE}
+    telling["next_state"] = columns.NEXT_STATE._replace(required=True, unless=EPISODE.titles)
     telling["truncated"] = TRUNCATED
-    found = read_table(table, telling, encoding, most=1000)
+    found = read_table(table, telling, encoding, sheet, most=1000)
     misspelt = suggest("probability", found.others.columns)
     return "episode" in found or "truncated" in found or not ("probability" in found or misspelt)
 
@@ -116,24 +116,27 @@ def _columns(
 ) -> dict[str, Column]:
     if next_state and len(next_state) != (len(state) or 1):
         raise Error("state and next_state name different numbers of columns. Make them match.")
-    now = [Column([title], True) for title in state] or [reader.STATE]
+    now = [Column([title], True) for title in state] or [columns.STATE]
     after = [Column([title], True) for title in next_state]
     after = after or [Column([f"next_{title}", f"{title}_next"]) for title in state]
     if len(now) == 1 and not next_state:
-        after = [Column([*(after[0].titles if after else ()), *reader.NEXT_STATE.titles])]
+        after = [Column([*(after[0].titles if after else ()), *columns.NEXT_STATE.titles])]
+    episodes = EPISODE._replace(titles=[episode], required=True) if episode else EPISODE
+    if not next_state:
+        after[0] = after[0]._replace(required=True, unless=episodes.titles)
     named = {f"state {i}": column for i, column in enumerate(now)}
     named |= {f"next_state {i}": column for i, column in enumerate(after)}
-    named["action"] = Column([action] if action else reader.ACTION.titles, True)
+    named["action"] = Column([action] if action else columns.ACTION.titles, True)
     return {
         **{role: column._replace(quick=[categorical()]) for role, column in named.items()},
-        "episode": EPISODE._replace(titles=[episode], required=True) if episode else EPISODE,
+        "episode": episodes,
         "step": STEP,
         "time": TIME,
-        "terminated": reader.TERMINATED._replace(quick=[pl.Boolean, pl.Int8]),
+        "terminated": columns.TERMINATED._replace(quick=[pl.Boolean, pl.Int8]),
         "truncated": TRUNCATED._replace(quick=[pl.Boolean, pl.Int8]),
-        "reward": reader.REWARD._replace(quick=[pl.Float64]),
-        "cost": reader.COST._replace(quick=[pl.Float64]),
-        "probability": Column(PROPENSITY, quick=[pl.Float64]),
+        "reward": columns.REWARD_UNLESS_COST._replace(quick=[pl.Float64]),
+        "cost": columns.COST._replace(quick=[pl.Float64]),
+        "probability": Column(PROPENSITY, quick=[pl.Float64], numeric=True),
     }
 
 
@@ -147,19 +150,19 @@ def _states(rows: Table, n_parts: int) -> tuple[Names, Ints, Ints | None]:
     parts = []
     for i in range(n_parts):
         roles = [f"state {i}", f"next_state {i}"][: 1 + has_next[i]]
-        names, columns = cells.names(rows, "state", *roles, gaps=True)
-        cells.require(rows, roles[0], columns[0] < 0)
-        parts.append((names, columns))
+        names, codes = cells.names(rows, "state", *roles, gaps=True)
+        cells.require(rows, roles[0], codes[0] < 0)
+        parts.append((names, codes))
     if n_parts > 1:
-        table = pl.DataFrame([np.concatenate(columns) for _, columns in parts], orient="col")
+        table = pl.DataFrame([np.concatenate(codes) for _, codes in parts], orient="col")
         seen = table.filter(pl.all_horizontal(pl.all() >= 0)).unique().sort(pl.all())
         found = table.join(seen.with_row_index(), table.columns, "left", maintain_order="left")
-        columns = np.split(found["index"].cast(pl.Int32).fill_null(UNKNOWN).to_numpy(), len(roles))
+        codes = np.split(found["index"].cast(pl.Int32).fill_null(UNKNOWN).to_numpy(), len(roles))
         tuples = (
             tuple(part[0][i] for part, i in zip(parts, row, strict=True)) for row in seen.rows()
         )
         names = Names("state", tuples)
-    return names, columns[0], columns[1] if all(has_next) else None
+    return names, codes[0], codes[1] if all(has_next) else None
 
 
 def _episodes(rows: Table) -> tuple[Ints | None, Ints | None, Floats | None]:

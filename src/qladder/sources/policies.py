@@ -2,39 +2,54 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from qladder.core.arrays import Ints
-from qladder.core.errors import check_size, suggest
-from qladder.core.model import Spaces
-from qladder.core.names import Names
+from qladder.core.arrays import Floats, Ints, offsets, reduce_rows
+from qladder.core.errors import Error, check_size
+from qladder.core.model import MDP, Spaces
 from qladder.core.policy import NO_ACTION, Policy
-from qladder.sources import cells, reader
-from qladder.sources.reader import Column, Table, read_table
+from qladder.sources import cells, columns
+from qladder.sources.columns import Column
+from qladder.sources.reader import Table, read_table
+from qladder.sources.rounding import undo_rounding
 
 COLUMNS = {
-    "state": reader.STATE,
-    "action": reader.ACTION._replace(required=True),
-    "probability": reader.PROBABILITY,
-    "t": Column(["t"]),
+    "state": columns.STATE,
+    "action": Column((*columns.ACTION.titles, "best action", "policy"), True),
+    "probability": columns.PROBABILITY,
+    "t": Column(["t"], numeric=True),
 }
 
 
-def read_policy(table: Any, spaces: Spaces, encoding: str | None = None) -> Any:
-    """From the columns `state, action`, with `probability` if it is stochastic or `t` for time."""
-    rows = read_table(table, COLUMNS, encoding)
-    state = _positions(rows, "state", spaces.states, gaps=False)
-    action = _positions(rows, "action", spaces.actions, gaps=True)
+def read_policy(
+    table: Any,
+    model: MDP | Spaces,
+    encoding: str | None = None,
+    *,
+    sheet: str | None = None,
+    report: Callable[[str], object] = warnings.warn,
+) -> Policy | Floats:
+    """From the columns `state, action`, with `probability` if it is stochastic or `t` for time.
+
+    Args:
+        table: The path of a CSV, TSV, xlsx or Parquet file, or a polars or pandas frame.
+        model: The model whose states and actions it names.
+        report: Is told which probabilities were rescaled as rounded.
+
+    The other arguments are those of `from_table`.
+    """
+    spaces = model.spaces if isinstance(model, MDP) else model
+    rows = read_table(table, COLUMNS, encoding, sheet)
+    state = cells.positions(rows, "state", spaces.states)
+    action = cells.positions(rows, "action", spaces.actions, gaps=True)
     if "probability" in rows:
-        odds = spaces.table(0.0)
-        acts = action != NO_ACTION
-        chance = cells.numbers(rows, "probability", gaps=True)
-        np.add.at(odds, (state[acts], action[acts]), chance[acts])
-        return odds
+        return _stochastic(rows, spaces, state, action, report)
     step = cells.numbers(rows, "t") if "t" in rows else np.zeros(len(state))
-    if (wrong := ~((step >= 0) & (step % 1 == 0))).any():
+    if (wrong := ~((step >= 0) & (step < 2**53) & (step == np.floor(step)))).any():
         raise rows.refuse(int(np.argmax(wrong)), "t", "Give a step: 0, 1, 2 and so on.")
     check_size("The policy", 8 * (step.max() + 1) * len(spaces.states), "Check its column t.")
     cell = step.astype(np.int64), state
@@ -46,12 +61,31 @@ def read_policy(table: Any, spaces: Spaces, encoding: str | None = None) -> Any:
     return Policy(spaces, choices if "t" in rows else choices[0])
 
 
-def _positions(rows: Table, role: str, known: Names, *, gaps: bool) -> Ints:
-    """Matched as text, so that a name such as (0, 1) reads back."""
-    typed, (codes,) = cells.names(rows, role, role, gaps=gaps)
-    by_text = {text.strip(): position for position, text in enumerate(known.to_text())}
-    for code, name in enumerate(map(str, typed)):
-        if name not in by_text:
-            remedy = f"The model has no such {role}.{suggest(name, by_text)}"
-            raise rows.refuse(int(np.argmax(codes == code)), role, remedy)
-    return np.array([*(by_text[str(name)] for name in typed), NO_ACTION])[codes]
+def _stochastic(
+    rows: Table, spaces: Spaces, state: Ints, action: Ints, report: Callable[[str], object]
+) -> Floats:
+    if "t" in rows:
+        raise Error(f"There is both a probability column and a t column in {rows.name}. Keep one.")
+    chance, acts = cells.numbers(rows, "probability", gaps=True), action != NO_ACTION
+    if (wrong := acts & ~((chance >= 0) & (chance <= 1 + 1e-6))).any():
+        raise rows.refuse(int(np.argmax(wrong)), "probability", "Give a number from 0 to 1.")
+    order = np.flatnonzero(acts)[np.argsort(state[acts], kind="stable")]
+    listed, counts = np.unique(state[order], return_counts=True)
+    first, chance = offsets(counts), chance[order]
+
+    def place(group: int) -> str:
+        return f"State {spaces.states[listed[group]]!r} ({rows.where(int(order[first[group]]))})"
+
+    notes = undo_rounding(rows, chance, first, order, place)
+    sums = reduce_rows(np.add, chance, first)
+    if (wrong := np.abs(sums - 1) > 1e-6).any():
+        group = int(np.argmax(wrong))
+        raise Error(
+            f"{place(group)}: the probabilities add up to {sums[group]:.10g}, not 1. Look for a "
+            "missing, repeated or mistyped row."
+        )
+    for note in notes:
+        report(note)
+    odds = spaces.table(0.0)
+    np.add.at(odds, (state[order], action[order]), chance)
+    return odds

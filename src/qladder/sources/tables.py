@@ -3,40 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from qladder.core.arrays import Bools, Ints, reduce_rows
-from qladder.core.build import SUM_TOLERANCE, Draft, build, state_mask
+from qladder.core.arrays import Bools, Floats, Ints
+from qladder.core.build import Draft, build, state_mask
 from qladder.core.errors import Error, listing, suggest
 from qladder.core.model import MDP, Spaces
 from qladder.core.names import Names
-from qladder.sources import cells, reader
-from qladder.sources.reader import Table, read_table, spelling
+from qladder.sources import cells, columns
+from qladder.sources.columns import spelling
+from qladder.sources.lookalikes import lookalikes
+from qladder.sources.reader import Table, read_table
+from qladder.sources.rewards import COLUMNS as REWARD_COLUMNS
+from qladder.sources.rewards import join_rewards
+from qladder.sources.rounding import sum_tolerance, undo_rounding
 
-# The most that rounding is ever allowed to explain.
-MAX_ROUNDING = 0.01
 COLUMNS = {
-    "state": reader.STATE,
-    "action": reader.ACTION,
-    "next_state": reader.NEXT_STATE._replace(required=True),
-    "probability": reader.PROBABILITY._replace(required=True),
-    "reward": reader.REWARD,
-    "cost": reader.COST,
-    "terminated": reader.TERMINATED,
+    "state": columns.STATE,
+    "action": columns.ACTION,
+    "next_state": columns.NEXT_STATE._replace(required=True),
+    "probability": columns.PROBABILITY._replace(required=True),
+    "reward": columns.REWARD,
+    "cost": columns.COST,
+    "terminated": columns.TERMINATED,
 }
 
 
 def from_table(
     table: Any,
+    rewards: Any = None,
     *,
     start: object = None,
     terminal: object = None,
     discount: float | None = None,
     minimize: bool = False,
     encoding: str | None = None,
+    sheet: str | None = None,
+    rewards_sheet: str | None = None,
 ) -> MDP:
     """A model from the columns `state, action, next_state, probability, reward`.
 
@@ -44,28 +51,39 @@ def from_table(
     the rows that end an episode. With no `action` column, the table is a Markov chain.
 
     Args:
-        table: The path of a CSV, TSV or Parquet file, or a polars or pandas frame.
+        table: The path of a CSV, TSV, xlsx or Parquet file, or a polars or pandas frame.
+        rewards: A second table, of `state, action, reward`, if the first has no rewards.
         encoding: A text file's encoding, if it is not UTF-8.
+        sheet: The name of a workbook's sheet, if more than one has the columns.
+        rewards_sheet: Likewise for the rewards. Given alone, it is in the workbook `table`.
 
     The other arguments are those of `from_arrays`.
     """
-    rows = read_table(table, COLUMNS, encoding)
-    _check_columns(rows)
+    rows = read_table(table, COLUMNS, encoding, sheet)
+    _check_is_model(rows)
     states, (state, next_state) = cells.names(rows, "state", "state", "next_state")
     actions, action = Names("action", range(1)), np.zeros_like(state)
     if "action" in rows:
         actions, (action,) = cells.names(rows, "action", "action")
-    paid = cells.payoff(rows)
-    reward = cells.numbers(rows, paid) if paid else np.zeros(len(state))
     ends = cells.flags(rows, "terminated")
     probability = cells.numbers(rows, "probability")
 
     spaces = Spaces(states, actions)
     declared = state_mask(states, cells.as_typed(states, terminal))
+    possible = (probability != 0) & ~declared[state]
+    notes = _dead_ends(rows, states, state, next_state, possible & ~ends, declared)
+    if rewards is None and rewards_sheet is None:
+        paid = cells.payoff(rows)
+        reward = cells.numbers(rows, paid) if paid else _no_rewards(rows)
+    else:
+        source = table if rewards is None else rewards
+        second = read_table(source, REWARD_COLUMNS, encoding, rewards_sheet)
+        positions = {"state": state, "action": action, "next_state": next_state}
+        paid, reward = cells.payoff(second), join_rewards(second, rows, positions, spaces, possible)
     draft = Draft.from_rows(state, action, next_state, probability, reward, ends, rows.where)
-    possible = ~ends & (probability != 0) & ~declared[state]
-    notes = _dead_ends(rows, states, state, next_state, possible, declared)
-    notes += _undo_rounding(rows, draft, spaces)
+    assert draft.origin is not None
+    place = partial(draft.place, spaces)
+    notes += undo_rounding(rows, draft.probability, draft.first_outcome, draft.origin, place)
     return build(
         draft,
         spaces,
@@ -73,11 +91,12 @@ def from_table(
         terminal=declared,
         discount=discount,
         minimize=minimize or paid == "cost",
-        notes=notes,
+        notes=notes + lookalikes(spaces),
+        sum_tolerance=sum_tolerance(rows),
     )
 
 
-def _check_columns(rows: Table) -> None:
+def _check_is_model(rows: Table) -> None:
     for title in rows.others.columns:
         if spelling(title) in ("episode", "truncated"):
             raise Error(
@@ -89,18 +108,19 @@ def _check_columns(rows: Table) -> None:
                 f"The column {title!r} of {rows.name} numbers several models in one table. "
                 "Keep the rows of one of them."
             )
-    if cells.payoff(rows) is None:
-        # A chain may go without, unless a column of numbers may be its rewards under another title.
-        numeric = [c.name for c in rows.others if c.cast(pl.String).str.contains(r"^\W*\d").all()]
-        if "action" in rows or numeric:
-            raise Error(
-                f"There is no column 'reward' or 'cost' in {rows.name}."
-                + (
-                    f" If {numeric[0]!r} is one, rename it; if not, drop it."
-                    if numeric
-                    else " Add one."
-                )
-            )
+
+
+def _no_rewards(rows: Table) -> Floats:
+    """A chain may go without, unless a column of numbers may be its rewards under another title."""
+    plain = (c for c in rows.others if c.count() and (c.dtype.is_numeric() or c.dtype == pl.String))
+    numeric = [c.name for c in plain if c.cast(pl.String).str.contains(r"^\W*\d").all()]
+    if "action" not in rows and not numeric:
+        return np.zeros(len(rows.frame))
+    remedy = f"If {numeric[0]!r} is one, rename it; if not, drop it." if numeric else "Add one."
+    raise Error(
+        f"There is no column 'reward' or 'cost' in {rows.name}. {remedy} If they are in a table of "
+        "their own, give it as rewards= (--rewards on the command line)."
+    )
 
 
 def _dead_ends(
@@ -127,24 +147,3 @@ def _dead_ends(
 
 def _named(states: Names, positions: Ints) -> Iterable[Any]:
     return (states[position] for position in positions)
-
-
-def _undo_rounding(rows: Table, draft: Draft, spaces: Spaces) -> list[str]:
-    """Rescale the pairs whose sum is off by no more than the typed digits explain."""
-    assert draft.origin is not None
-    first, typed = draft.first_outcome, rows.frame["probability"]
-    sums = reduce_rows(np.add, draft.probability, first)
-    gap = np.abs(sums - 1)
-    rescaled = []
-    for pair in np.flatnonzero((gap > SUM_TOLERANCE) & (gap <= MAX_ROUNDING + 1e-12)).tolist():
-        row = slice(first[pair], first[pair + 1])
-        explained = sum(map(cells.rounding, typed.gather(draft.origin[row]).cast(pl.String)))
-        if gap[pair] >= explained - 1e-12:
-            break  # `build` refuses it
-        draft.probability[row] /= sums[pair]
-        rescaled.append(pair)
-    if not rescaled:
-        return []
-    places = "; ".join(draft.place(spaces, pair) for pair in rescaled[:5])
-    more = f"; and {len(rescaled) - 5:,} more" if len(rescaled) > 5 else ""
-    return [f"Rounded probabilities were rescaled to add up to 1. {places}{more}."]

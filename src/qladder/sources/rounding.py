@@ -1,0 +1,65 @@
+"""Probabilities that miss 1 only because they were rounded."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from qladder.core.arrays import Floats, Ints, reduce_rows, row_lengths, take_rows
+from qladder.core.build import SUM_TOLERANCE
+from qladder.sources.reader import Table
+
+# The most that rounding is ever allowed to explain.
+MAX_ROUNDING = 0.01
+_TYPED = re.compile(r"\+?\d*(?:[.,](\d*))?(?:e([-+]?\d{1,3}))?\s*(%?)", re.IGNORECASE)
+
+
+def sum_tolerance(rows: Table) -> float:
+    return 1e-5 if rows.frame["probability"].dtype == pl.Float32 else SUM_TOLERANCE
+
+
+def undo_rounding(
+    rows: Table, probability: Floats, first: Ints, origin: Ints, place: Callable[[int], str]
+) -> list[str]:
+    """Rescale, in place, each group whose sum is off by less than its typed digits explain.
+
+    Args:
+        first: Where each group starts in `probability`.
+        origin: Each probability's row in the table.
+        place: Words for a group.
+
+    Returns:
+        A note, if any were rescaled.
+    """
+    sums = reduce_rows(np.add, probability, first)
+    gap = np.abs(sums - 1)
+    near = np.flatnonzero((gap > sum_tolerance(rows)) & (gap <= MAX_ROUNDING + 1e-12))
+    if not len(near):
+        return []
+    packed, entries = take_rows(first, near)
+    typed = rows.frame["probability"].gather(origin[entries])
+    if typed.dtype not in (pl.Float64, pl.String):
+        typed = typed.cast(pl.String)
+    distinct = typed.unique()
+    slack = typed.replace_strict(distinct, pl.Series(map(_slack, distinct), dtype=pl.Float64))
+    rescaled = near[gap[near] < reduce_rows(np.add, slack.to_numpy(), packed) - 1e-12]
+    if not len(rescaled):
+        return []
+    packed, entries = take_rows(first, rescaled)
+    probability[entries] /= np.repeat(sums[rescaled], row_lengths(packed))
+    places = "; ".join(map(place, rescaled[:5].tolist()))
+    more = f"; and {len(rescaled) - 5:,} more" if len(rescaled) > 5 else ""
+    return [f"Rounded probabilities were rescaled to add up to 1. {places}{more}."]
+
+
+def _slack(cell: float | str) -> float:
+    """How far rounding may have moved a number. With under two decimals, it is taken as exact."""
+    # A spreadsheet stores 33.3% as 0.33299999999999996, and shows 15 digits.
+    parts = _TYPED.fullmatch(cell if isinstance(cell, str) else f"{cell:.15g}")
+    if parts is None:
+        return 0.0
+    decimals = len(parts[1] or "") - int(parts[2] or 0) + 2 * bool(parts[3])
+    return 0.5 * 10.0**-decimals if decimals >= 2 else 0.0

@@ -1,0 +1,93 @@
+"""What must be known of a workbook, and fastexcel does not tell.
+
+It fills the whole rectangle that a sheet's cells span, however few they are, and aborts if that
+does not fit. And it reads an error such as #REF!, or the rest of a merged cell, as empty.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+from xml.etree import ElementTree
+from zipfile import ZipFile
+
+import polars as pl
+
+from qladder.core.errors import check_size
+from qladder.sources.columns import check_cells
+
+# Memory taken for each byte of XML.
+EXPANSION = 8
+_PLACE = r'\sr="([A-Z]+)(\d+)"'
+_FILLED = r"<(\w+:)?c\s[^>]*[^/>]>"
+# A formula with no result, unless that is the empty text.
+_UNCOMPUTED = r"<(\w+:)?f\b([^>]*/>|[^>]*>[^<]*</(\w+:)?f>)(<(\w+:)?v(\s*/>|></)|</(\w+:)?c>)"
+
+
+class Sheet(NamedTuple):
+    part: str
+    visible: bool
+
+
+class Survey(NamedTuple):
+    """Places in a sheet, with rows and columns counted from 0.
+
+    Attributes:
+        faults: The row and column of each cell that shows an error or lacks its formula's result.
+        merges: The column, first row and last row of each merged cell.
+    """
+
+    faults: list[tuple[int, int]]
+    merges: list[tuple[int, int, int]]
+
+
+def sheets(archive: ZipFile) -> dict[str, Sheet]:
+    """The sheets of cells, by name. A workbook that unpacks to too much is refused."""
+    unpacked = sum(part.file_size for part in archive.infolist() if part.filename.endswith(".xml"))
+    remedy = "Save the table alone, as CSV or Parquet."
+    check_size(f"Unpacking {archive.filename}", EXPANSION * unpacked, remedy)
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    parts = {
+        link.get("Id"): link.attrib["Target"].removeprefix("/").removeprefix("xl/")
+        for link in links
+        if link.attrib["Type"].endswith("/worksheet")
+    }
+    return {
+        sheet.attrib["name"]: Sheet(f"xl/{parts[link]}", sheet.get("state", "visible") == "visible")
+        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(
+            "{*}*/{*}sheet"
+        )
+        for key, link in sheet.attrib.items()
+        if key.endswith("}id") and link in parts
+    }
+
+
+def survey(archive: ZipFile, sheet: Sheet, name: str) -> Survey:
+    """Look over a sheet, and refuse it if its cells lie too far apart to be read."""
+    xml = pl.Series([archive.read(sheet.part)]).cast(pl.String)
+
+    def every(pattern: str) -> pl.Series:
+        return xml.str.extract_all(pattern)[0]  # type: ignore[no-any-return]
+
+    filled = every(_FILLED)
+    letters, rows = filled.str.extract_groups(_PLACE).struct.unnest().drop_nulls()
+    if len(rows):
+        last, height = max(letters.unique(), key=_column), max(rows.unique().cast(pl.Int64))
+        remedy = f"Delete any stray cell in column {last} or row {height}."
+        check_cells(name, height, _column(last) + 1, remedy)
+    errors = filled.filter(filled.str.contains('t="e"', literal=True))
+    uncomputed = every(_FILLED + _UNCOMPUTED)
+    uncomputed = uncomputed.filter(~uncomputed.str.contains('t="str"', literal=True))
+    faults = re.findall(_PLACE, "".join([*errors, *uncomputed]))
+    merges = re.findall(r'"([A-Z]+)(\d+):[A-Z]+(\d+)"', "".join(every(r"mergeCell\s[^>]*")))
+    return Survey(
+        sorted((int(row) - 1, _column(column)) for column, row in faults),
+        [(_column(column), int(top) - 1, int(bottom) - 1) for column, top, bottom in merges],
+    )
+
+
+def _column(letters: str) -> int:
+    number = 0
+    for letter in letters:
+        number = 26 * number + ord(letter) - ord("A") + 1
+    return number - 1
