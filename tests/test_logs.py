@@ -71,6 +71,39 @@ def test_the_ways_to_write_the_same_steps(text):
     assert steps_of(log_of(text)) == STEPS
 
 
+def dated(*dates):
+    frame = pl.DataFrame({"date": dates, "state": range(len(dates))})
+    return ql.read_log(frame.with_columns(episode=0, action=0, reward=0))
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ("2024/3/2", "2024/02/03 9:30", "2024/02/03"),
+        ("02.03.2024", "3.2.2024 09:30:15", "03.02.2024"),
+        ("02/03/2024", "03/02/2024", "25/01/2024"),
+        ("3/14/2024 1:00 PM", "3/14/2024 2:00:30 AM", "3/14/2024"),
+        ("2 Mar 2024", "03-Feb-2024", "31 Dec 2023"),
+    ],
+)
+def test_dates_are_put_in_order_however_they_are_written(dates):
+    assert dated(*dates).state.tolist() == [2, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("dates", "message"),
+    [
+        (("01/01/2024", "02/03/2024"), "row 1 .*day or its month"),
+        (("2024-01-01", "2024-13-45"), "row 1 .*written one way"),
+        (("13/01/2024", "01/13/2024"), "row 1 .*written one way"),
+        (("01/02/24",), "row 0 .*with their year"),
+    ],
+)
+def test_unclear_dates_are_refused(dates, message):
+    with pytest.raises(ql.Error, match=message):
+        dated(*dates)
+
+
 def test_a_state_may_span_columns():
     text = "episode,age,wear,action,reward 1,0,low,run,5 1,1,low,run,4 1,2,high,,"
     log = log_of(text, state=["age", "wear"], terminal=(2, "high"))
@@ -108,7 +141,6 @@ def test_a_cell_that_does_not_fit_the_first_ones_is_still_read(tmp_path):
         ("episode,state,action,reward 1,A,,0 1,B,x,1", "row 0 .*'action' is empty"),
         ("episode,state,action,reward 1,A,x,0 1,B,,5", "row 1 .*no action pays nothing"),
         ("episode,step,state,action,reward 1,0,A,x,0 1,0,B,x,5", "row 1 .*that step already"),
-        ("episode,date,state,action,reward 1,2024-13-45,A,x,0", "row 0 .*start with the year"),
         ("episode,step,state,action,reward 1,nan,A,x,0", "row 0 .*finite"),
         ("state,action,reward,next_state,probability A,x,1,A,0", "above 0"),
         ("state,action,reward,next_state,done A,x,1,A,maybe", "true or false"),
@@ -121,7 +153,7 @@ def test_a_bad_log_is_refused_with_its_place(text, message):
 
 @pytest.mark.parametrize(
     ("usual", "stray"),
-    [("worn", "Worn"), ("very worn", "very  worn"), ("us\u00e9", "use\u0301"), ("3", "3.0")],
+    [("worn", "Worn"), ("very worn", "very  worn"), ("3", "3.0")],
 )
 def test_a_stray_spelling_of_a_name_is_pointed_out(usual, stray):
     states = [usual, f" {usual}\u00a0", stray]

@@ -108,12 +108,14 @@ for path in sys.argv[1:]:
 """
     said = subprocess.check_output([sys.executable, "-Bc", script, *paths], text=True, timeout=60)
     assert said.count("Cannot write") == len(paths)
-    assert {path: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(paths, "earlier")
+    assert {path: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(
+        paths, "earlier"
+    )
 
 
 def test_a_policy_is_read_like_any_table(tmp_path):
     mdp = matching(["né", "007"])
-    text = "\ufeffPlan\r\n\r\nNote;Best Action;STATE\r\nx;007;né\r\n;;\r\n;né ;007\r\n"
+    text = "\ufeffPlan\r\n\r\nNote;Best Action;STATE\r\nx;007;né\r\n;;\r\n;ne\u0301 ;007\r\n"
     (tmp_path / "plan.csv").write_bytes(text.encode())
     columns = {"state": ["né", "007"], "action": ["007", "né"]}
     for table in (tmp_path / "plan.csv", pl.DataFrame(columns), pd.DataFrame(columns)):

@@ -36,6 +36,8 @@ def read(tmp_path):
         CLEAN.replace(HEADER, "From,ACTION,Next State,Prob,Reward (EUR)\n"),
         CLEAN.replace("0.25", "25%").replace("0.75", "3/4").replace("1250.5", '"$1,250.50"'),
         CLEAN.replace("-2", "(2)"),
+        CLEAN.replace("0.25", "\uff12\uff15\uff05"),
+        CLEAN.replace("fix,né", "fix,ne\u0301"),
         "note,reward,probability,next_state,action,state\n"
         '"a, b",1250.5,0.25,né,go,né\n,-2,0.75,坏,go,né\n,0,1,né,fix,坏',
     ],
@@ -145,6 +147,7 @@ def test_a_table_with_no_action_is_a_chain(read):
         (HEADER + "a,,a,1,0\n", "line 2 of .*'action' is empty"),
         (HEADER + "a,go,a,1,lots\n", "line 2 of .*'reward' holds 'lots'"),
         (HEADER + "a,go,a,1,1 1/2\n", "line 2 of .*'reward' holds '1 1/2'"),
+        (HEADER + "a,go,a,0.5,0\na,GO,a,0.5,0\n", "add up to 0.5.*look alike.*'go', 'GO'"),
         (HEADER + "a,go,a,1,nan\n", r"line 2 of .*reward is nan"),
         (HEADER + "a,go,a,1,2,5\n", "Line 2 of .*more cells"),
         (HEADER + 'a,go,a,1,"1,250"\n', "decimal or for thousands"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -21,7 +22,8 @@ _DATE = r"^\d{4}-\d\d-\d\d"
 # 1,234 or 1.234: a thousand or so, or one and a bit.
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:([.,])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
-_NOISE = str.maketrans("\u2212\u2013", "--", " \u00a0\u202f'$€£¥")
+_NOISE = str.maketrans("\u2212\u2013", "--", " \u00a0\u202f'$€£¥\uffe5")
+_NOISE |= {ord(plain) + 0xFEE0: ord(plain) for plain in "0123456789.,-/%"}  # full-width forms
 # Digits may be spaced in threes. Any other gap, as in 1 1/2, is not just noise.
 _GAP = re.compile(r"\d[\s']+(?!\d{3}(?![\d/]))\d")
 _FLAGS = {"true": True, "yes": True, "y": True, "t": True, "1": True, "1.0": True}
@@ -42,16 +44,18 @@ def names(table: Table, kind: str, *roles: str, gaps: bool = False) -> tuple[Nam
     typed = pl.concat([distinct for distinct, _ in columns])
     if typed.str.contains(_INTEGER).all():
         typed = typed.cast(pl.Int64)
-        known = typed.unique().sort()
+        known = shown = typed.unique().sort()
     else:
         if table.separator is not None:
             typed = typed.str.replace(f"^'({FORMULA})", "$1")
-        known = typed.unique(maintain_order=True)
+        # An accent is the same whether it is stored with its letter or after it.
+        spelt, typed = typed, typed.str.normalize("NFC")
+        known, shown = (column.filter(typed.is_first_distinct()) for column in (typed, spelt))
     positions = typed.replace_strict(
         known, pl.int_range(len(known), eager=True), return_dtype=pl.Int32
     )
     parts = np.split(positions.to_numpy(), np.cumsum([len(distinct) for distinct, _ in columns]))
-    return Names(kind, known.to_list()), [
+    return Names(kind, shown.to_list()), [
         place(part) for (_, place), part in zip(columns, parts, strict=False)
     ]
 
@@ -63,8 +67,11 @@ def positions(table: Table, role: str, known: Names, *, gaps: bool = False) -> I
     texts = list(map(str, typed))
     if unknown := set(texts) - by_text.keys():
         # Each format spells floats, flags and dates in its own way.
+        exact = {normalize("NFC", text): position for text, position in by_text.items()}
         loose = {_loosely(str(name)): i for i, name in enumerate(known) if _is_spelt_freely(name)}
-        by_text |= {text: loose[_loosely(text)] for text in unknown if _loosely(text) in loose}
+        for text in unknown:
+            if (found := exact.get(normalize("NFC", text), loose.get(_loosely(text)))) is not None:
+                by_text[text] = found
     for code, text in enumerate(texts):
         if text not in by_text:
             remedy = f"The model has no such {known.kind}.{suggest(text, by_text)}"
@@ -137,27 +144,6 @@ def numbers(table: Table, column: str, *, gaps: bool = False) -> Floats:
     return values.to_numpy(writable=True)
 
 
-def times(table: Table, role: str) -> Floats:
-    """A column of numbers, or of dates and times written year first, as numbers in that order."""
-    cells = table.frame[role]
-    require(table, role, cells.is_null().to_numpy())
-    if cells.dtype == pl.String and cells.str.contains(_DATE).all():
-        cells = _dates(cells)
-    elif cells.dtype == pl.String and cells.str.contains(r"\d[-/:]\d|\..*\.").any():
-        cells = cells.clear(len(cells)).cast(pl.Datetime)
-    if not cells.dtype.is_temporal():
-        values = numbers(table, role)
-        if not (finite := np.isfinite(values)).all():
-            raise table.refuse(int(np.argmin(finite)), role, "Give a finite number.")
-        return values
-    if cells.has_nulls():
-        remedy = "Give numbers, or dates that start with the year: 2024-03-01 14:30."
-        raise table.refuse(cells.is_null().arg_true()[0], role, remedy)
-    # Doubled, so that dates a day apart are not taken for steps that count in ones.
-    ticks = cells.to_physical().to_numpy()
-    return np.asarray(2.0 * (ticks - ticks.min()))
-
-
 def flags(table: Table, role: str) -> Bools:
     """A column of true and false. An empty cell is false, and so is a missing column."""
     if role not in table:
@@ -169,14 +155,6 @@ def flags(table: Table, role: str) -> Bools:
     if meaning.max() == 2:
         raise table.refuse(int(np.argmax(meaning)), role, "Give true or false.")
     return np.equal(meaning, 1)
-
-
-def _dates(cells: pl.Series) -> pl.Series:
-    """Null where a cell is no date. Some may go without the seconds, or without the time."""
-    cells = cells.str.replace(r"^(.{10})(T|$)", "$1 ").str.replace(r"^(.{10}) $", "$1 00:00")
-    cells = cells.str.replace(r"^(.{10} \d\d?:\d\d)([^:]|$)", "$1:00$2")
-    zone = "%#z" if re.search(r":.*[-+Z]", cells[0]) else ""
-    return cells.str.to_datetime(f"%Y-%m-%d %H:%M:%S%.f{zone}", strict=False)
 
 
 def _alike(columns: list[pl.Series]) -> list[pl.Series]:
@@ -193,7 +171,8 @@ def _coded(cells: pl.Series) -> tuple[pl.Series, Callable[[Ints], Ints]]:
     if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Duration, pl.Binary):
         texts = [None if cell is None else str(cell) for cell in cells.to_list()]
         cells = pl.Series(texts, dtype=pl.String)
-    if not (cells.dtype.is_integer() or isinstance(cells.dtype, pl.Categorical)):
+    fits = cells.dtype.is_integer() and cells.dtype not in (pl.Int128, pl.UInt128)
+    if not (fits or isinstance(cells.dtype, pl.Categorical)):
         cells = cells.cast(pl.String).cast(categorical())
     distinct = cells.unique(maintain_order=True).drop_nulls()
 

@@ -17,6 +17,7 @@ from qladder.core.names import Names
 from qladder.sources import cells, columns
 from qladder.sources.columns import Column, categorical, spelling
 from qladder.sources.reader import Table, read_table
+from qladder.sources.times import times
 
 EPISODE = Column(("episode", "episode id", "trajectory"), quick=[pl.Int64])
 STEP = Column(("step", "t", "timestep"), quick=[pl.Float64], numeric=True)
@@ -177,7 +178,7 @@ def _episodes(rows: Table) -> tuple[Ints | None, Ints | None, Floats | None]:
     if not together:
         number = cells.names(rows, "episode", "episode")[1][0]
     role = next((role for role in ("step", "time") if role in rows), None)
-    time = None if role is None else cells.times(rows, role)
+    time = None if role is None else times(rows, role)
     if together and (time is None or ((np.diff(time) > 0) | (np.diff(number) > 0)).all()):
         return None, number, time
     order = np.lexsort((number,) if time is None else (time, number))

@@ -84,16 +84,20 @@ def from_table(
     assert draft.origin is not None
     place = partial(draft.place, spaces)
     notes += undo_rounding(rows, draft.probability, draft.first_outcome, draft.origin, place)
-    return build(
-        draft,
-        spaces,
-        start=cells.as_typed(states, start),
-        terminal=declared,
-        discount=discount,
-        minimize=minimize or paid == "cost",
-        notes=notes + lookalikes(spaces),
-        sum_tolerance=sum_tolerance(rows),
-    )
+    alike = lookalikes(spaces)
+    try:
+        return build(
+            draft,
+            spaces,
+            start=cells.as_typed(states, start),
+            terminal=declared,
+            discount=discount,
+            minimize=minimize or paid == "cost",
+            notes=notes + alike,
+            sum_tolerance=sum_tolerance(rows),
+        )
+    except Error as error:  # a stray spelling splits a pair, whose parts then do not add up
+        raise Error(" ".join([str(error), *alike])) from None
 
 
 def _check_is_model(rows: Table) -> None:
