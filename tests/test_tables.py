@@ -210,5 +210,5 @@ def test_two_tables_must_fit_each_other(read_two, rows, message):
 def test_rewards_come_from_exactly_one_place(read, read_two):
     with pytest.raises(ql.Error, match="and a table of rewards too"):
         read_two("state,reward a,1", HEADER + "a,go,end,1,0\n")
-    with pytest.raises(ql.Error, match="no column 'reward' or 'cost'.*rewards="):
+    with pytest.raises(ql.Error, match=r"no column 'reward' or 'cost'.*rewards="):
         read(MOVES, terminal="end")

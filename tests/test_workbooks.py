@@ -111,9 +111,9 @@ def test_the_sheet_with_the_columns_is_found_and_never_guessed(workbook):
     low, high = ([HEADER, ["a", "go", "a", 1, reward]] for reward in (1, 2))
     sheets = {"About": [["Read me"]], "Blank": [], "Low": low, "High": high}
     path = workbook(**sheets)
-    with pytest.raises(ql.Error, match="'Low', 'High' could each be.*sheet="):
+    with pytest.raises(ql.Error, match=r"'Low', 'High' could each be.*sheet="):
         ql.from_table(path)
-    with pytest.raises(ql.Error, match="no sheet 'high'.*Did you mean 'High'"):
+    with pytest.raises(ql.Error, match=r"no sheet 'high'.*Did you mean 'High'"):
         ql.from_table(path, sheet="high")
     with pytest.raises(ql.Error, match="no column 'state' in sheet 'About'"):
         ql.from_table(path, sheet="About")

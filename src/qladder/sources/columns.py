@@ -109,12 +109,12 @@ def expected(columns: Columns) -> str:
     return f"It needs {', '.join(needed)}; and may have {', '.join(rest)}."
 
 
-def check_cells(name: str, n_rows: int, n_columns: int, remedy: str = "") -> None:
+def check_cells(name: str, n_rows: int, n_columns: int) -> None:
     """Refuse a file that would not fit in memory, before it is read."""
     check_size(
         f"Reading {n_rows:,} rows by {n_columns:,} columns from {name}",
         CELL_BYTES * n_rows * n_columns,
-        remedy or "Select the rows and columns that you need with polars, and pass the frame.",
+        "Select the rows and columns that you need with polars, and pass the frame.",
     )
 
 

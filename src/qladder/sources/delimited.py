@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from qladder.core.errors import MAX_TABLE_BYTES, Error, check_size
@@ -42,7 +43,7 @@ def read_delimited(path: Path, columns: Columns, encoding: str | None, most: int
             top = [file.readline(100_000) for _ in range(HEADER_LINES)]
             header = _header([top[0].removeprefix("\ufeff"), *top[1:]], columns, path)
             found = match(header.titles, columns, str(path))
-            if CELL_BYTES * size > MAX_TABLE_BYTES:  # a cell takes a byte at least
+            if CELL_BYTES * len(header.titles) * size > MAX_TABLE_BYTES:  # at a byte to a row
                 check_cells(str(path), _count(path, header.line_end), len(header.titles))
             source = path if encoding is None else ("".join(top) + file.read()).encode()
         cells = _cells(source, header, {i: columns[role] for role, i in found.items()}, path, most)
@@ -56,7 +57,8 @@ def read_delimited(path: Path, columns: Columns, encoding: str | None, most: int
 
 def _count(path: Path, line_end: str) -> int:
     with path.open("rb") as file:
-        return sum(block.count(line_end.encode()) for block in iter(lambda: file.read(2**20), b""))
+        blocks = (np.frombuffer(block, np.uint8) for block in iter(lambda: file.read(2**18), b""))
+        return sum(int(np.count_nonzero(block == ord(line_end))) for block in blocks)
 
 
 def _header(lines: Sequence[str], columns: Columns, path: Path) -> _Header:

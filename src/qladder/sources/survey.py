@@ -14,10 +14,9 @@ from zipfile import ZipFile
 import polars as pl
 
 from qladder.core.errors import check_size
-from qladder.sources.columns import check_cells
 
-# Memory taken for each byte of XML.
-EXPANSION = 8
+# Memory taken for each byte of XML, and for each place in the rectangle.
+EXPANSION, PLACE_BYTES = 10, 100
 _PLACE = r'\sr="([A-Z]+)(\d+)"'
 _FILLED = r"<(\w+:)?c\s[^>]*[^/>]>"
 # A formula with no result, unless that is the empty text.
@@ -73,8 +72,11 @@ def survey(archive: ZipFile, sheet: Sheet, name: str) -> Survey:
     letters, rows = filled.str.extract_groups(_PLACE).struct.unnest().drop_nulls()
     if len(rows):
         last, height = max(letters.unique(), key=_column), max(rows.unique().cast(pl.Int64))
-        remedy = f"Delete any stray cell in column {last} or row {height}."
-        check_cells(name, height, _column(last) + 1, remedy)
+        check_size(
+            f"Reading A1 to {last}{height} of {name}",
+            PLACE_BYTES * height * (_column(last) + 1),
+            f"Delete any stray cell in column {last} or row {height}.",
+        )
     errors = filled.filter(filled.str.contains('t="e"', literal=True))
     uncomputed = every(_FILLED + _UNCOMPUTED)
     uncomputed = uncomputed.filter(~uncomputed.str.contains('t="str"', literal=True))
