@@ -36,6 +36,8 @@ def read(tmp_path):
         CLEAN.replace(HEADER, "From,ACTION,Next State,Prob,Reward (EUR)\n"),
         CLEAN.replace("0.25", "25%").replace("0.75", "3/4").replace("1250.5", '"$1,250.50"'),
         CLEAN.replace("-2", "(2)"),
+        CLEAN.replace(HEADER, 'state,action,"next\nstate",probability,"reward\n(EUR)"\n'),
+        CLEAN.replace("\n", ',5" pipe\n').replace('5" pipe', "note", 1),
         CLEAN.replace("0.25", "\uff12\uff15\uff05"),
         CLEAN.replace("fix,né", "fix,ne\u0301"),
         "note,reward,probability,next_state,action,state\n"
@@ -148,6 +150,7 @@ def test_a_table_with_no_action_is_a_chain(read):
         (HEADER + "a,go,a,1,lots\n", "line 2 of .*'reward' holds 'lots'"),
         (HEADER + "a,go,a,1,1 1/2\n", "line 2 of .*'reward' holds '1 1/2'"),
         (HEADER + "a,go,a,0.5,0\na,GO,a,0.5,0\n", "add up to 0.5.*look alike.*'go', 'GO'"),
+        (HEADER + 'a,go,a,1,0\nb,"go,a,1,0\nc,go,a,1,0\n', "Line 3 of .*quote that does not close"),
         (HEADER + "a,go,a,1,nan\n", r"line 2 of .*reward is nan"),
         (HEADER + "a,go,a,1,2,5\n", "Line 2 of .*more cells"),
         (HEADER + 'a,go,a,1,"1,250"\n', "decimal or for thousands"),

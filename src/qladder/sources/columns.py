@@ -65,7 +65,7 @@ class Grid(NamedTuple):
 
 def spelling(title: str) -> str:
     """A title without case, spaces, punctuation or a unit in brackets."""
-    return re.sub(r"[^\w']|_", "", re.sub(r"(?<=.)[(\[].*[)\]]", "", title)).casefold()
+    return re.sub(r"[^\w']|_", "", re.sub(r"(?s)(?<=.)[(\[].*[)\]]", "", title)).casefold()
 
 
 def lacking(titles: Iterable[str], columns: Columns) -> int:

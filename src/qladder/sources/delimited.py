@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import csv
+import io
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -72,7 +74,7 @@ def _header(lines: Sequence[str], columns: Columns, path: Path) -> _Header:
         _Header([t.strip() for t in titles], number, mark, "\r" if line.endswith("\r") else "\n")
         for number, line in enumerate(lines)
         for mark in SEPARATORS
-        for titles in csv.reader([line], delimiter=mark, skipinitialspace=True)
+        for titles in islice(csv.reader(lines[number:], delimiter=mark, skipinitialspace=True), 1)
     )
     header = max(readings, key=fit)
     if not any(header.titles):
@@ -87,37 +89,53 @@ def _cells(
     path: Path,
     most: int | None,
 ) -> pl.DataFrame:
-    def read(types: Mapping[int, Any], n_rows: int | None = most, **options: Any) -> pl.DataFrame:
-        places = range(len(header.titles))
+    places = range(len(header.titles))
+
+    def read(data: Any, skip: int, types: Mapping[int, Any], n_rows: int | None) -> pl.DataFrame:
         return pl.read_csv(
-            source,
+            data,
             separator=header.separator,
             eol_char=header.line_end,
-            skip_lines=header.line,
+            skip_lines=skip,
             new_columns=[str(i) for i in places],
             schema_overrides=[types.get(i) or pl.String for i in places],
             infer_schema=False,
             n_rows=n_rows,
             glob=False,
-            **options,
         )
 
+    with suppress(pl.exceptions.PolarsError):
+        sample = read(source, header.line, {}, 100)
+        quick = {i: _quick(sample[:, i], column, header) for i, column in wanted.items()}
+        with suppress(pl.exceptions.PolarsError):
+            return read(source, header.line, quick, most)
+        return read(source, header.line, {}, most)
+    text = (source if isinstance(source, bytes) else source.read_bytes()).decode("utf-8-sig")
+    return read(_tidied(text, header, path), 0, {}, most)
+
+
+def _tidied(text: str, header: _Header, path: Path) -> bytes:
+    """From the header on, without what polars neither takes nor places: a quote inside a cell,
+    as in 5" pipe, or a row that is too long."""
+    lines = islice(io.StringIO(text, newline=""), header.line, None)
+    rows = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
+    tidy, width, line = io.StringIO(), len(header.titles), header.line + 1
+    writer = csv.writer(tidy, delimiter=header.separator, lineterminator=header.line_end)
     try:
-        sample = read({}, 100)
-        return read({i: _quick(sample[:, i], column, header) for i, column in wanted.items()})
-    except pl.exceptions.PolarsError:
-        # Either a cell is not of its quick type or a row is too long, which polars does not place.
-        text = (source if isinstance(source, bytes) else source.read_bytes()).decode()
-    lines = islice(text.split(header.line_end), header.line + 1, None)
-    rows = csv.reader(lines, delimiter=header.separator, skipinitialspace=True)
-    for row in rows:
-        if len(row) > len(header.titles) and "".join(row[len(header.titles) :]).strip():
-            raise Error(
-                f"Line {header.line + 1 + rows.line_num} of {path} has more cells than the "
-                f"header's {len(header.titles)}. Put quotes round a cell that holds a "
-                f"{header.separator!r}, or give the last column a title."
-            )
-    return read({}, truncate_ragged_lines=True)
+        for row in rows:
+            if "".join(row[width:]).strip():
+                raise Error(
+                    f"Line {line} of {path} has more cells than the header's {width}. Put quotes "
+                    f"round a cell that holds a {header.separator!r}, or give the column a title."
+                )
+            writer.writerow(row[:width])
+            line = header.line + 1 + rows.line_num
+    except csv.Error:
+        raise Error(
+            f"Line {line} of {path} has a quote that does not close at the end of its cell. "
+            "Close it there, and double any quote inside."
+        ) from None
+    return tidy.getvalue().encode()
 
 
 def _quick(sample: pl.Series, column: Column, header: _Header) -> Any:

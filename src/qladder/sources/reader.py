@@ -103,8 +103,8 @@ def _from_file(
         raise Error(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error) as error:
         raise Error(
-            f"Cannot read {path}: {str(error).partition(chr(10))[0]}. Check that it is a whole "
-            "table and, if it is text, that its quotes are closed."
+            f"Cannot read {path}: {str(error).partition(chr(10))[0]}. Check that it is a table, "
+            "and was saved whole."
         ) from None
 
 
