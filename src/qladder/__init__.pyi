@@ -44,6 +44,7 @@ from .sources.functions import from_function as from_function
 from .sources.gym_table import from_gymnasium as from_gymnasium
 from .sources.jax_env import JaxEnv as JaxEnv
 from .sources.logs import read_log as read_log
+from .sources.policies import read_policy as read_policy
 from .sources.tables import from_table as from_table
 from .sources.wrappers import Discretize as Discretize
 from .sources.wrappers import atari as atari

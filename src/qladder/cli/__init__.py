@@ -14,6 +14,7 @@ from qladder.cli.catalogue import catalogue
 from qladder.cli.compare import compare
 from qladder.cli.demo import demo
 from qladder.cli.evaluate import evaluate
+from qladder.cli.play import play
 from qladder.cli.solve import solve
 from qladder.cli.train import train
 from qladder.core.errors import Error
@@ -24,6 +25,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "evaluate": evaluate,
     "train": train,
     "compare": compare,
+    "play": play,
     "list": catalogue,
 }
 
@@ -49,8 +51,22 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
         say(f"Error: {error}", stderr=True)
         sys.exit(1)
+    except MemoryError:
+        sys.exit(
+            "Error: this job does not fit in memory. Make it smaller, or use a larger machine."
+        )
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    except Exception as error:  # most likely from the user's own function or environment
+        if os.environ.get("QLADDER_TRACEBACK"):
+            raise
+        from traceback import extract_tb
+
+        place = extract_tb(error.__traceback__)[-1]
+        sys.exit(
+            f"Error: {type(error).__name__} at {place.filename}, line {place.lineno}: {error}\n"
+            "Set QLADDER_TRACEBACK=1 to see how it got there."
+        )

@@ -5,16 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from qladder.cli.options import assignments, literal
 from qladder.core.errors import Error, suggest
 
-if TYPE_CHECKING:
-    from qladder.tabular.algorithms import Tabular
+
+def known() -> dict[str, Any]:
+    """The algorithms, by their names on the command line."""
+    from qladder.deep.dqn import DQN
+    from qladder.tabular.algorithms import ALGORITHMS
+
+    return {**ALGORITHMS, "dqn": DQN}
 
 
-def algorithms(specs: list[str], flags: Mapping[str, str], problem: Any) -> list[Tabular]:
+def algorithms(specs: list[str], flags: Mapping[str, str], problem: Any) -> list[Any]:
     """From texts such as "sarsa" or "sarsa:n-step=4,epsilon=0.2", and flags that they share."""
     kinds = [_kind(spec.partition(":")[0]) for spec in specs]
     flags = {key.replace("-", "_"): text for key, text in flags.items()}
@@ -28,8 +33,8 @@ def algorithms(specs: list[str], flags: Mapping[str, str], problem: Any) -> list
     return made
 
 
-def settings(kind: type[Tabular]) -> dict[str, Any]:
-    return {field.name: field.default for field in fields(kind)}
+def settings(kind: Any) -> dict[str, Any]:
+    return {field.name: field.default for field in fields(kind) if field.name != "network"}
 
 
 def spelt(value: Any) -> str:
@@ -41,22 +46,25 @@ def spelt(value: Any) -> str:
     return "1/n" if value == Visits() else str(value).lower()
 
 
-def _kind(name: str) -> type[Tabular]:
-    from qladder.tabular.algorithms import ALGORITHMS
+def files_named(specs: list[str], flags: Mapping[str, str]) -> list[str]:
+    """Every value given, since any may be a policy's file."""
+    return [*flags.values(), *(text for spec in specs for text in re.findall("=([^,]*)", spec))]
 
-    squeezed = {key.replace("-", ""): kind for key, kind in ALGORITHMS.items()}
+
+def _kind(name: str) -> Any:
+    squeezed = {key.replace("-", ""): kind for key, kind in known().items()}
     kind = squeezed.get(re.sub("[-_]", "", name).lower())
     if kind is None:
-        hint = suggest(name, ALGORITHMS) or f" Choose from {', '.join(ALGORITHMS)}."
+        hint = suggest(name, known()) or f" Choose from {', '.join(known())}."
         raise Error(f"There is no algorithm {name!r}.{hint}")
     return kind
 
 
-def _check_known(given: Mapping[str, str], kinds: list[type[Tabular]]) -> None:
-    known = {f"--{key}".replace("_", "-"): None for kind in kinds for key in settings(kind)}
+def _check_known(given: Mapping[str, str], kinds: list[Any]) -> None:
+    flags = {f"--{key}".replace("_", "-"): None for kind in kinds for key in settings(kind)}
     for flag in (f"--{key}".replace("_", "-") for key in given):
-        if flag not in known:
-            hint = suggest(flag, known) or f" The settings are {', '.join(known)}."
+        if flag not in flags:
+            hint = suggest(flag, flags) or f" The settings are {', '.join(flags)}."
             raise Error(f"{flag} is not a setting of {' or '.join(k.title for k in kinds)}.{hint}")
 
 
@@ -64,11 +72,9 @@ def _value(key: str, text: str, problem: Any) -> Any:
     from qladder.core.schedules import Decay, Visits
 
     if key in ("policy", "behaviour"):
-        from qladder.experiments.stage import staged
-        from qladder.sources.policies import read_policy
+        from qladder.cli.problems import ProblemOptions
 
-        with staged(problem, None) as stage:
-            return read_policy(text, stage.finite)
+        return ProblemOptions().policy(text, problem)
     if text == "1/n":
         return Visits()
     if text.count(":") in (1, 2):

@@ -2,7 +2,8 @@ from __future__ import annotations
 
 import qladder as ql
 from qladder.cli import output as results
-from qladder.cli.options import CriterionOptions, OutputOptions, ProblemOptions
+from qladder.cli.options import CriterionOptions, OutputOptions
+from qladder.cli.problems import ProblemOptions
 
 
 def evaluate(
@@ -22,21 +23,19 @@ def evaluate(
     ```
 
     Args:
-        model: A table's path, a built-in problem or a Gymnasium id.
+        model: A file, a built-in problem, a Gymnasium id or `module:function`.
         policy: A table of `state, action`, such as `solve --out` writes. A `probability` column
-            makes it stochastic.
+            makes it stochastic. Or a file from `--save`.
     """
-    from qladder.sources.policies import read_policy
-
-    output.check(model, policy)
+    output.check(*problem.inputs(model), policy)
     results.announce_compiling()
     mdp = problem.model(model)
-    given = read_policy(policy, mdp.spaces, problem.encoding)
+    given = problem.policy(policy, mdp)
     worth = ql.evaluate(mdp, given, **criterion.of(mdp))
     results.deliver(
         output,
+        worth,
         frame=worth.to_frame,
         record=lambda: results.values_record(worth),
         show=lambda: results.show_values(worth),
-        notes=worth.notes,
     )

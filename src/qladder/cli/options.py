@@ -3,88 +3,22 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, field
-from inspect import signature
+import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from qladder.core.errors import Error, suggest
+from qladder.core.errors import Error
 
 if TYPE_CHECKING:
     from qladder.core.model import MDP
 
-_FLAGS = {"true": "True", "yes": "True", "false": "False", "no": "False"}
+_FLAGS = {"true": "True", "yes": "True", "false": "False", "no": "False", "none": "None"}
 
 Flag = Annotated[bool, Parameter(negative=())]
 Repeated = Annotated[list[str], Parameter(negative=(), show_default=False)]
-
-
-@Parameter(name="*", group="Problem")
-@dataclass(frozen=True, kw_only=True)
-class ProblemOptions:
-    """How to make the problem.
-
-    Args:
-        set: NAME=VALUE, an option of a built-in problem or an environment. Repeat it for more.
-        start: The state to start in.
-        terminal: A state in which episodes end. Repeat it for more.
-        minimize: Read the rewards as costs.
-        encoding: A text file's encoding, if it is not UTF-8.
-    """
-
-    set: Repeated = field(default_factory=list)
-    start: str | None = None
-    terminal: Repeated = field(default_factory=list)
-    minimize: Flag = False
-    encoding: str | None = None
-
-    def model(self, name: str) -> MDP:
-        from qladder.core.amend import amend
-        from qladder.problems.lookup import as_model, is_file
-
-        if is_file(name) and not self.set:
-            from qladder.sources.tables import from_table
-
-            given: dict[str, Any] = {"start": self.start, "terminal": self.terminal}
-            return from_table(name, **given, minimize=self.minimize, encoding=self.encoding)
-        mdp = as_model(self._made(name))
-        start = None if self.start is None else _state(mdp, self.start)
-        terminal = [_state(mdp, text) for text in self.terminal] or None
-        return amend(mdp, start=start, terminal=terminal, minimize=self.minimize)
-
-    def problem(self, name: str) -> Any:
-        """Something to learn on, which for a Gymnasium id is the real environment."""
-        from qladder.problems.lookup import built_in, is_file
-
-        if is_file(name) or built_in(name):
-            return self.model(name)
-        if self.start is not None or self.terminal or self.minimize:
-            raise Error("--start, --terminal and --minimize change a model, not an environment.")
-        return self._made(name)
-
-    def _made(self, name: str) -> Any:
-        from qladder.problems.lookup import built_in, is_file
-
-        options = {key: literal(text) for key, text in assignments(self.set).items()}
-        if not options:
-            return name
-        if is_file(name):
-            raise Error("--set is for built-in problems and environments. A file has no options.")
-        make = built_in(name)
-        if make is None:
-            from qladder.sources.gym_spaces import make_env
-
-            return make_env(name, **options)
-        known = signature(make).parameters
-        for key in options.keys() - known:
-            hint = suggest(key, known) or f" It has: {', '.join(known) or 'none'}."
-            raise Error(f"{name} has no option {key!r}.{hint}")
-        try:
-            return make(**options)
-        except TypeError as error:
-            raise Error(f"{name} cannot take {options}: {error}. See qladder list.") from None
 
 
 @Parameter(name="*", group="Criterion")
@@ -124,22 +58,33 @@ class OutputOptions:
     """Where results go.
 
     Args:
-        out: Write the whole table to this .csv, .tsv or .parquet file.
+        out: Write the whole table to this .csv, .tsv, .xlsx or .parquet file.
+        save: Save the result itself to this file, for `load`, `play` or `train --resume`.
+        report: Write a report to this .html file.
         json: Print one JSON object in place of the table.
     """
 
     out: Path | None = None
+    save: Path | None = None
+    report: Path | None = None
     json: Flag = False
 
-    def check(self, *inputs: str) -> None:
+    def check(self, *inputs: str, checkpoint: Path | None = None) -> None:
         """Refuse a bad destination before any work is done."""
-        from qladder.core.export import check_destination
+        from qladder.core import export, files
 
         if self.out is not None:
-            target = check_destination(self.out)
-            for path in (Path(name).expanduser() for name in inputs):
-                if path.is_file() and target.is_file() and path.samefile(target):
-                    raise Error(f"--out {self.out} would overwrite the input. Choose another name.")
+            export.check_destination(self.out)
+        if self.report is not None:
+            files.page_destination(self.report)
+        if self.save is not None and self.save.suffix.lower() in (*export.SUFFIXES, ".html"):
+            raise Error(f"--save does not write a {self.save.suffix}. Use --out or --report.")
+        named = {"--out": self.out, "--save": self.save, "--report": self.report}
+        for flag, path in (named | {"--checkpoint": checkpoint}).items():
+            if path is not None and (target := files.destination(path)).exists():
+                sources = (Path(name).expanduser() for name in inputs)
+                if any(os.path.isfile(source) and target.samefile(source) for source in sources):  # noqa: PTH113
+                    raise Error(f"{flag} {path} would overwrite the input. Choose another name.")
 
 
 @Parameter(name="*", group="Training")
@@ -148,7 +93,7 @@ class TrainingOptions:
     """How long to learn, and for what.
 
     Args:
-        steps: The budget in steps. A million, if there is no other.
+        steps: The budget in steps. If there is no other, a million, or for DQN 100,000.
         episodes: The budget in episodes.
         discount: By default the problem's own, or else 0.99.
         max_episode_steps: A time limit. By default the problem's own, or else 10,000.
@@ -159,9 +104,10 @@ class TrainingOptions:
     discount: float | None = None
     max_episode_steps: int | None = None
 
-    def given(self) -> dict[str, Any]:
+    def given(self, *algorithms: object) -> dict[str, Any]:
         unset = self.steps is None and self.episodes is None
-        return vars(self) | ({"steps": 1_000_000} if unset else {})
+        deep = any(hasattr(getattr(a, "algorithm", a), "hidden") for a in algorithms)
+        return vars(self) | ({"steps": 100_000 if deep else 1_000_000} if unset else {})
 
 
 def assignments(texts: list[str]) -> dict[str, str]:
@@ -177,7 +123,3 @@ def literal(text: str) -> Any:
         return ast.literal_eval(_FLAGS.get(text.lower(), text))
     except (ValueError, SyntaxError, TypeError):
         return text
-
-
-def _state(mdp: MDP, text: str) -> Any:
-    return text if text in mdp.states else literal(text)

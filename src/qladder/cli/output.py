@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import qladder as ql
 from qladder.cli.options import OutputOptions
 
 if TYPE_CHECKING:
@@ -35,22 +36,39 @@ def announce_compiling() -> None:
 
 def deliver(
     output: OutputOptions,
+    result: Any,
     frame: Callable[[], pl.DataFrame],
     record: Callable[[], dict[str, Any]],
     show: Callable[[], None],
-    notes: tuple[str, ...],
+    **reporting: Any,
 ) -> None:
-    """Write the frame if asked, and then print the record as JSON or else show the results."""
+    """Write the files asked for, and then print the record as JSON or else show the results."""
     from qladder.core.export import write_table
     from qladder.views.terminal import say
 
-    if output.out is not None:
-        write_table(frame(), output.out)
-        say(f"Wrote {output.out}", stderr=True)
+    writers: list[tuple[Any, Callable[[Any], object]]] = [
+        (output.save, lambda path: ql.save(result, path)),
+        (output.out, lambda path: write_table(frame(), path)),
+        (output.report, lambda path: ql.report(result, path, **reporting)),
+    ]
+    for path, write in writers:
+        if path is not None:
+            write(path)
+            say(f"Wrote {path}", stderr=True)
     if output.json:
-        print(json.dumps(_strict(record() | {"notes": notes}), allow_nan=False))
-        return
-    show()
+        print_json(record() | {"notes": result.notes})
+    else:
+        show()
+        say_notes(result.notes)
+
+
+def print_json(record: dict[str, Any]) -> None:
+    print(json.dumps(_strict(record), allow_nan=False, default=str))
+
+
+def say_notes(notes: tuple[str, ...]) -> None:
+    from qladder.views.terminal import say
+
     for note in notes:
         say(f"Note: {note}")
 

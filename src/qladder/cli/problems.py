@@ -38,6 +38,7 @@ class ProblemOptions:
         minimize: Read the rewards as costs.
         rewards: A second table, of the rewards by state and action.
         sheet: The sheet to read, if a workbook has several.
+        rewards_sheet: The sheet that holds that second table.
         encoding: A text file's encoding, if it is not UTF-8.
         discretize: Give each of an environment's continuous actions this many values.
     """
@@ -48,6 +49,7 @@ class ProblemOptions:
     minimize: Flag = False
     rewards: str | None = None
     sheet: str | None = None
+    rewards_sheet: str | None = None
     encoding: str | None = None
     discretize: int | None = None
 
@@ -60,20 +62,61 @@ class ProblemOptions:
 
         return self._amended(as_model(self._made(name)), name)
 
-    def problem(self, name: str) -> Any:
+    def problem(
+        self, name: str, *, render_mode: str | None = None, time_limit: int | None = None
+    ) -> Any:
         """Something to learn on: a model, or else what makes the real environment."""
         from qladder.core.model import MDP
 
-        made = self._made(name)
+        made = self._made(name, render_mode, time_limit)
         if isinstance(made, MDP):
             return self._amended(made, name)
         if self.start is not None or self.terminal or self.minimize:
             raise Error("--start, --terminal and --minimize change a model, not an environment.")
         return made
 
-    def rendered(self, name: str, mode: str | None) -> Any:
-        """Like `problem`, but with an environment made to draw itself if it can be told to."""
-        return self._made(name, mode)
+    def environment(self, name: str, render_mode: str, time_limit: int | None) -> Any:
+        """One environment to play, which draws itself in that mode if it can."""
+        from qladder.core.model import MDP
+        from qladder.problems.lookup import resolve
+        from qladder.sources.environment import to_gymnasium
+        from qladder.sources.gym_spaces import single
+
+        made = resolve(self.problem(name, time_limit=time_limit))
+        if isinstance(made, MDP):
+            return to_gymnasium(made, max_episode_steps=time_limit or made.time_limit)
+        if render_mode not in single(made).metadata.get("render_modes", ()):
+            return made
+        made.close()
+        return resolve(self.problem(name, render_mode=render_mode, time_limit=time_limit))
+
+    def policy(self, path: str, problem: Any) -> Any:
+        """From a table, or from a saved policy, solution or run."""
+        from qladder.storage import is_saved, load
+
+        if is_saved(path):
+            saved = load(path)
+            if not (callable(saved) or hasattr(saved, "policy")) or hasattr(saved, "algorithms"):
+                raise Error(
+                    f"{path} holds a {type(saved).__name__}. Give a policy, solution or run."
+                )
+            return saved
+        from qladder.experiments.stage import staged
+        from qladder.sources.policies import read_policy
+        from qladder.views.terminal import say
+
+        with staged(problem, None) as stage:
+            if stage.spaces is None and not Path(path).exists():
+                raise Error(f"There is no file {path}. Write one with qladder train --save.")
+            spaces = stage.finite
+        return read_policy(path, spaces, self.encoding, report=partial(say, stderr=True))
+
+    def is_log(self, name: str) -> bool:
+        from qladder.sources.logs import looks_like_log
+
+        if self.rewards or self.rewards_sheet or not _is_table(name):
+            return False
+        return looks_like_log(name, self.encoding, self.sheet)
 
     def _amended(self, mdp: MDP, name: str) -> MDP:
         from qladder.core.amend import amend
@@ -84,12 +127,12 @@ class ProblemOptions:
         terminal = [_state(mdp, text) for text in self.terminal] or None
         return amend(mdp, start=start, terminal=terminal, minimize=self.minimize)
 
-    def _made(self, name: str, render_mode: str | None = None) -> Any:
+    def _made(self, name: str, render_mode: str | None = None, limit: int | None = None) -> Any:
         from qladder.core.model import MDP
-        from qladder.problems.lookup import built_in, is_file
+        from qladder.problems.lookup import built_in, check_registered, is_file
 
         options = {key: literal(text) for key, text in assignments(self.set).items()}
-        if not _is_table(name) and (self.rewards or self.sheet):
+        if not _is_table(name) and (self.rewards or self.sheet or self.rewards_sheet):
             raise Error(f"--rewards and --sheet are for tables, and {name} is not one.")
         make = built_in(name) or _function(name)
         if make is not None:
@@ -104,8 +147,12 @@ class ProblemOptions:
                 raise Error("--set is for problems that have options. A file has none.")
             made = self._read(name)
         else:
+            from qladder.sources.gym_spaces import make_env
+
+            check_registered(name)
             options |= {"render_mode": render_mode} if render_mode else {}
-            made = partial(_environment, name, options) if options else name
+            limit = options.pop("max_episode_steps", limit)
+            made = partial(make_env, name, limit, **options) if options or limit else name
         if self.discretize is None:
             return made
         if isinstance(made, MDP):
@@ -115,16 +162,20 @@ class ProblemOptions:
         return partial(Discretize, made, self.discretize)
 
     def _read(self, name: str) -> MDP:
-        from qladder.problems.lookup import as_model
+        from qladder.core.model import MDP
         from qladder.sources.tables import from_table
+        from qladder.storage import load
 
         if not _is_table(name):
-            return as_model(name)
+            saved = load(name)
+            if not isinstance(model := getattr(saved, "mdp", saved), MDP):
+                raise Error(f"{name} holds a {type(saved).__name__}. Give a model as the problem.")
+            return model
         reading: dict[str, Any] = {key: vars(self)[key] for key in _READING}
         return from_table(name, **reading)
 
 
-_READING = "start", "terminal", "minimize", "rewards", "sheet", "encoding"
+_READING = "start", "terminal", "minimize", "rewards", "sheet", "rewards_sheet", "encoding"
 
 
 def _is_table(name: str) -> bool:
@@ -132,18 +183,6 @@ def _is_table(name: str) -> bool:
     from qladder.storage import is_saved
 
     return is_file(name) and not _FUNCTION.fullmatch(name) and not is_saved(name)
-
-
-def _environment(name: str, options: dict[str, Any]) -> Any:
-    from qladder.problems.lookup import check_registered
-    from qladder.sources.gym_spaces import make_env
-
-    check_registered(name)
-    return make_env(name, options.get("max_episode_steps"), **_without_limit(options))
-
-
-def _without_limit(options: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if key != "max_episode_steps"}
 
 
 def _function(name: str) -> Callable[..., Any] | None:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Literal
 
 import qladder as ql
 from qladder.cli import output as results
-from qladder.cli.options import CriterionOptions, OutputOptions, ProblemOptions
+from qladder.cli.options import CriterionOptions, OutputOptions
+from qladder.cli.problems import ProblemOptions
 from qladder.core.errors import Error
 
 if TYPE_CHECKING:
@@ -34,11 +35,11 @@ def solve(
     ```
 
     Args:
-        model: A table's path, a built-in problem or a Gymnasium id.
+        model: A file, a built-in problem, a Gymnasium id or `module:function`.
         method: The default is the fastest.
         sweeps: For generalized policy iteration, the evaluation sweeps to each improvement.
     """
-    output.check(model)
+    output.check(*problem.inputs(model))
     results.announce_compiling()
     generalized = method in ("gpi", "generalized-policy-iteration")
     if sweeps is not None and not generalized:
@@ -51,12 +52,12 @@ def solve(
     counts = {"method": best.method, "iterations": best.iterations, "sweeps": best.sweeps}
     results.deliver(
         output,
+        best,
         frame=lambda: _every_step(best),
         record=lambda: (
             results.values_record(best) | {"policy": results.policy_record(best.policy)} | counts
         ),
         show=lambda: results.show_values(best),
-        notes=best.notes,
     )
 
 

@@ -1,24 +1,51 @@
 from __future__ import annotations
 
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
+
+from cyclopts import Parameter
 
 import qladder as ql
 from qladder.cli import output as results
-from qladder.cli.algorithms import algorithms
-from qladder.cli.options import OutputOptions, ProblemOptions, Repeated, TrainingOptions
+from qladder.cli.algorithms import algorithms, files_named
+from qladder.cli.options import OutputOptions, Repeated, TrainingOptions
+from qladder.cli.problems import ProblemOptions
 from qladder.core.errors import Error
 
 TEST_EPISODES = 100
+# A game's episodes take seconds each.
+TEST_GAMES = 10
+
+Verdict = tuple[dict[str, Any], list[str]]
+
+
+@Parameter(name="*", group="Training")
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """What belongs to one run.
+
+    Args:
+        seed: By default a fresh one, which is printed.
+        checkpoint: Save the run to this file every minute, and when it stops or ends.
+        resume: Go on with the run in this file: to its end, or for --steps or --episodes more.
+        state: A log's column that holds the state. Repeat it if there are several.
+    """
+
+    seed: int | None = None
+    checkpoint: Path | None = None
+    resume: Path | None = None
+    state: Repeated = field(default_factory=list)
 
 
 def train(
     source: str,
-    algorithm: str = "q-learning",
+    algorithm: str | None = None,
     /,
     *,
-    seed: int | None = None,
-    state: Repeated | None = None,
     training: TrainingOptions = TrainingOptions(),
+    plan: RunOptions = RunOptions(),
     problem: ProblemOptions = ProblemOptions(),
     output: OutputOptions = OutputOptions(),
     **settings: str,
@@ -28,68 +55,91 @@ def train(
     ```
     qladder train Taxi-v4 --out policy.csv
     qladder train cliff sarsa --episodes 500 --step-size 0.5 --epsilon 0.3:0.01
+    qladder train CartPole-v1 dqn --save run.qladder
+    qladder train CartPole-v1 --resume run.qladder --steps 20000
     qladder train history.csv --discount 0.95
     ```
 
     Args:
-        source: A built-in problem, a Gymnasium id, or the path of a model or of a log.
-        algorithm: One of those in `qladder list`.
-        seed: By default a fresh one, which is printed.
-        state: A log's column that holds the state. Repeat it if there are several.
+        source: A built-in problem, a Gymnasium id, `module:function`, or a model's or log's file.
+        algorithm: One of those in `qladder list`. By default, q-learning.
         settings: The algorithm's own, as in `qladder list`. 0.5:0.01 is a decay, and a step size
             of 1/n goes by visits.
     """
-    output.check(source, *settings.values())
+    spec = [algorithm or "q-learning"]
+    inputs = *problem.inputs(source), *files_named(spec, settings)
+    output.check(*inputs, checkpoint=plan.checkpoint)
+    output.check(str(plan.resume or ""))
     results.announce_compiling()
-    if state or _is_log(source, problem.encoding):
-        if problem.set or problem.start is not None:
-            raise Error(
-                "--set and --start do not apply to a log, whose episodes have their starts."
-            )
-        reading: dict[str, Any] = {"terminal": problem.terminal, "minimize": problem.minimize}
-        log = ql.read_log(source, state=state, encoding=problem.encoding, **reading)
-        (learner,) = algorithms([algorithm], settings, log)
-        run = ql.train(log, learner, seed=seed, **vars(training))
-        facts, lines = _from_log(log, run)
+    logged = bool(plan.state) or problem.is_log(source)
+    limit = training.max_episode_steps
+    made = _log(source, plan, problem) if logged else problem.problem(source, time_limit=limit)
+    if plan.resume is None:
+        (learner,) = algorithms(spec, settings, made)
+        budget = vars(training) if logged else training.given(learner)
+        run = ql.train(made, learner, seed=plan.seed, checkpoint=plan.checkpoint, **budget)
+    elif algorithm or settings or (plan.seed, training.discount, limit) != (None, None, None):
+        raise Error("A resumed run keeps its algorithm, settings, seed and limits. Leave them out.")
     else:
-        made = problem.problem(source)
-        (learner,) = algorithms([algorithm], settings, made)
-        run = ql.train(
-            made, learner, seed=seed, scores=int(isinstance(made, ql.MDP)), **training.given()
-        )
-        facts, lines = (
-            _scored(run) if run.scores else _tested(made, run, training.max_episode_steps)
-        )
+        more: dict[str, Any] = {"steps": training.steps, "episodes": training.episodes}
+        run = ql.resume(ql.load(plan.resume), made, **more, checkpoint=plan.checkpoint)
+    assert run.state is not None
+    steps, episodes = run.state["goal"]
+    interrupted = run.steps < steps and len(run.returns) < episodes
+    if interrupted and not (plan.checkpoint or output.save):
+        _rescue(run)
+    facts, lines = ({}, []) if interrupted else _verdict(made, run)
 
     def show() -> None:
         from qladder.views.terminal import say, show_states
 
-        show_states(run.to_frame(), run.spaces, 1e-4 * min(1.0, float(abs(run.values).max())))
-        say(f"\n{learner.title}, {run.steps:,} steps, discount {run.discount:g}, seed {run.seed}.")
-        for line in lines:
-            say(line)
+        if run.spaces is not None:
+            show_states(run.to_frame(), run.spaces, 1e-4 * min(1.0, float(abs(run.values).max())))
+            say()
+        about = f"{run.steps:,} steps, discount {run.discount:g}, seed {run.seed}"
+        say("\n".join([f"{run.algorithm.title}, {about}.", *lines]))
 
-    def record() -> dict[str, Any]:
-        about = {"algorithm": learner.title, "steps": run.steps, "episodes": len(run.returns)}
-        about |= {"discount": run.discount, "seed": run.seed}
-        policy = {} if run.target is not None else {"policy": results.policy_record(run.policy)}
-        return (
-            about | facts | {"values": results.by_state(run.spaces, run.values.tolist())} | policy
-        )
-
-    results.deliver(output, run.to_frame, record, show, run.notes)
+    model = {"problem": made} if isinstance(made, ql.MDP) else {}
+    results.deliver(output, run, run.to_frame, lambda: _record(run) | facts, show, **model)
+    if interrupted:
+        sys.exit(130)
 
 
-def _is_log(source: str, encoding: str | None) -> bool:
-    from qladder.problems.lookup import is_file
-    from qladder.sources.logs import looks_like_log
+def _log(source: str, plan: RunOptions, problem: ProblemOptions) -> ql.Log:
+    if problem.set or problem.start is not None or problem.discretize or problem.rewards:
+        raise Error("--set, --start, --rewards and --discretize do not apply to a log. Drop them.")
+    reading = {key: vars(problem)[key] for key in ("terminal", "minimize", "encoding", "sheet")}
+    return ql.read_log(source, state=plan.state or None, **reading)
 
-    return is_file(source) and looks_like_log(source, encoding)
+
+def _rescue(run: ql.Run) -> None:
+    """Ctrl-C loses nothing, even where no file was named."""
+    from qladder.views.terminal import say
+
+    names = (Path(f"stopped-{n}.qladder") for n in range(1, 10**6))
+    ql.save(run, path := next(name for name in names if not name.exists()))
+    say(f"Wrote {path}. To finish it, train the same problem with --resume {path}", stderr=True)
 
 
-def _scored(run: ql.Run) -> tuple[dict[str, Any], list[str]]:
-    assert run.scores is not None
-    value, gap = float(run.scores.value[-1]), float(run.scores.gap[-1])
+def _record(run: ql.Run) -> dict[str, Any]:
+    record = {"algorithm": run.algorithm.title, "steps": run.steps, "episodes": len(run.returns)}
+    record |= {"discount": run.discount, "seed": run.seed, "stopped": run.stopped}
+    if run.spaces is not None:
+        record["values"] = results.by_state(run.spaces, run.values.tolist())
+        record |= {} if run.target is not None else {"policy": results.policy_record(run.policy)}
+    return record
+
+
+def _verdict(made: Any, run: ql.Run) -> Verdict:
+    if isinstance(made, ql.Log):
+        return _from_log(made, run)
+    return _scored(made, run) if isinstance(made, ql.MDP) else _tested(made, run)
+
+
+def _scored(mdp: ql.MDP, run: ql.Run) -> Verdict:
+    from qladder.experiments.training import final_score
+
+    value, gap = final_score(run, mdp)
     if run.target is not None:
         line = (
             f"Start value {value:.6g}. Root mean square error against the exact values: {gap:.3g}."
@@ -99,21 +149,22 @@ def _scored(run: ql.Run) -> tuple[dict[str, Any], list[str]]:
     return {"start_value": value, "gap": gap}, [line]
 
 
-def _tested(env: Any, run: ql.Run, limit: int | None) -> tuple[dict[str, Any], list[str]]:
+def _tested(env: Any, run: ql.Run) -> Verdict:
     if run.target is not None:
         return {}, []
-    test = ql.rollout(env, run, episodes=TEST_EPISODES, seed=run.seed, max_episode_steps=limit)
+    games = run.network is not None and run.network.architecture.encoding.padding
+    count = TEST_GAMES if games else TEST_EPISODES
+    limit = run.state["max_episode_steps"] if run.state else None
+    test = ql.rollout(env, run, episodes=count, seed=run.seed, max_episode_steps=limit)
     line = (
-        f"On {TEST_EPISODES} fresh episodes, the greedy policy's mean return is {test.mean:.5g} "
+        f"On {count} fresh episodes, the greedy policy's mean return is {test.mean:.5g} "
         f"(standard error {test.standard_error:.2g})."
     )
-    return {"test_return": test.mean, "test_standard_error": test.standard_error}, [
-        line,
-        *test.notes,
-    ]
+    facts = {"test_return": test.mean, "test_standard_error": test.standard_error}
+    return facts, [line, *test.notes]
 
 
-def _from_log(log: ql.Log, run: ql.Run) -> tuple[dict[str, Any], list[str]]:
+def _from_log(log: ql.Log, run: ql.Run) -> Verdict:
     """The policy returned uses the whole log, so the same method is judged on halves of it."""
     if log.first is None or len(log.source.episodes) < 2:
         return {}, ["The log does not show separate episodes, so no value was estimated."]

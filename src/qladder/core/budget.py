@@ -52,13 +52,11 @@ class Budget(NamedTuple):
 
 
 class Learner(Protocol):
-    """One run in progress, of either family. Where it is paused does not change what it learns.
+    """One run in progress, of either family. Where it is paused does not change what it learns."""
 
-    Attributes:
-        finished: Arrays of `EPISODE`, in order.
-    """
-
-    finished: list[Any]
+    @property
+    def finished(self) -> list[Any]:
+        """Arrays of `EPISODE`, in order."""
 
     @property
     def steps(self) -> int: ...

@@ -25,6 +25,14 @@ def destination(path: PathLike) -> Path:
     return target.resolve()
 
 
+def page_destination(path: PathLike) -> Path:
+    """The suffix keeps a slip from overwriting a model or a saved result."""
+    named = isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in (".html", ".htm")
+    if not named:
+        raise Error(f"A report is an HTML page. Give a name that ends in .html, not {path!s:.80}.")
+    return destination(path)
+
+
 @contextmanager
 def atomic(path: PathLike) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once all of it is on the disk."""

@@ -147,7 +147,7 @@ def as_choices(spaces: Spaces, policy: Any) -> Any:
         and action: their probabilities. Neither is yet checked against what each state offers.
     """
     if hasattr(policy, "columns"):
-        raise Error("A policy cannot be a frame. Pass dict(zip(frame['state'], frame['action'])).")
+        raise Error("A policy cannot be a frame. Pass ql.read_policy(frame, mdp).")
     policy = by_label(policy)
     policy = getattr(policy, "policy", policy)
     if isinstance(policy, Policy):

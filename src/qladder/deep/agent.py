@@ -96,10 +96,14 @@ class Design:
 
         networks = Networks(actor.weights, state.target, state.adam, state.since_copy)
         start = networks, jnp.zeros_like(batches.reward)
-        (online, *rest), errors = jax.lax.fori_loop(0, count, once, start)
+        (online, target, adam, since_copy), errors = jax.lax.fori_loop(0, count, once, start)
         replay = memory.reprioritize(replay, batches, errors, jnp.arange(len(draws)) < count)
         loss = (batches.weight * errors**2).mean(axis=1).sum() / count.clip(min=1)
-        return Actor(online, scaling), Memory(*rest, replay, state.seen, state.paid), loss
+        return (
+            Actor(online, scaling),
+            Memory(target, adam, since_copy, replay, state.seen, state.paid),
+            loss,
+        )
 
 
 def act(

@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
@@ -139,7 +138,7 @@ class VectorWorld(GymWorld):
             return
         elif self._mode is AutoresetMode.DISABLED:
             self._latest = self._apart(*self._env.reset(options={"reset_mask": self._due.copy()}))
-        for env in np.flatnonzero(self._due):
+        for env in np.flatnonzero(self._due).tolist():
             self._started(ticks, (t, env), *self._latest[env])
         self._due[:] = False
 
@@ -172,8 +171,8 @@ def _packed_act(architecture: Architecture) -> Any:
     """Returns twice each action, plus 1 if it is the greedy one."""
 
     def packed_act(actor: Actor, packed: Any, images: tuple[Any, ...]) -> Any:
-        values, mask = jnp.hsplit(packed[:, :-1], [architecture.encoding.width])
-        seen = Observation(values, images, mask > 0)
+        width = architecture.encoding.width
+        seen = Observation(packed[:, :width], images, packed[:, width:-1] > 0)
         action, greedy = act(architecture, actor, seen, packed[:, -1])
         return 2 * action + greedy
 

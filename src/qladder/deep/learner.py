@@ -16,7 +16,7 @@ import numpy as np
 from qladder.core.budget import Budget, Goal, restored
 from qladder.core.errors import Error
 from qladder.core.schedules import Decay, as_decay
-from qladder.deep.agent import Actor, Design, Memory, compiled
+from qladder.deep.agent import Actor, Design, compiled
 from qladder.deep.dqn import DQN
 from qladder.deep.exploration import Explorer
 from qladder.deep.ledger import Ledger
@@ -111,7 +111,7 @@ class DeepLearner:
         def leaves(tree: Any) -> list[Any]:
             return [np.asarray(leaf) for leaf in jax.tree.leaves(tree)]
 
-        memory: Memory = self.memory
+        memory = self.memory
         used = int(np.max(np.asarray(memory.replay.size)))
         return {
             "actor": leaves(self.actor),

@@ -24,7 +24,7 @@ class Ledger:
     """
 
     def __init__(self, encoding: Encoding, n_envs: int) -> None:
-        self._encoding = encoding
+        self.encoding = encoding
         self.steps = 0
         self.ends: list[int] = []
         self._episodes = np.zeros(64, EPISODE)
@@ -64,11 +64,11 @@ class Ledger:
             )
         acting = ticks.started, ticks.stepped & ~ticks.terminated
         for seen, acts in zip((ticks.start, ticks.reached), acting, strict=True):
-            self._encoding.check(seen.values)
+            self.encoding.check(seen.values)
             if not seen.mask.all() and not seen.mask[acts].any(axis=1).all():
                 raise Error("An action_mask allows no action. Allow one, or end the episode.")
             if len(self.allowed):
-                rows = np.ravel_multi_index(seen.values[acts].T.astype(int), self._encoding.counts)
+                rows = np.ravel_multi_index(seen.values[acts].T.astype(int), self.encoding.counts)
                 times, actions = np.nonzero(seen.mask[acts])
                 self.allowed[rows[times], actions] = True
 

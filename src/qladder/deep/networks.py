@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import equinox as eqx
@@ -86,16 +87,21 @@ class QNetwork(eqx.Module):
             for x, plan in zip(inputs, plans, strict=True)
         )
         widths = [jax.eval_shape(_features, self.towers, example).size, *hidden]
-        self.layers = tuple(Dense(*widths[i : i + 2], next(keys)) for i in range(len(hidden)))
+        self.layers = tuple(Dense(a, b, next(keys)) for a, b in pairwise(widths))
         self.head = Dense(widths[-1], n_actions + dueling, next(keys))
 
     def __call__(self, inputs: Any) -> Array:
         x = _features(self.towers, inputs)
         for layer in self.layers:
             x = layer(x)
-            x = jax.nn.relu(jax.nn.standardize(x, algorithm="stable") if self.layer_norm else x)
+            x = jax.nn.relu(_normalized(x) if self.layer_norm else x)
         x = self.head(x)
         return x[0] + x[1:] - x[1:].mean() if self.dueling else x
+
+
+def _normalized(x: Array) -> Array:
+    centred = x - x.mean()
+    return centred * jax.lax.rsqrt((centred**2).mean() + 1e-5)
 
 
 def _plan(shape: tuple[int, ...]) -> tuple[tuple[int, int, int], ...]:

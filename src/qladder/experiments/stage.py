@@ -79,9 +79,11 @@ class Stage:
     @property
     def compiled(self) -> Any:
         """The environment written in JAX, if `env` only stands in for one."""
+        from gymnasium.wrappers import TimeLimit
+
         from qladder.sources.jax_env import JaxAdapter
 
-        inner = getattr(self.env, "env", self.env)
+        inner = self.env.env if type(self.env) is TimeLimit else self.env
         return inner.compiled if isinstance(inner, JaxAdapter) else None
 
     @property

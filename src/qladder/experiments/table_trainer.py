@@ -80,10 +80,10 @@ class TableTrainer(Trainer):
         acting, target = self.task.policies * (self.scorer.mdp.by_state_and_action(1.0, 0.0) > 0)
         return self.scorer.truth(target), self.scorer.reachable(acting)
 
-    def score(self, run: Run, learner: TableLearner) -> tuple[float, float]:
+    def score(self, run: Run, learner: Any) -> tuple[float, float]:
         if self.task.policies is None:
             return super().score(run, learner)
-        if learner.masked and self.algorithm.policy is None:
+        if self.stage.env is not None and learner.masked and self.algorithm.policy is None:
             raise Error(
                 "The default policy follows the action masks, which the environment's table does "
                 "not show, so it cannot be scored. Pass a policy, or train on from_gymnasium(env)."

@@ -107,12 +107,26 @@ def resume(
                 f"This run was trained on {run.problem}, and {stage.title} is not the same "
                 "problem, or has changed. Pass the same one, or train afresh."
             )
-        amounts = (None, run.budget.amount) if run.budget.by_episodes else (run.budget.amount, None)
-        trainer = trainer_for(stage, algorithm, *amounts, run.discount, *run.state["judged"])
+        trainer = _trainer_of(run, stage, algorithm)
         course = trainer.take_up(run)
         if more is not None:
             course.goal = more.goal(more.spent(course.learner) + more.amount)
+        elif course.goal.reached(course.learner):
+            course.goal = run.budget.goal(run.budget.amount)
         return watch.see_through(trainer, course)
+
+
+def final_score(run: Run, problem: Any) -> tuple[float, float]:
+    """The `value` and `gap` of `Scores`, for a run on a model."""
+    with staged(problem, None) as stage:
+        return _trainer_of(run, stage, run.algorithm).score(run, None)
+
+
+def _trainer_of(run: Run, stage: Stage, algorithm: Any) -> Trainer:
+    assert run.state is not None
+    steps, episodes = (None, run.budget.amount) if run.budget.by_episodes else (run.budget[0], None)
+    scores, evaluations = run.state["judged"]
+    return trainer_for(stage, algorithm, steps, episodes, run.discount, scores, evaluations)
 
 
 def trainer_for(

@@ -30,7 +30,7 @@ def is_file(problem: object) -> bool:
     return not built_in(problem) and (has_suffix or os.path.isfile(problem))  # noqa: PTH113
 
 
-def resolve(problem: Any, time_limit: int | None = None) -> MDP | gym.Env[Any, Any]:
+def resolve(problem: Any, time_limit: int | None = None) -> Any:
     """A model, or else the real Gymnasium environment. `time_limit` replaces that of an id."""
     if isinstance(problem, Log):
         from qladder.sources.estimation import from_log
@@ -47,10 +47,9 @@ def resolve(problem: Any, time_limit: int | None = None) -> MDP | gym.Env[Any, A
     if isinstance(problem, MDP):
         return problem
     from qladder.sources.gym_spaces import make_env
-    from qladder.sources.wrappers import is_atari
 
-    if isinstance(problem, str) and not is_atari(problem):
-        _check_registered(problem)
+    if isinstance(problem, str):
+        check_registered(problem)
     return make_env(problem, time_limit)
 
 
@@ -71,11 +70,13 @@ def environment(name: str, render_mode: str | None = None, **options: Any) -> gy
     return ModelEnv(BUILT_IN[name](**options), render_mode)
 
 
-def _check_registered(name: str) -> None:
+def check_registered(name: str) -> None:
     import gymnasium as gym
 
+    from qladder.sources.wrappers import is_atari
+
     unversioned = {spec.id.rpartition("-v")[0] for spec in gym.registry.values()}
-    if ":" not in name and name not in gym.registry and name not in unversioned:
+    if not (":" in name or is_atari(name) or name in gym.registry or name in unversioned):
         raise Error(
             f"{name!r} is not a file, a built-in problem or a Gymnasium id."
             + (suggest(name, [*BUILT_IN, *gym.registry]) or f" Built in: {', '.join(BUILT_IN)}.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Protocol
 
 import gymnasium as gym
@@ -63,7 +64,7 @@ class JaxAdapter(gym.Env[Any, Any]):
         self.compiled = env
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self._reset, self._step = jax.jit(reset), jax.jit(step)
-        self._plain = lambda tree: jax.tree.map(lambda leaf: np.asarray(leaf)[()], tree)
+        self._plain = partial(jax.tree.map, lambda leaf: np.asarray(leaf)[()])
         self._carried: Any = None
 
     def reset(

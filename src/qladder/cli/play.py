@@ -1,0 +1,104 @@
+from __future__ import annotations
+
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import qladder as ql
+from qladder.cli import output as results
+from qladder.cli.options import Flag
+from qladder.cli.problems import ProblemOptions
+from qladder.core.errors import Error, check_number
+
+# Where a problem has no time limit, nobody wants to watch for longer.
+TIME_LIMIT = 200
+
+
+def play(
+    source: str,
+    policy: str = "random",
+    /,
+    *,
+    episodes: int = 1,
+    seed: int | None = None,
+    max_episode_steps: int | None = None,
+    window: Flag = False,
+    gif: Path | None = None,
+    fps: float | None = None,
+    json: Flag = False,
+    problem: ProblemOptions = ProblemOptions(),
+) -> None:
+    """Watch a policy play: in the terminal, in a window, or into a GIF.
+
+    ```
+    qladder play cliff best
+    qladder play Taxi-v4 policy.csv --window
+    qladder play CartPole-v1 run.qladder --gif cartpole.gif
+    ```
+
+    Args:
+        source: A built-in problem, a file, a Gymnasium id or `module:function`.
+        policy: A table or a saved file; or `random`; or `best`, which solves the model first.
+        episodes: How many to play.
+        seed: By default a fresh one, which is printed.
+        max_episode_steps: A time limit. By default the problem's own, or else 200.
+        window: Play in a window.
+        gif: Write the first 1,000 frames to this .gif file.
+        fps: Steps a second. By default the environment's own pace, or else 4.
+        json: Print only the returns, as one JSON object.
+    """
+    from gymnasium.error import DependencyNotInstalled
+
+    from qladder.core.files import destination
+    from qladder.sources.gym_spaces import time_limit
+    from qladder.views import playback
+    from qladder.views.terminal import say
+
+    if gif is not None and (window or destination(gif).suffix.lower() != ".gif"):
+        raise Error("--gif takes a name that ends in .gif, and no --window. Give one or the other.")
+    results.announce_compiling()
+    mode = "rgb_array" if gif else "human" if window else "ansi"
+    with closing(problem.environment(source, mode, max_episode_steps)) as env:
+        chosen = _policy(policy, source, env, problem)
+        pace = env.metadata.get("render_fps") or 4 if fps is None else fps
+        env.metadata = env.metadata | {"render_fps": check_number("--fps", pace, 0.01)}
+        viewer: Any = (
+            playback.Film if gif else playback.in_window if window else playback.in_terminal
+        )
+        show = viewer(env, 1 / pace) if gif or window or not json else lambda _: None
+        limit = time_limit(env) or TIME_LIMIT if max_episode_steps is None else max_episode_steps
+        given: dict[str, Any] = {"episodes": episodes, "seed": seed, "max_episode_steps": limit}
+        try:
+            played = ql.rollout(playback.Watched(env, show), chosen, **given, progress=False)
+        except DependencyNotInstalled as error:
+            raise Error(f"Gymnasium cannot draw {source}: {error}") from None
+    mdp = playback.model_behind(env)
+    totals = played.returns if mdp is None else mdp.signed(played.returns)
+    notes = played.notes
+    if gif is not None:
+        show.save(gif)
+        say(f"Wrote {gif}", stderr=True)
+        notes += (f"The GIF holds the first {playback.MOST_FRAMES:,} frames.",) * show.cut
+    if json:
+        results.print_json({"seed": played.seed, "returns": totals.tolist(), "notes": notes})
+        return
+    kind = "cost" if mdp is not None and mdp.minimize else "return"
+    mean = f"Mean {kind} of {episodes:,} episodes" if episodes > 1 else f"Total {kind}"
+    say(f"{mean}: {totals.mean():.6g} (seed {played.seed}).")
+    results.say_notes(notes)
+
+
+def _policy(policy: str, source: str, env: Any, problem: ProblemOptions) -> Any:
+    if policy == "random":
+        return None
+    if policy != "best":
+        return problem.policy(policy, env)
+    mdp = problem.model(source)
+    if mdp.discount is not None:
+        return ql.solve(mdp)
+    if mdp.time_limit is None:
+        raise Error(
+            f"{source} states no discount, so no policy is the best. Write one with qladder solve "
+            "--discount 0.95 --out policy.csv, and play that."
+        )
+    return ql.solve(mdp, horizon=mdp.time_limit)
