@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import ANY
 
 import polars as pl
 import pytest
@@ -93,7 +94,7 @@ def test_flags_are_the_algorithms_fields(cli):
         "q-learning": ql.QLearning(epsilon=epsilon),
     }
     expected = ql.compare("snakes", learners, episodes=50, seeds=4).summary().to_dicts()
-    assert cli(command + " --json")["summary"] == expected
+    assert cli(command + " --json")["summary"] == [row | {"seconds": ANY} for row in expected]
 
 
 def test_training_on_a_log(cli):

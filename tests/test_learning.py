@@ -184,7 +184,7 @@ def test_a_study_is_its_runs_whatever_the_workers(problem):
             row[~np.isnan(row)].tolist()
             == ql.train(problem, algorithm, steps=2000, seed=8).returns.tolist()
         )
-    assert one.summary().equals(many.summary())
+    assert one.summary().drop("seconds").equals(many.summary().drop("seconds"))
 
 
 def test_a_run_with_no_seed_records_one_that_repeats_it():

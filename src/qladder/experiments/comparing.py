@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from itertools import count
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from qladder.core.progress import Progress
 from qladder.core.runs import Run, Scores
 from qladder.core.study import Study
 from qladder.core.threads import spread
+from qladder.core.versions import versions
 from qladder.experiments.playing import play
 from qladder.experiments.scoring import Scorer
 from qladder.experiments.stage import Stage, staged
@@ -34,6 +36,7 @@ class _Kept(NamedTuple):
     greedy: float
     never_ends: bool
     scores: Scores | None
+    seconds: float = 0.0
 
 
 def compare(
@@ -85,7 +88,10 @@ def compare(
             def report(_: object) -> None:
                 bar.update(number / len(jobs), lambda: f"run {number + 1:,} of {len(jobs):,}")
 
-            return _keep(stage, job[0].run(job[1], report), scorer)
+            began = perf_counter()
+            run = job[0].run(job[1], report)
+            seconds = perf_counter() - began
+            return _keep(stage, run, scorer)._replace(seconds=seconds)
 
         results = iter(spread(work, jobs, 1 if scorer is None else workers))
         kept = {name: [next(results) for _ in chosen] for name in trainers}
@@ -95,6 +101,14 @@ def compare(
     counts = sum(run.cut_off for run in runs), sum(len(run.returns) for run in runs)
     return Study(
         algorithms=dict(algorithms),
+        problem=problem if isinstance(problem, str) else repr(stage.mdp or stage.env).strip("<>"),
+        grids={},
+        steps=steps,
+        episodes=episodes,
+        max_episode_steps=stage.time_limit,
+        failures=dict.fromkeys(kept, ("",) * len(chosen)),
+        seconds=_gathered(kept, "seconds"),
+        versions=versions(),
         seeds=chosen,
         spaces=stage.spaces,
         discount=discount,

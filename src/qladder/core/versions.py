@@ -1,0 +1,25 @@
+"""The versions of what a result depends on."""
+
+from __future__ import annotations
+
+import platform
+from functools import cache
+
+
+@cache
+def _installed(package: str) -> str | None:
+    from importlib import metadata
+
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def versions() -> dict[str, str]:
+    """`{package: version}`, for Python and the installed packages that can change a result."""
+    from qladder import __version__
+
+    packages = "numpy", "scipy", "numba", "gymnasium", "jax", "equinox", "optax"
+    found = {name: version for name in packages if (version := _installed(name))}
+    return {"qladder": __version__, "python": platform.python_version(), **found}
