@@ -49,5 +49,6 @@ from .tabular.algorithms import QLearning as QLearning
 from .tabular.algorithms import Rule as Rule
 from .tabular.algorithms import Sarsa as Sarsa
 from .tabular.algorithms import TDPrediction as TDPrediction
+from .views.reporting import report as report
 
 __version__: str

@@ -1,5 +1,18 @@
 """Pictures. Each draws on the Matplotlib axes given, or on new ones, and returns them."""
 
-from qladder.views.figures import curves, path, policy
+from qladder.views.comparisons import seeds, sensitivity
+from qladder.views.curves import curves
+from qladder.views.policies import path, policy, timetable, values
+from qladder.views.solvers import animation, convergence
 
-__all__ = ["curves", "path", "policy"]
+__all__ = [
+    "animation",
+    "convergence",
+    "curves",
+    "path",
+    "policy",
+    "seeds",
+    "sensitivity",
+    "timetable",
+    "values",
+]

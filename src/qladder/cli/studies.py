@@ -1,8 +1,9 @@
-"""The demo's studies. Each prints its tables, and returns its pictures by name."""
+"""The demo's studies. Each prints its tables, and returns its chapter and its pictures by name."""
 
 from __future__ import annotations
 
 from collections import Counter
+from functools import partial
 from time import perf_counter
 
 import numpy as np
@@ -10,23 +11,36 @@ from matplotlib.figure import Figure
 
 import qladder as ql
 from qladder import plot
-from qladder.views.figures import walk
+from qladder.core.display import Table
+from qladder.views.page import Chapter, Picture, picture
+from qladder.views.policies import walk
+from qladder.views.reporting import installed, study_chapter
+from qladder.views.solvers import TEXTBOOK
 from qladder.views.style import COLOURS
-from qladder.views.terminal import say, show_study, show_table
+from qladder.views.terminal import say, show, show_study
+
+Part = tuple[Chapter, dict[str, Picture]]
 
 
-def cliff_study() -> dict[str, Figure]:
-    say("The cliff: SARSA against Q-learning", style="bold")
+def cliff_study() -> Part:
+    title = "The cliff: SARSA against Q-learning"
+    say(title, style="bold")
     say("Epsilon 0.1, step size 0.5, discount 1, 500 episodes, 1,000 seeds.\n")
     cliff = ql.problems.cliff()
     learners = {
         "SARSA": ql.Sarsa(step_size=0.5, epsilon=0.1),
         "Q-learning": ql.QLearning(step_size=0.5, epsilon=0.1),
     }
-    study = ql.compare(cliff, learners, episodes=500, seeds=1000)
+    study = ql.compare("cliff", learners, episodes=500, seeds=1000)
     show_study(study)
-    say("Q-learning finds the shortest path, and falls as it explores. SARSA keeps clear.\n")
-    return {"cliff-curves": _curves(study), "cliff-paths": _paths(cliff, study)}
+    lesson = "Q-learning finds the shortest path, and falls as it explores. SARSA keeps clear."
+    say(f"\n{lesson}\n")
+    best = partial(plot.policy, ql.solve(cliff))
+    return study_chapter(study)._replace(title=title), {
+        "cliff-curves": Picture(_curves(study), lesson),
+        "cliff-paths": Picture(_paths(cliff, study), "Where the greedy policies go."),
+        "cliff-values": picture("The exact answer, by planning.", best, height=2.1),
+    }
 
 
 def _curves(study: ql.Study) -> Figure:
@@ -60,38 +74,64 @@ def _paths(cliff: ql.MDP, study: ql.Study) -> Figure:
     return figure
 
 
-def snakes_study() -> dict[str, Figure]:
-    say("Snakes and ladders: which die to throw", style="bold")
-    say("Exact scores from square 1. A throw pays -1, and the winning throw 100.\n")
+def snakes_study() -> Part:
+    title = "Snakes and ladders: which die to throw"
+    rules = "Exact scores from square 1. A throw pays -1, and the winning throw 100."
+    say(title, style="bold")
+    say(f"{rules}\n")
     boards = {"plain board": ql.problems.snakes(), "ten ladders": ql.problems.snakes(ladders=10)}
-    squares = np.arange(1, 101)
     fixed = {
         "always the small die": np.zeros(100, int),
         "always the large die": np.ones(100, int),
-        "the large, except on 97 to 99": np.where(squares >= 97, 0, 1),
+        "the large, except on 97 to 99": np.where(np.arange(1, 101) >= 97, 0, 1),
     }
-    show_table(
-        ["policy", *boards],
-        (
-            [name, *(f"{ql.evaluate(board, policy).start_value:.4f}" for board in boards.values())]
-            for name, policy in fixed.items()
-        ),
-    )
-    say()
-    rows = []
+    scores = {
+        name: [ql.evaluate(board, policy).start_value for board in boards.values()]
+        for name, policy in fixed.items()
+    }
+    rows = [[name, *(f"{score:.4f}" for score in row)] for name, row in scores.items()]
+    tables = [Table(["policy", *boards], rows, 1, "Fixed policies"), _solvers(boards)]
+    for table in tables:
+        show(table)
     figure = Figure(figsize=(11, 6.1), layout="constrained")
     figure.suptitle("The best die on each square")
-    for ax, (name, board) in zip(figure.subplots(1, 2), boards.items(), strict=True):
-        for method in (ql.PolicyIteration(), ql.ValueIteration(), ql.GeneralizedPolicyIteration(5)):
+    plain, laddered = map(ql.solve, boards.values())
+    for ax, name, best in zip(figure.subplots(1, 2), boards, (plain, laddered), strict=True):
+        plot.policy(best, ax=ax).set_title(f"{name}: {best.start_value:.4f}", size=10)
+    small, large, _ = (row[0] for row in scores.values())
+    finding = (
+        f"On the plain board, choosing the die scores {plain.start_value:.2f}, against {large:.2f} "
+        f"for always throwing the large one and {small:.2f} for the small one."
+    )
+    settings = {
+        "plain board": "ql.problems.snakes()",
+        "ten ladders": "ql.problems.snakes(ladders=10, seed=0)",
+        "solvers": ", ".join(map(repr, TEXTBOOK)),
+        "versions": installed(),
+    }
+    errors = partial(plot.convergence, laddered.mdp)
+    return Chapter(title, [finding, rules], tables, [], settings), {
+        "snakes-boards": Picture(figure, "With ladders, the small die aims for their feet."),
+        "snakes-solvers": picture("The three solvers, on the board with ladders.", errors),
+    }
+
+
+def _solvers(boards: dict[str, ql.MDP]) -> Table:
+    rows = []
+    for name, board in boards.items():
+        for method in TEXTBOOK:
             ql.solve(board, method)  # so that the time leaves out loading
             began = perf_counter()
             best = ql.solve(board, method)
-            took = f"{1000 * (perf_counter() - began):.2f} ms"
+            took = f"{1000 * (perf_counter() - began):.1f}"
             rows.append(
                 [name, best.method, f"{best.start_value:.4f}", best.iterations, best.sweeps, took]
             )
-        plot.policy(board, best, ax=ax).set_title(f"{name}: {best.start_value:.4f}", size=10)
-    show_table(["board", "solver", "score", "rounds", "sweeps", "time"], rows, left=2)
-    say("A round improves the policy, and then evaluates it: by a linear solve in policy")
-    say("iteration, which starts from a good guess, and by 5 sweeps in the generalized form.\n")
-    return {"snakes-boards": figure}
+    footer = (
+        "A round improves the policy, and then evaluates it: by a linear solve in policy "
+        "iteration, which starts from a good guess, and by 5 sweeps in the generalized form."
+    )
+    return Table(["board", "solver", "score", "rounds", "sweeps", "ms"], rows, 2, "Solvers", footer)
+
+
+STUDIES = cliff_study, snakes_study

@@ -19,10 +19,12 @@ from qladder.core.arrays import (
     row_lengths,
     row_of_each,
 )
+from qladder.core.display import Shown, Table
 from qladder.core.errors import Error, check_size, listing
 from qladder.core.evidence import Evidence, Source
 from qladder.core.layouts import Board, Grid
 from qladder.core.names import Names
+from qladder.core.tabulate import model_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +87,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class MDP:
+class MDP(Shown):
     """An immutable, sparse Markov decision process. Make one with a `from_*` function.
 
     A state owns a run of state-action *pairs*, in the order of `actions`, and a pair owns a run of
@@ -245,6 +247,12 @@ class MDP:
         return reduce_rows(np.add, terms, first - first[0])
 
     def __repr__(self) -> str:
+        return f"<{self._headline()}>"
+
+    def _tables(self) -> list[Table]:
+        return [model_table(self)]
+
+    def _headline(self) -> str:
         n_terminal = np.count_nonzero(row_lengths(self.first_pair) == 0)
         parts = [
             f"{self.n_states:,} states" + (f" ({n_terminal:,} terminal)" if n_terminal else ""),
@@ -253,4 +261,4 @@ class MDP:
             *(["costs"] if self.minimize else []),
             *([f"discount {self.discount:g}"] if self.discount is not None else []),
         ]
-        return f"<{type(self).__name__}: {', '.join(parts)}>"
+        return f"{type(self).__name__}: {', '.join(parts)}"

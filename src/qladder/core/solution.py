@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from qladder.core.arrays import Bools, Floats, Ints, frozen, row_of_each
+from qladder.core.display import Shown, Table
 from qladder.core.log import support
 from qladder.core.model import MDP
 from qladder.core.policy import Policy, check_step
+from qladder.core.tabulate import solution_table, values_table, worth
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,7 +46,7 @@ class History(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Evaluation:
+class Evaluation(Shown):
     """The values of a policy, in the user's sign.
 
     Attributes:
@@ -129,12 +131,14 @@ class Evaluation:
         changes = np.abs(rise) > 2 * self.error_bound + 1e-12 * np.abs(gain)
         return np.where(changes, np.copysign(np.inf, rise), q)
 
-    def __repr__(self) -> str:
-        head = (
-            f"<{type(self).__name__} of {self.mdp.n_states:,} states, {self.criterion}: "
-            f"start value {self.start_value:.7g}, error bound {self.error_bound:.1e}>"
+    def _headline(self) -> str:
+        return (
+            f"{type(self).__name__} of {self.mdp.n_states:,} states, {self.criterion}: start "
+            f"{worth(self.mdp.minimize)} {self.start_value:.7g}, error bound {self.error_bound:.1e}"
         )
-        return "\n".join([head, *self.notes])
+
+    def _tables(self) -> list[Table]:
+        return [values_table(self)]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -198,6 +202,9 @@ class Solution(Evaluation):
         """A row for each state, by name, with its best action and its value."""
         frame = super().to_frame(t).insert_column(1, self.policy.to_series(t))
         return frame.hstack(support(self.mdp, self.policy.at(t)))
+
+    def _tables(self) -> list[Table]:
+        return [solution_table(self)]
 
     def _state_q(self, position: int, t: int) -> Floats:
         q = np.full(self.mdp.n_actions, np.nan)

@@ -1,103 +1,146 @@
-"""Drawing grid worlds and the snakes board."""
+"""Drawing grid worlds: ours, and Gymnasium's FrozenLake and CliffWalking."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap, to_rgba
-from matplotlib.lines import Line2D
-from matplotlib.patches import FancyArrowPatch, Patch, Rectangle
+from matplotlib.colors import to_rgba
 
-from qladder.core.arrays import Floats, Ints
-from qladder.core.layouts import MOVES, Board, Grid
+from qladder.core.arrays import Ints, row_lengths, row_of_each
+from qladder.core.layouts import MOVES, Grid
 from qladder.core.model import MDP
-from qladder.views.style import COLOURS, literal
+from qladder.views.style import SHADES, colour_bar, literal
+from qladder.views.subject import DETAILED, Subject
 
-# Beyond this many cells, lines and letters would only blur the picture.
-DETAILED_CELLS = 2500
-DARK = {"#": "0.25", "C": "0.6"}
+DARK = {"#": "0.25", "C": "0.6", "H": "0.6"}
+# Along the longer side of a large map, there is room for about this many arrows.
+MOST_ARROWS = 30
 
 
-def draw_grid(ax: Axes, mdp: MDP, grid: Grid, values: Floats | None) -> None:
-    symbols = np.array([list(row) for row in grid.rows])
+class Map(NamedTuple):
+    """A symbol for each cell, the cell of each state, and the way that each action goes."""
+
+    symbols: Any
+    cells: Ints
+    moves: Sequence[str]
+    idle: str = "C"  # the symbols of cells where nobody ever stands to act
+
+    def places(self, states: Any) -> tuple[Ints, Ints]:
+        """The rows and columns of the states at some positions."""
+        return np.divmod(self.cells[states], self.symbols.shape[1])
+
+
+def map_of(mdp: MDP | None) -> Map | None:
+    if mdp is None:
+        return None
+    if isinstance(mdp.layout, Grid):
+        symbols = np.array(mdp.layout.rows).view("U1").reshape(-1, mdp.layout.width)
+        return Map(symbols, np.flatnonzero(symbols != "#"), list(MOVES))
+    # Gymnasium's tables do not carry their maps, but their moves give them away.
+    n, family = mdp.n_states, mdp.spaces.family
+    if family not in ("FrozenLakeEnv", "CliffWalkingEnv") or mdp.n_actions != 4:
+        return None
+    symbols = np.where(mdp.start > 0, "S", ".")
+    if family == "CliffWalkingEnv":
+        if n != 48:
+            return None
+        symbols[37:47], symbols[47] = "C", "G"
+        return Map(symbols.reshape(4, 12), np.arange(n), ["up", "right", "down", "left"], "CG")
+    origin = np.repeat(row_of_each(mdp.first_pair), row_lengths(mdp.first_outcome))
+    jumps = mdp.next_state.astype(int) - origin
+    width = int(np.abs(jumps).max())
+    if width < 2 or n % width:
+        return None
+    ending = (mdp.successor == n) & (jumps != 0)
+    paid = mdp.signed(mdp.paid())
+    symbols[mdp.final_state] = "H"
+    symbols[mdp.next_state[ending & (paid > 0)]] = "G"
+    return Map(symbols.reshape(-1, width), np.arange(n), ["left", "down", "right", "up"], "HG")
+
+
+def draw_map(ax: Axes, world: Map, subject: Subject) -> None:
+    """The values in colour, and an arrow for each action that is taken or ties."""
+    symbols = world.symbols
     height, width = symbols.shape
-    if values is not None:
-        shade = np.full(symbols.size, np.nan)
-        shade[list(mdp.states)] = np.where(mdp.terminal, np.nan, values)
-        shade[symbols.ravel() == "C"] = np.nan
-        pale = ListedColormap(colormaps["YlGnBu_r"](np.linspace(0.4, 1, 128)))
-        image = ax.imshow(shade.reshape(symbols.shape), cmap=pale)
-        ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.03, 1)), label="value")
-    blocks = np.zeros((height, width, 4))
+    shown = subject.shown & ~np.isin(symbols.ravel()[world.cells], list(world.idle))
+    if subject.values is not None:
+        shade = np.full(symbols.shape, np.nan)
+        shade[world.places(shown)] = subject.values[shown]
+        low, high = subject.limits
+        image = ax.imshow(shade, cmap=SHADES, vmin=low, vmax=high, interpolation_stage="data")
+        colour_bar(ax, image, subject.label)
+    blocks = np.zeros((height, width, 4), np.uint8)
     for symbol, colour in DARK.items():
-        blocks[symbols == symbol] = to_rgba(colour)
-    ax.imshow(blocks)
+        if symbol in "#" + world.idle:
+            blocks[symbols == symbol] = 255 * np.array(to_rgba(colour))
+    if blocks.any() or subject.values is None:
+        ax.imshow(blocks)
     ax.set(xticks=[], yticks=[])
-    if symbols.size <= DETAILED_CELLS:
+    if symbols.size <= DETAILED:
         ax.vlines(np.arange(width) - 0.5, -0.5, height - 0.5, color="0.8", lw=0.5)
         ax.hlines(np.arange(height) - 0.5, -0.5, width - 0.5, color="0.8", lw=0.5)
-        for row, column in np.argwhere(~np.isin(symbols, [".", "#"])):
-            mark = literal(symbols[row, column])
-            ax.text(column - 0.42, row - 0.42, mark, va="top", size=8, weight="bold")
+    _mark(ax, symbols)
+    if subject.actions is not None:
+        _arrows(ax, world, subject, subject.actions, shown)
 
 
-def draw_arrows(ax: Axes, mdp: MDP, grid: Grid, actions: Ints) -> None:
-    cells = np.array(list(mdp.states))
-    shown = ~mdp.terminal & (np.array(grid.rows).view("U1")[cells] != "C")
-    row, column = np.divmod(cells[shown], grid.width)
-    down, right = np.array(list(MOVES.values()))[actions[shown]].T
-    ax.quiver(column, row, right, down, pivot="mid", angles="xy", units="xy", scale=2.2, width=0.05)
+def _mark(ax: Axes, symbols: Any) -> None:
+    roomy = max(symbols.shape) <= 20
+    marks = np.argwhere(~np.isin(symbols, [".", "#"] if roomy else [".", *DARK]))
+    if roomy:
+        look: dict[str, Any] = {"va": "top", "size": 7 if max(symbols.shape) > 8 else 9}
+    else:
+        look = {"va": "center", "ha": "center", "size": 7, "zorder": 5}
+        look["bbox"] = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "lw": 0.5}
+    if roomy or len(marks) <= 50:
+        for row, column in marks:
+            x, y = np.array([column, row]) - 0.44 * roomy
+            ax.text(x, y, literal(symbols[row, column]), weight="bold", **look)
 
 
-def draw_path(ax: Axes, grid: Grid, cells: Sequence[int], colour: str) -> None:
-    row, column = np.divmod(np.array(cells), grid.width)
-    ax.plot(column, row, color=colour, lw=2.5, marker="o", ms=4)
-    repeat = cells.index(cells[-1])
-    if repeat < len(cells) - 1:
+def _arrows(ax: Axes, world: Map, subject: Subject, actions: Ints, shown: Any) -> None:
+    states, every, note = np.flatnonzero(shown), 1, ""
+    if world.symbols.size > DETAILED:
+        every = math.ceil(max(world.symbols.shape) / MOST_ARROWS)
+        middle = np.minimum(every, world.symbols.shape) // 2
+        row, column = world.places(states)
+        states = states[(row % every == middle[0]) & (column % every == middle[1])]
+        note = f"one cell in each {every} by {every} has its arrow"
+    tied, others = subject.ties() if every == 1 else (states[:0], states[:0])
+    tied, others = tied[shown[tied]], others[shown[tied]]
+    if len(tied):
+        note = "a white arrow is as good as the black one"
+    ax.set_xlabel(note, size="small", color="0.3")
+    steps = np.array([MOVES[move] for move in world.moves])
+    shared = np.isin(states, tied)
+    for at, action, colour in ((tied, others, "white"), (states, actions[states], "black")):
+        if len(at):
+            (row, column), (down, right) = world.places(at), steps[action].T
+            # A lone arrow lies across its cell's centre, and those that tie fan out from it.
+            back = 0.0 if at is tied else 0.22 * every * ~shared
+            ax.quiver(
+                *(column - back * right, row - back * down, right, down),
+                color=colour,
+                edgecolor="black",
+                linewidth=0.4 * (at is tied),
+                angles="xy",
+                units="xy",
+                scale=1 / (0.44 * every),
+                width=0.055 * every * (1.4 if len(states) > 300 else 1),
+                headwidth=3.6,
+                headlength=3.4,
+                headaxislength=3.1,
+            )
+
+
+def draw_path(ax: Axes, world: Map, states: list[int], colour: str) -> None:
+    row, column = world.places(states)
+    ax.plot(column, row, color=colour, lw=2.5, marker="o" if len(states) < 100 else "", ms=4)
+    repeat = states.index(states[-1])
+    if repeat < len(states) - 1:
         ring: dict[str, Any] = {"marker": r"$\circlearrowleft$", "ms": 18, "color": "black"}
         ax.plot(column[repeat:-1].mean(), row[repeat:-1].mean(), **ring, mew=0.3)
-
-
-def draw_board(ax: Axes, mdp: MDP, board: Board, actions: Ints) -> None:
-    labels = mdp.spaces.action_labels or ()
-    tints = [to_rgba(COLOURS[(4 + i) % len(COLOURS)], 0.35) for i in range(len(labels))]
-    # Nobody throws from the foot of a jump, unless the game starts there or another leads there.
-    feet = {source for source, _ in board.jumps} - {target for _, target in board.jumps}
-    for position, square in enumerate(mdp.states):
-        if square == 0:
-            continue
-        x, y = _centre(square)
-        rests = not mdp.terminal[position] and (square not in feet or mdp.start[position] > 0)
-        tint = tints[actions[position]] if rests else "white"
-        ax.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=tint, edgecolor="0.7"))
-        ax.text(x - 0.44, y + 0.44, str(square), va="top", size=7, color="0.25", zorder=4)
-        if rests:
-            die = labels[actions[position]].replace("loaded ", "*")
-            ax.text(x + 0.44, y - 0.44, die, ha="right", va="bottom", size=8, zorder=4)
-    kinds: Any = {True: ("ladder", COLOURS[2], "-", 0.0), False: ("snake", COLOURS[1], "--", 0.2)}
-    for source, target in board.jumps:
-        _, colour, dash, bend = kinds[target > source]
-        bend = bend or 0.12 * (_centre(source)[1] == _centre(target)[1])  # clear of its own row
-        look: dict[str, Any] = {"color": colour, "linestyle": dash, "lw": 1.6, "mutation_scale": 12}
-        ends = _centre(source), _centre(target)
-        ax.add_patch(
-            FancyArrowPatch(*ends, arrowstyle="-|>", connectionstyle=f"arc3,rad={bend}", **look)
-        )
-    key: list[Any] = [
-        Patch(color=t, label=f"die {name}") for t, name in zip(tints, labels, strict=True)
-    ]
-    for up in sorted({target > source for source, target in board.jumps}, reverse=True):
-        name, colour, dash, _ = kinds[up]
-        key.append(Line2D([], [], color=colour, linestyle=dash, label=name))
-    ax.legend(handles=key, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=4, frameon=False)
-    ax.set(xlim=(-0.5, 9.5), ylim=(-0.5, 9.5), xticks=[], yticks=[], aspect="equal")
-
-
-def _centre(square: int) -> tuple[int, int]:
-    """The rows wind to and fro, from the bottom left."""
-    row, along = divmod(square - 1, 10)
-    return 9 - along if row % 2 else along, row

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +11,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from qladder.views.style import printable
+from qladder.core import display
+from qladder.core.display import numbers, printable
+from qladder.core.tabulate import STUDY_KEY, action_name, study_tables
 
 if TYPE_CHECKING:
     import polars as pl
 
     from qladder.core.model import Spaces
     from qladder.core.study import Study
+
+__all__ = ["numbers", "say", "show", "show_states", "show_study", "show_table"]
 
 # A longer table is cut to its first rows.
 MOST_ROWS, FIRST_ROWS = 120, 25
@@ -28,19 +32,29 @@ def say(text: str = "", *, style: str = "", stderr: bool = False) -> None:
     Console(stderr=stderr).print(Text(lines, style=style), soft_wrap=True)
 
 
-def show_table(titles: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1) -> None:
-    """The first `left` columns are words, and the rest numbers."""
+def show_table(
+    titles: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1, whole: bool = False
+) -> None:
+    """The first `left` columns are words, and the rest numbers, which `whole` keeps on one line."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for position, title in enumerate(titles):
-        table.add_column(
-            Text(title), justify="left" if position < left else "right", overflow="fold"
-        )
+        if position < left:
+            table.add_column(Text(title), overflow="fold")
+        else:
+            table.add_column(Text(title), justify="right", overflow="fold", no_wrap=whole)
     for row in rows:
         table.add_row(*(Text("-" if cell is None else printable(cell)) for cell in row))
     console = Console()
     if not console.is_terminal:  # a file or a pipe has no edge to fold at
         console.width = 10_000
     console.print(table)
+
+
+def show(table: display.Table) -> None:
+    """With its caption and footer, and a blank line after."""
+    say(table.caption, style="bold")
+    show_table(table.titles, table.rows, table.left, whole=Console().width >= 72)
+    say(f"{textwrap.fill(table.footer, 80)}\n" if table.footer else "")
 
 
 def show_states(frame: pl.DataFrame, spaces: Spaces, error: float) -> None:
@@ -52,7 +66,7 @@ def show_states(frame: pl.DataFrame, spaces: Spaces, error: float) -> None:
         if cells.name in ("value", "bias"):
             column = numbers(column, error)
         elif cells.name.endswith("action") and spaces.action_labels:
-            column = [a if a is None else f"{a} ({spaces.action_labels[a]})" for a in column]
+            column = [action_name(spaces, action) for action in column]
         columns.append(column)
     titles = [title.replace("_", " ") for title in shown.columns]
     show_table(titles, zip(*columns, strict=True), left=1 + ("action" in titles))
@@ -61,37 +75,9 @@ def show_states(frame: pl.DataFrame, spaces: Spaces, error: float) -> None:
 
 
 def show_study(study: Study) -> None:
-    def figure(value: float | None) -> str | None:
-        return None if value is None else f"{value:z.2f}" if abs(value) >= 10 else f"{value:z.4g}"
-
-    summary = study.summary()
-    extra = [name for name in ("gap", "error") if name in summary.columns]
-    show_table(
-        ["algorithm", "training", "95% interval", "greedy", "never ends", *extra],
-        (
-            [
-                row["algorithm"],
-                figure(row["training_return"]),
-                None if row["low"] is None else f"{figure(row['low'])} to {figure(row['high'])}",
-                figure(row["greedy_value"]),
-                f"{row['never_ends']:.1%}",
-                *(figure(row[name]) for name in extra),
-            ]
-            for row in summary.iter_rows(named=True)
-        ),
-    )
-    say("\nTraining: the mean return of the last 100 episodes, exploration included.")
-    if study.optimum is None:
-        say("Greedy: what the final policy earns, over the seeds where it ends.")
-    else:
-        say("Greedy: the final policy's exact value, over the seeds where it ends.")
-        say(f"The optimum is {study.optimum:.6g}.")
-
-
-def numbers(values: Sequence[float], error: float) -> list[str]:
-    """To six decimals, or more for tiny values, but to none that `error` puts in doubt."""
-    size = max((abs(value) for value in values if math.isfinite(value)), default=0.0)
-    decimals = max(6, 5 - math.floor(math.log10(size))) if size else 6
-    if error > 0:
-        decimals = max(0, min(decimals, math.floor(-math.log10(error))))
-    return [f"{value:z.{decimals}f}" if abs(value) < 1e15 else f"{value:.7g}" for value in values]
+    tables = study_tables(study, len(study.algorithms))
+    for table in tables:
+        show(table)
+    for title, meaning in STUDY_KEY.items():
+        if any(title in table.titles for table in tables):
+            say(f"{title}: {meaning}")

@@ -1,0 +1,150 @@
+"""Pictures of how a study's runs ended: side by side, and against a setting."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from qladder.core.errors import Error, listing, suggest
+from qladder.core.solution import Evaluation
+from qladder.core.study import Study
+from qladder.core.tabulate import worth
+from qladder.views.measures import LACKING, Measure, Standing, label, optimum_of, standings
+from qladder.views.scales import Scale, scale_of
+from qladder.views.style import (
+    COLOURS,
+    MARKERS,
+    axes,
+    chart,
+    legend,
+    lettered,
+    literal,
+    looks,
+    optimum_line,
+)
+
+MOST_DOTS = 200
+
+
+def seeds(study: Study, *, measure: Measure = "greedy", ax: Axes | None = None) -> Axes:
+    """How each algorithm ended: a dot for each seed, and their mean with its 95% interval.
+
+    Args:
+        measure: The worth of the final "greedy" policy, where it ends; the return of the last 100
+            "training" episodes; or the "error" of predicted values.
+    """
+    found = _standings(study, measure)
+    by_name, ax, names = {one.name: one for one in found}, axes(ax), []
+    for row, (name, look) in enumerate(zip(study.algorithms, looks(), strict=False)):
+        count = len(by_name[name].sample) if name in by_name else 0
+        part = f"\n{count:,} of {len(study.seeds):,} seeds" if count < len(study.seeds) else ""
+        names.append(literal(name, 36) + part)
+        if count:
+            # Evenly through the order, so the best and the worst are always among them.
+            kept = np.unique(np.linspace(0, count - 1, MOST_DOTS).round().astype(int))
+            sample, (mean, low, high) = np.sort(by_name[name].sample)[kept], by_name[name].mean
+            spread = 0.4 * (np.arange(len(kept)) * 0.618 % 1)
+            ax.plot(sample, row - spread, "o", color=look["color"], ms=3.5, alpha=0.5, mew=0)
+            ax.plot([low, high], [row + 0.15] * 2, color="black", lw=2)
+            ax.plot(mean, row + 0.15, "D", color="black", ms=4.5)
+    chart(ax, f"{label(measure, study.minimize)}\nseeds, and their mean with its 95% interval", "")
+    ax.yaxis.grid(False)
+    ax.set_yticks(range(len(names)), names)
+    ax.set_ylim(len(names) - 0.5, -0.6)
+    place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "frameon": False, "borderpad": 0}
+    legend(ax, optimum_line(ax.axvline, optimum_of(study, measure)), **place)
+    return lettered(ax)
+
+
+def sensitivity(
+    study: Study | Mapping[Any, Evaluation],
+    setting: str | None = None,
+    *,
+    measure: Measure = "greedy",
+    ax: Axes | None = None,
+) -> Axes:
+    """The result against a setting, with 95% intervals across seeds.
+
+    Args:
+        study: One with a `Grid`, which gets a line for each choice of its other settings. Or a
+            mapping from a setting's values to solutions, whose start values are drawn.
+        setting: Its name. It may be left out if the grids varied just one.
+        measure: As in `seeds`.
+    """
+    if isinstance(study, Mapping):
+        return _of_solutions(study, setting or "setting", ax)
+    found = {one.name: one.mean for one in _standings(study, measure)}
+    setting = _setting(study, setting)
+    lines: dict[str, list[tuple[Any, Any]]] = {}
+    for name, (family, varied) in study.grids.items():
+        if setting in varied:
+            rest = [f"{key}={value}" for key, value in varied.items() if key != setting]
+            point = varied[setting], found.get(name, (np.nan,) * 3)
+            lines.setdefault(", ".join([family, *rest]), []).append(point)
+    given = [value for points in lines.values() for value, _ in points]
+    x = _scale(setting, given)
+    ax, key, done = axes(ax), [], 0
+    for n, ((name, points), look) in enumerate(zip(lines.items(), looks(), strict=False)):
+        at, done = x.at[done : done + len(points)], done + len(points)
+        order = np.argsort(at)
+        mean, low, high = np.array([interval for _, interval in points])[order].T
+        (line,) = ax.plot(at[order], mean, marker=MARKERS[n % len(MARKERS)], ms=5, **look)
+        ax.vlines(at[order], low, high, color=look["color"], lw=1.2)
+        key.append((line, name))
+    key += optimum_line(ax.axhline, optimum_of(study, measure))
+    legend(ax, key)
+    return _against(ax, x, label(measure, study.minimize))
+
+
+def varied_settings(study: Study) -> list[str]:
+    return list(dict.fromkeys(key for _, varied in study.grids.values() for key in varied))
+
+
+def _setting(study: Study, setting: str | None) -> str:
+    settings = varied_settings(study)
+    if not settings:
+        raise Error("This study varied no setting. Give compare a Grid in place of an algorithm.")
+    if setting in settings or (setting is None and len(settings) == 1):
+        return setting or settings[0]
+    hint = suggest(setting, settings) if setting else ""
+    raise Error(f"setting is {setting!r}. Choose from {listing(settings)}.{hint}")
+
+
+def _of_solutions(results: Mapping[Any, Evaluation], setting: str, ax: Axes | None) -> Axes:
+    if not results or not all(isinstance(result, Evaluation) for result in results.values()):
+        raise Error("Give a study, or solutions by a setting's value: {0.9: solve(...), ...}.")
+    x, ax = _scale(setting, list(results)), axes(ax)
+    order, values = np.argsort(x.at), np.array([result.start_value for result in results.values()])
+    ax.plot(x.at[order], values[order], "o-", color=COLOURS[0], ms=5)
+    return _against(ax, x, f"start {worth(next(iter(results.values())).mdp.minimize)}")
+
+
+def _scale(setting: str, values: list[Any]) -> Scale:
+    """A setting's value may be a list or an array, which cannot be a name."""
+    return scale_of(setting, [v if isinstance(v, float | np.floating) else str(v) for v in values])
+
+
+def _against(ax: Axes, x: Scale, y: str) -> Axes:
+    chart(ax, x.title, y)
+    x.mark(ax.xaxis)
+    levels = np.unique(x.at)
+    if not x.labels and levels[0] > 0 and len(levels) > 2:
+        # Whichever scale spaces the values more evenly.
+        gaps, ratios = np.diff(levels), np.diff(np.log(levels))
+        if ratios.min() / ratios.sum() > 1.5 * gaps.min() / gaps.sum():
+            ax.set_xscale("log")
+            if len(levels) <= 8:
+                ax.set_xticks(levels, [f"{level:.3g}" for level in levels])
+                ax.minorticks_off()
+    return lettered(ax)
+
+
+def _standings(study: Study, measure: Measure) -> list[Standing]:
+    if not isinstance(study, Study):
+        raise Error(f"This picture takes a study, not a {type(study).__name__}. Use compare.")
+    if found := standings(study, measure):
+        return found
+    raise Error(f"There is nothing to draw. {LACKING[measure]}")

@@ -1,0 +1,161 @@
+"""What a result shows, in plain sentences that claim no more than its numbers support."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from qladder.core.display import counted, figure, numbers, share, shortened
+from qladder.core.runs import Run
+from qladder.core.solution import Evaluation, Solution
+from qladder.core.study import Study
+from qladder.core.tabulate import action_name, interval, worth
+from qladder.views.measures import MEASURES, Measure, Standing, predicts, ranked
+
+# With fewer seeds than this, all of them may fall one way by chance.
+FEWEST_SEEDS = 6
+LONGEST_NAME = 80
+
+
+def of_values(result: Evaluation) -> list[str]:
+    mdp, criterion, value = result.mdp, result.criterion, result.start_value
+    solved, starts = isinstance(result, Solution), np.flatnonzero(mdp.start)
+    who = "The best policy" if solved else "This policy"
+    if mdp.evidence is not None:
+        who = f"On the model estimated from the log, {'the chosen' if solved else 'this'} policy"
+    state = mdp.states[starts[0]]
+    where = f"from state {_name(state)}"
+    if len(starts) > 1:
+        where = f"on average over {len(starts):,} start states"
+    if not math.isfinite(value):
+        cause = "No policy is" if solved else "This policy is not"
+        return [
+            f"{cause} sure to avoid endless loss, so its {worth(mdp.minimize)} is {value} {where}."
+        ]
+    (amount,) = numbers([value], result.error_bound)
+    amount = amount.rstrip("0").rstrip(".") if "." in amount and "e" not in amount else amount
+    verb = "costs" if mdp.minimize else "earns"
+    terms = "a step in the long run" if criterion.average else f"({criterion})"
+    said = [f"{who} {verb} {amount} {terms}, {where}."]
+    if isinstance(result, Solution) and len(starts) == 1 and result.action(state) is not None:
+        ties = len(result.best_actions(state)) - 1
+        also = f", which ties with {counted(ties, 'other')}" if ties else ""
+        said.append(
+            f"Its first action is {_name(action_name(mdp.spaces, result.action(state)))}{also}."
+        )
+    said.append(f"No value is more than {result.error_bound:.1e} from the model's true one.")
+    if mdp.evidence is not None:
+        said.append(
+            "That bound leaves out the error of the estimate itself, which may be far larger."
+        )
+    return said
+
+
+def of_run(run: Run) -> list[str]:
+    who = f"After {counted(run.steps, 'step')} of {run.algorithm.title}"
+    paid, said, recent = "cost" if run.minimize else "returned", [], run.returns[-100:]
+    if run.scores is not None and len(run.scores.at):
+        value, gap = run.scores.value[-1], run.scores.gap[-1]
+        if run.target is not None:
+            said.append(
+                f"{who}, the predicted values have a root mean square error of {figure(gap)}."
+            )
+        elif not math.isfinite(value):
+            said.append(f"{who}, the greedy policy has no finite {worth(run.minimize)}.")
+        else:
+            short = "" if math.isnan(gap) else f", {figure(gap)} from the optimum"
+            short = ", which is the optimum" if gap <= 1e-9 * abs(value) else short
+            said.append(
+                f"{who}, the greedy policy's exact {worth(run.minimize)} is {figure(value)}{short}."
+            )
+    lead = "The" if said else f"{who}, the"
+    if run.model is not None:
+        said.append(f"{lead} estimates rest on a log: they say what it suggests, not what is sure.")
+    elif len(recent):
+        last = counted(len(recent), "training episode")
+        said.append(
+            f"{lead} last {last} {paid} {figure(recent.mean())} on average, exploration included."
+        )
+    else:
+        said.append(f"{lead} first episode had not yet finished.")
+    return [*said, "This is one seed, and another may differ."]
+
+
+def of_study(study: Study) -> list[str]:
+    tables = {measure: ranked(study, measure) for measure in MEASURES}
+    if all(predicts(study, name) for name in study.algorithms) and tables["error"]:
+        tables["training"] = []  # it is that of the policy given, whatever the algorithm
+    order: tuple[Measure, ...] = "greedy", "error", "training"
+    claims = [_claim(study, measure, tables[measure]) for measure in order if tables[measure]]
+    over = f"Over {counted(len(study.seeds), 'seed')}"
+    said = [f"{over}, {claims[0] if claims else 'no run gave a result'}."]
+    said += [f"{claim[0].upper()}{claim[1:]}." for claim in claims[1:]]
+    for what, flags in (
+        ("failed", study.failed),
+        ("gave a policy that may never end", study.never_ends),
+    ):
+        hit = [
+            f"{share(seeds.mean())} for {_name(name)}"
+            for name, seeds in flags.items()
+            if seeds.any()
+        ]
+        if hit:
+            listed = ", ".join(hit[:4]) + (f", and some for {len(hit) - 4} more" if hit[4:] else "")
+            means = "means" if what == "failed" else "greedy means"
+            said.append(f"The {means} leave out the seeds that {what}: {listed}.")
+    return said
+
+
+def _claim(study: Study, measure: Measure, table: list[Standing]) -> str:
+    """A clause that never starts with a name, so that it can be capitalised."""
+    best, *rest = table
+    what = {
+        "greedy": "the final policy",
+        "training": "the " + ("cost" if study.minimize else "return") + " while training",
+        "error": "the error of the values",
+    }[measure]
+    optimum = (
+        f"; the optimum is {figure(study.optimum)}"
+        if measure == "greedy" and study.optimum is not None
+        else ""
+    )
+    if not rest:
+        verb = "was" if measure != "greedy" else "cost" if study.minimize else "was worth"
+        return f"{what} of {_name(best.name)} {verb} {_estimate(best)}{optimum}"
+    rivals = _rivals(study, measure, table)
+    rival = (rivals or rest)[0]
+    figures = f"{_estimate(best)} against {_estimate(rival)} for {_name(rival.name)}"
+    if rivals:
+        return f"there is no clear winner on {what}: {_name(best.name)} has {figures}{optimum}"
+    return f"{what} was best with {_name(best.name)}: {figures}{optimum}"
+
+
+def _rivals(study: Study, measure: Measure, table: list[Standing]) -> list[Standing]:
+    """Those that the best mean is not clearly ahead of.
+
+    To be ahead, its interval must lie apart by more than rounding, and it must probably win a
+    run against a run, where a seed that failed or never ends loses.
+    """
+    best, *rest = table
+    wins = study.wins().filter(algorithm=best.name, measure=measure)
+    surely = dict(zip(wins["other"], wins["low"], strict=True))
+
+    def behind(other: Standing) -> bool:
+        apart = max(best.mean.low - other.mean.high, other.mean.low - best.mean.high)
+        enough = min(len(best.sample), len(other.sample)) >= FEWEST_SEEDS
+        return enough and apart > 1e-6 * abs(best.mean.value) and surely.get(other.name, 1) > 0.5
+
+    return [other for other in rest if not behind(other)]
+
+
+def _estimate(standing: Standing) -> str:
+    value, low, high = standing.mean
+    if len(standing.sample) > 1 and figure(standing.sample.min()) == figure(standing.sample.max()):
+        return f"{figure(value)} (in all {len(standing.sample):,} seeds)"
+    bounds = interval(low, high)
+    return f"{figure(value)} ({f'95% interval {bounds}' if bounds else 'no interval'})"
+
+
+def _name(name: object) -> str:
+    return shortened(name, LONGEST_NAME)

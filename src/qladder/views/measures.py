@@ -1,0 +1,87 @@
+"""The three things that a study measures, in one form for its pictures and its finding."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from qladder.core.arrays import Floats
+from qladder.core.errors import Error, suggest
+from qladder.core.statistics import Interval, mean_and_iqm
+from qladder.core.study import Study
+from qladder.core.tabulate import worth
+
+Measure = Literal["training", "greedy", "error"]
+MEASURES: tuple[Measure, ...] = "training", "greedy", "error"
+# Why a study or a run may lack each.
+LACKING = {
+    "training": "No episode finished. Train for longer, or with a lower max_episode_steps.",
+    "greedy": "No run learned a policy that ends. Try measure='training'.",
+    "error": "Only prediction with scores=N has an error. Try measure='greedy'.",
+}
+COLUMNS = {
+    "training": ("training_return", "low", "high"),
+    "greedy": ("greedy_value", "greedy_low", "greedy_high"),
+}
+
+
+class Standing(NamedTuple):
+    """One algorithm by one measure: the seeds that count, and their mean."""
+
+    name: str
+    sample: Floats
+    mean: Interval
+
+
+def check_measure(measure: object) -> None:
+    if measure not in MEASURES:
+        hint = suggest(measure, MEASURES) or " Choose 'training', 'greedy' or 'error'."
+        raise Error(f"There is no measure {measure!r}.{hint}")
+
+
+def label(measure: Measure, minimize: bool) -> str:
+    if measure == "training":
+        return f"{'cost' if minimize else 'return'} while training"
+    return (
+        f"{worth(minimize)} of the greedy policy" if measure == "greedy" else "error of the values"
+    )
+
+
+def predicts(study: Study, name: str) -> bool:
+    return bool(np.isnan(study.greedy[name]).all() and not study.never_ends[name].any())
+
+
+def standings(study: Study, measure: Measure) -> list[Standing]:
+    """Those that have the measure, in the study's order, with the intervals of its summary."""
+    check_measure(measure)
+    found = []
+    for row in study.summary().iter_rows(named=True):
+        name = row["algorithm"]
+        if measure == "training":
+            sample = study.training_returns(name)
+        elif measure == "greedy":
+            sample = study.greedy[name][~study.never_ends[name]]
+        elif row.get("error") is not None and predicts(study, name):
+            sample = study.scores[name].gap[:, -1]
+        else:
+            continue
+        if len(sample := sample[~np.isnan(sample)]):
+            mean = mean_and_iqm(sample)[0]
+            if measure in COLUMNS:
+                mean = Interval(*np.array([row[key] for key in COLUMNS[measure]], float).tolist())
+            found.append(Standing(name, sample, mean))
+    return found
+
+
+def ranked(study: Study, measure: Measure) -> list[Standing]:
+    """From the best mean to the worst."""
+    lowest = study.minimize or measure == "error"
+    return sorted(standings(study, measure), key=lambda one: one.mean.value, reverse=not lowest)
+
+
+def optimum_of(study: Study, measure: Measure) -> float | None:
+    """Returns are not discounted, so only at discount 1 does the optimum bound them too."""
+    comparable = measure == "greedy" or (measure == "training" and study.discount == 1)
+    known = study.optimum is not None and np.isfinite(study.optimum)
+    return study.optimum if comparable and known else None

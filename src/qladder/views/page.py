@@ -1,0 +1,116 @@
+"""One HTML page that needs no network and runs no script."""
+
+from __future__ import annotations
+
+import base64
+import io
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from importlib.resources import files
+from typing import NamedTuple
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from qladder.core.display import Table, escaped, paragraph, shortened
+from qladder.core.files import PathLike, atomic
+
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+LONGEST_SETTING = 20_000
+# Text stays text, for the browser's fonts to draw, and the same figure gives the same bytes.
+SVG = {"svg.fonttype": "none", "svg.hashsalt": "qladder", "svg.image_inline": True}
+_rc_lock = threading.Lock()  # Matplotlib's settings are global
+
+
+class Picture(NamedTuple):
+    figure: Figure
+    caption: str
+
+    def to_html(self) -> str:
+        svg = io.BytesIO()
+        with _rc_lock, matplotlib.rc_context(SVG):
+            self.figure.savefig(svg, format="svg", dpi=130, metadata={"Date": None})
+        source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+        wide, caption = " class=wide" * (self.figure.get_figwidth() > 8), escaped(self.caption)
+        return (
+            f'<figure{wide}><img src="{source}" alt="{caption}">'
+            f"<figcaption>{caption}</figcaption></figure>"
+        )
+
+
+class Chapter(NamedTuple):
+    """A finding, whose first sentence is the main one, and what lies behind it."""
+
+    title: str
+    finding: Sequence[str]
+    tables: Sequence[Table]
+    pictures: Sequence[Picture]
+    settings: Mapping[str, object]
+    notes: Sequence[str] = ()
+    key: Sequence[str] = ()
+
+    def to_html(self, level: int) -> str:
+        def section(title: str, body: str, wrapper: str = "section") -> str:
+            heading, tag = f"<h{level + 1}>{title}</h{level + 1}>", wrapper.split()[0]
+            return f"{heading}<{wrapper}>{body}</{tag}>" if body else ""
+
+        tables = [
+            *(table.to_html() for table in self.tables),
+            paragraph(" ".join(self.key), "small"),
+        ]
+        settings = (
+            f"<dt>{escaped(name)}</dt><dd>{escaped(shortened(value, LONGEST_SETTING))}</dd>"
+            for name, value in self.settings.items()
+            if value is not None
+        )
+        return "\n".join(
+            [
+                f"<h{level}>{escaped(self.title)}</h{level}>",
+                paragraph(self.finding[0], "finding"),
+                paragraph(" ".join(self.finding[1:])),
+                *(paragraph(note, "note") for note in self.notes),
+                section("Results", "".join(tables)),
+                section(
+                    "Pictures", "".join(p.to_html() for p in self.pictures), "div class=pictures"
+                ),
+                section("To repeat it", "".join(settings), "dl"),
+            ]
+        )
+
+
+def picture(
+    caption: str, draw: Callable[..., Axes], width: float = 5.4, height: float = 3.7
+) -> Picture:
+    """Small, so that its letters can still be read on a phone."""
+    figure = Figure(figsize=(width, height), layout="constrained")
+    draw(ax=figure.add_subplot())
+    return Picture(figure, caption)
+
+
+def write_page(path: PathLike, title: str, chapters: Sequence[Chapter]) -> None:
+    """Several chapters get a list of their findings first."""
+    if len(chapters) == 1:
+        body = chapters[0].to_html(1)
+    else:
+        findings = "".join(
+            f'<li><a href="#part{n}">{escaped(c.title)}</a>. {escaped(c.finding[0])}</li>'
+            for n, c in enumerate(chapters, 1)
+        )
+        parts = (f"<article id=part{n}>{c.to_html(2)}</article>" for n, c in enumerate(chapters, 1))
+        body = f"<h1>{escaped(title)}</h1><ul class=finding>{findings}</ul>{''.join(parts)}"
+    style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+    page = f"""<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{POLICY}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{escaped(title)}</title>
+<style>{style}</style>
+</head>
+<body><main>{body}</main></body>
+</html>
+"""
+    with atomic(path) as file:
+        file.write(page.encode())

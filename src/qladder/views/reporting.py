@@ -1,0 +1,239 @@
+"""`report`: what the page for a solution, an evaluation, a run or a study holds."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qladder.core.display import Table, counted, share
+from qladder.core.errors import Error
+from qladder.core.files import PathLike, destination
+from qladder.core.layouts import Board
+from qladder.core.runs import Run
+from qladder.core.solution import Evaluation, Solution
+from qladder.core.study import Study
+from qladder.core.tabulate import STUDY_KEY, run_table, solution_table, study_tables, values_table
+from qladder.core.versions import versions
+from qladder.views import findings
+from qladder.views.comparisons import seeds, sensitivity, varied_settings
+from qladder.views.curves import curves
+from qladder.views.maps import map_of
+from qladder.views.measures import MEASURES, Measure, label, predicts, ranked
+from qladder.views.page import Chapter, Picture, picture, write_page
+from qladder.views.policies import draw, timetable
+from qladder.views.solvers import convergence, has_trail
+from qladder.views.subject import Subject, of_policy, of_values
+
+# These bound the size of a page.
+MOST_ROWS, MOST_CURVES, MOST_COMPARED = 500, 6, 30
+
+
+def report(
+    result: Evaluation | Run | Study,
+    path: PathLike,
+    *,
+    title: str | None = None,
+    problem: Any = None,
+) -> Path:
+    """Write one self-contained HTML page: the finding, tables, pictures, and how to repeat it.
+
+    Args:
+        result: A solution, an evaluation, a run or a study.
+        path: A name that ends in .html.
+        problem: For a tabular run, its model, so that a grid or a board is drawn as one.
+
+    Returns:
+        The path of the page.
+    """
+    written = check_destination(path)
+    if problem is not None and not isinstance(result, Run):
+        raise Error("Only a run's report takes problem=. Leave it out.")
+    page = _chapter(result, problem)
+    page = page._replace(title=title or page.title)
+    write_page(written, page.title, [page])
+    return written
+
+
+def check_destination(path: PathLike) -> Path:
+    """The suffix keeps a slip from overwriting a model or a saved result."""
+    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in (
+        ".html",
+        ".htm",
+    ):
+        raise Error(
+            f"A report is an HTML page. Give a name that ends in .html, not {str(path)[:80]!r}."
+        )
+    return destination(path)
+
+
+def _chapter(result: object, problem: Any = None) -> Chapter:
+    if isinstance(result, Evaluation):
+        return _of_values(result)
+    if isinstance(result, Run):
+        return _of_run(result, problem)
+    if isinstance(result, Study):
+        return study_chapter(result)._replace(pictures=_study_pictures(result))
+    raise Error(
+        f"There is no report of a {type(result).__name__}. Pass what solve, evaluate, train or "
+        "compare returns."
+    )
+
+
+def _of_values(result: Evaluation) -> Chapter:
+    mdp, horizon = result.mdp, result.criterion.horizon
+    settings: dict[str, object] = {"model": repr(mdp)[1:-1], "criterion": result.criterion}
+    if isinstance(result, Solution):
+        title, table = "The best policy", solution_table(result, MOST_ROWS)
+        pictures = _of_states(of_policy(result, None), " at the first step" if horizon else "")
+        if horizon:
+            pictures.append(picture("The action at each step.", partial(timetable, result)))
+        if has_trail(result):
+            pictures.append(picture("How the error fell.", partial(convergence, result)))
+        work = f"{counted(result.iterations, 'improvement')}, {counted(result.sweeps, 'sweep')}"
+        settings |= {"method": result.method, "work": work}
+    else:
+        title, table = "The worth of a policy", values_table(result, MOST_ROWS)
+        pictures = _of_states(of_values(result, None))
+    settings |= {"error bound": f"{result.error_bound:.2e}", "versions": installed()}
+    table = table._replace(caption=f"With all {counted(horizon, 'step')} to go" if horizon else "")
+    return Chapter(title, findings.of_values(result), [table], pictures, settings, result.notes)
+
+
+def _of_states(subject: Subject, when: str = "") -> list[Picture]:
+    """The policy and the values: together on a map, and else apart."""
+    if not subject.shown.any():
+        return []
+    world, height = map_of(subject.mdp), 3.7
+    if world:
+        height = float(np.clip(0.6 + 4.3 * world.symbols.shape[0] / world.symbols.shape[1], 1.8, 6))
+    elif subject.mdp is not None and isinstance(subject.mdp.layout, Board):
+        height = 5.2
+    views = {f"Each state's {subject.label}{when}.": replace(subject, actions=None)}
+    if subject.actions is not None and world:
+        views = {f"Each state's action and {subject.label}{when}.": subject}
+    elif subject.actions is not None:
+        views = {f"Each state's action{when}.": subject} | views
+    return [picture(text, partial(draw, view), height=height) for text, view in views.items()]
+
+
+def _of_run(run: Run, problem: Any) -> Chapter:
+    pictures, tables = [], []
+    if len(run.returns):
+        pictures.append(picture("Training, exploration included.", partial(curves, run)))
+    if run.scores is not None:
+        measure: Measure = "greedy" if run.target is None else "error"
+        caption = f"The {label(measure, run.minimize)}, at checkpoints."
+        pictures.append(picture(caption, partial(curves, run, measure=measure)))
+    if run.spaces is not None:
+        tables.append(run_table(run, MOST_ROWS))
+        subject = of_policy if run.target is None else of_values
+        pictures += _of_states(subject(run if problem is None else problem, run))
+    settings = {
+        "algorithm": repr(run.algorithm),
+        "discount": run.discount,
+        "seed": run.seed,
+        "versions": installed(),
+    }
+    title = f"A run of {run.algorithm.title}"
+    return Chapter(title, findings.of_run(run), tables, pictures, settings, run.notes)
+
+
+def study_chapter(study: Study) -> Chapter:
+    """All but its pictures."""
+    tables = study_tables(study, MOST_ROWS, wide=True) + _head_to_head(study) + _failures(study)
+    key = [
+        f"{name}: {text}"
+        for name, text in STUDY_KEY.items()
+        if any(name in t.titles for t in tables)
+    ]
+    algorithms = list(study.algorithms.items())[:MOST_ROWS]
+    settings = {
+        "problem": study.problem,
+        "budget": counted(study.steps, "step")
+        if study.steps
+        else counted(study.episodes or 0, "episode"),
+        "discount": study.discount,
+        "time limit": study.max_episode_steps and counted(study.max_episode_steps, "step"),
+        "seeds": _seeds(study.seeds),
+        **{f"algorithm {name}": repr(algorithm) for name, algorithm in algorithms},
+        "versions": installed(study.versions),
+    }
+    title = f"A study of {study.problem}"
+    finding = findings.of_study(study)
+    return Chapter(title, finding, tables, [], settings, study.notes, key)
+
+
+def _study_pictures(study: Study) -> list[Picture]:
+    pictures = []
+    for measure in MEASURES:
+        order, what = [one.name for one in ranked(study, measure)], label(measure, study.minimize)
+        if not order:
+            continue
+        few = len(study.algorithms) <= MOST_CURVES
+        only, which = (None, "") if few else (order[:MOST_CURVES], ", for the best means")
+        scored = any(
+            n in study.scores and predicts(study, n) == (measure == "error") for n in order
+        )
+        if measure == "training" or scored:
+            drawing = partial(curves, study, measure=measure, only=only)
+            band = ", with 95% bands" if len(study.seeds) > 1 else ""
+            pictures.append(picture(f"The mean {what}{which}{band}.", drawing))
+        if len(study.algorithms) <= MOST_COMPARED:
+            drawing, height = (
+                partial(seeds, study, measure=measure),
+                1.5 + 0.5 * len(study.algorithms),
+            )
+            pictures.append(picture(f"The {what}, at the end.", drawing, height=height))
+        for setting in varied_settings(study)[:4]:
+            drawing = partial(sensitivity, study, setting=setting, measure=measure)
+            width = 5.4 if few else 8.5
+            pictures.append(
+                picture(f"The {what} against {setting}, with 95% intervals.", drawing, width)
+            )
+    return pictures
+
+
+def _head_to_head(study: Study) -> list[Table]:
+    """The best mean by each measure, against each of the others."""
+    wins, rows = study.wins(), []
+    for measure in MEASURES:
+        for best in ranked(study, measure)[:1]:
+            own = wins.filter(algorithm=best.name, measure=measure).head(MOST_COMPARED)
+            for name, other, _, chance, low, high in own.iter_rows():
+                rows.append([measure, name, other, share(chance), f"{share(low)} to {share(high)}"])
+    titles = ["measure", "a run of", "beats one of", "chance", "95% interval"]
+    return (
+        [Table(titles, rows, 3, "Head to head: a seed that failed or never ends loses")]
+        if rows
+        else []
+    )
+
+
+def _failures(study: Study) -> list[Table]:
+    """The first reason of each algorithm."""
+    rows = []
+    for name, failed in study.failed.items():
+        if failed.any():
+            first = int(np.argmax(failed))
+            rows.append(
+                [name, study.failures[name][first], study.seeds[first], f"{failed.sum():,}"]
+            )
+    titles = ["algorithm", "first failure", "its seed", "seeds that failed"]
+    return [Table(titles, rows[:MOST_ROWS], 2, "Failures")] if rows else []
+
+
+def _seeds(given: Sequence[int]) -> str:
+    if len(given) > 2 and list(given) == list(range(given[0], given[0] + len(given))):
+        return f"{given[0]} to {given[-1]}"
+    return ", ".join(map(str, given))
+
+
+def installed(recorded: Mapping[str, str] | None = None) -> str:
+    """The versions that a result recorded, or else those here."""
+    return ", ".join(" ".join(item) for item in (recorded or versions()).items())
