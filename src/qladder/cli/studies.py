@@ -46,12 +46,10 @@ def cliff_study() -> Part:
 def _curves(study: ql.Study) -> Figure:
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     figure.suptitle("The cliff: mean of 1,000 seeds, with 95% intervals")
-    whole, close = (plot.curves(study, ax=ax) for ax in figure.subplots(1, 2, width_ratios=(2, 3)))
-    whole.set_title("Every episode", size=10)
-    close.set_title("Close up, from episode 50", size=10)
-    lowest = min(table[:, 40:50].mean() for table in study.returns.values())
+    whole, close = figure.subplots(1, 2, width_ratios=(2, 3))
+    plot.curves(study, ax=whole).set_title("Every episode", size=10)
+    plot.curves(study, skip=0.1, ax=close).set_title("Close up, from episode 50", size=10)
     close.legend().remove()
-    close.set(xlim=(50, 500), ylim=(1.1 * lowest, 0))
     return figure
 
 
@@ -111,7 +109,9 @@ def snakes_study() -> Part:
     }
     errors = partial(plot.convergence, laddered.mdp)
     return Chapter(title, [finding, rules], tables, [], settings), {
-        "snakes-boards": Picture(figure, "With ladders, the small die aims for their feet."),
+        "snakes-boards": Picture(
+            figure, "A white square is the foot of a ladder, where nobody throws."
+        ),
         "snakes-solvers": picture("The three solvers, on the board with ladders.", errors),
     }
 

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qladder.core.arrays import Bools, Floats, Ints
+from qladder.core.display import Shown, Table
 from qladder.core.errors import Error, check_count, listing
 from qladder.core.model import Spaces
 from qladder.core.policy import Policy
 from qladder.core.runs import Scores
 from qladder.core.statistics import Interval, mean_and_iqm, win_intervals, win_probability
+from qladder.core.tabulate import study_tables
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,7 +26,7 @@ MEASURES = "training", "greedy"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Study:
+class Study(Shown):
     """Several algorithms over the same seeds. Each mapping is keyed by an algorithm's name.
 
     Attributes:
@@ -218,10 +220,11 @@ class Study:
             return Interval(value, max(low, min(value, self.optimum)), high)
         return Interval(value, low, min(high, max(value, self.optimum)))
 
-    def __repr__(self) -> str:
-        head = f"<Study of {self.problem}: {len(self.seeds):,} seeds>"
-        shown = "algorithm|training_return|low|high|greedy_value|never_ends|failed|gap"
-        return "\n".join([head, str(self.summary().select(f"^({shown})$")), *self.notes])
+    def _headline(self) -> str:
+        return f"Study of {self.problem}: {len(self.seeds):,} seeds"
+
+    def _tables(self) -> list[Table]:
+        return study_tables(self)
 
 
 def _estimates(values: Floats) -> tuple[Interval, Interval]:

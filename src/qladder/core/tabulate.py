@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from qladder.core.study import Study
 
 FIRST_ROWS, MOST_TIES = 10, 4
-STUDY_KEY = {
-    "IQM": "the mean of the middle half of the seeds.",
-    "wins": "the chance that a run beats one of its strongest rival. Ties count half.",
-    "gap": "from the greedy mean to the optimum.",
-    "error": "the root mean square error of the predicted values.",
+MEANINGS = {
+    "IQM": "IQM is the mean of the middle half of the seeds.",
+    "wins": "Wins is the chance that a run beats one of its strongest rival. Ties count half.",
+    "gap": "The gap is from the greedy mean to the optimum.",
+    "error": "The error is the root mean square error of the predicted values.",
 }
 
 
@@ -136,6 +136,11 @@ def study_tables(study: Study, most: int = 50, *, wide: bool = False) -> list[Ta
         ),
     ]
     return [table for table in tables if len(table.titles) > 1]
+
+
+def study_key(tables: list[Table]) -> list[str]:
+    """What the less obvious columns mean."""
+    return [text for title, text in MEANINGS.items() if any(title in t.titles for t in tables)]
 
 
 def interval(low: float | None, high: float | None) -> str | None:

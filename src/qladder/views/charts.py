@@ -31,7 +31,7 @@ def draw_chart(ax: Axes, subject: Subject) -> None:
         if len(scales) == 1:
             _value_line(ax, scales[0], values, subject)
         else:
-            image = _field(ax, *scales, values, "viridis", Normalize(*subject.limits))
+            image = _field(ax, scales[0], scales[1], values, "viridis", Normalize(*subject.limits))
             colour_bar(ax, image, subject.label)
         if endless := np.count_nonzero(~np.isfinite(values)):
             note = f"\nnot drawn: {endless:,} with no finite {subject.label}"
@@ -42,7 +42,8 @@ def draw_chart(ax: Axes, subject: Subject) -> None:
     if len(scales) == 1:
         _dots(ax, scales[0], subject.action_names(), subject.actions[states], tied, others)
     else:
-        draw_actions(ax, *scales, subject.action_names(), subject.actions[states], tied)
+        x, y = scales
+        draw_actions(ax, x, y, subject.action_names(), subject.actions[states], tied)
 
 
 def _dots(ax: Axes, x: Scale, names: Any, actions: Ints, tied: Ints, others: Ints) -> None:
@@ -161,4 +162,5 @@ def _apart(x: Floats, y: Floats) -> Ints:
 
 
 def _pixel(at: Floats) -> Ints:
-    return np.minimum(PIXELS * (at - at.min()) / (np.ptp(at) or 1), PIXELS - 1).astype(int)
+    share = (at - at.min()) / (np.ptp(at) or 1)
+    return np.asarray(np.minimum(PIXELS * share, PIXELS - 1), int)

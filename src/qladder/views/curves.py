@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from qladder.core.arrays import Floats, Ints
-from qladder.core.errors import Error, check_count, listing
+from qladder.core.arrays import Bools, Floats, Ints
+from qladder.core.errors import Error, check_count, check_number, listing
 from qladder.core.runs import Run
 from qladder.core.study import Study, mean_and_margin
 from qladder.views.measures import LACKING, Measure, check_measure, label, optimum_of, predicts
@@ -21,11 +21,11 @@ MOST_POINTS = 1000
 
 
 class Curve(NamedTuple):
-    """`table` is seeds by the points `at`. Every seed counts in the first `whole` of them."""
+    """`table` is seeds by the points `at`. `whole` marks those where every seed has its own value."""
 
     at: Ints
     table: Floats
-    whole: int
+    whole: Bools
 
 
 def curves(
@@ -33,6 +33,7 @@ def curves(
     *,
     measure: Measure = "training",
     smooth: int | None = None,
+    skip: float = 0.0,
     only: Iterable[str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -45,6 +46,7 @@ def curves(
         measure: The returns while "training"; or, at the checkpoints of `scores=N`, the worth of
             the "greedy" policy or the "error" of predicted values.
         smooth: The width of the moving average, in episodes. By default a fiftieth of the run.
+        skip: The share of the run to leave out at the start, for a close-up of the rest.
         only: The names of the algorithms to draw.
     """
     if not isinstance(study, Study | Run):
@@ -58,13 +60,14 @@ def curves(
             _checkpoints(study, names, measure),
             "steps" if _in_steps(study) else "episodes",
         )
+    since = check_number("skip", skip, 0, 1) * min(line.at[-1] for line in lines.values())
     ax, key = axes(ax), []
     for name, look in zip(names, looks(), strict=False):
         if name in lines:
-            key.append((_draw(ax, lines[name], look), name + _remark(study, name)))
+            key.append((_draw(ax, lines[name], since, look), name + _remark(study, name)))
         else:
             key.append((Line2D([], [], ls=""), f"{name}: nothing to draw{_remark(study, name)}"))
-    if any(line.whole < len(line.at) for line in lines.values()):
+    if not all(line.whole.all() for line in lines.values()):
         faint = "some seeds had stopped" if measure == "training" else "endless policies left out"
         key.append((Line2D([], [], color="0.75", lw=1), f"faint: {faint}"))
     key += optimum_line(ax.axhline, _optimum(study, measure))
@@ -75,16 +78,16 @@ def curves(
     return lettered(ax)
 
 
-def _draw(ax: Axes, curve: Curve, look: dict[str, Any]) -> Line2D:
-    at, table, whole = curve
+def _draw(ax: Axes, curve: Curve, since: float, look: dict[str, Any]) -> Line2D:
+    kept = curve.at >= since
+    at, table, whole = curve.at[kept], curve.table[:, kept], curve.whole[kept]
     if np.isfinite(table).all():
         mean, margin = mean_and_margin(table)
     else:
         mean, margin = np.array([mean_and_margin(x[np.isfinite(x)]) for x in table.T]).T
     dots: dict[str, Any] = {"marker": "o", "ms": 3.5} if len(at) <= 25 else {}
-    sure = np.isfinite(table).all(axis=0) & (np.arange(len(at)) < max(whole, 0))
-    (line,) = ax.plot(at, np.where(sure, mean, np.nan), **look, **dots)
-    if not sure.all():
+    (line,) = ax.plot(at, np.where(whole, mean, np.nan), **look, **dots)
+    if not whole.all():
         ax.plot(at, mean, alpha=0.45, lw=1, **look, **dots)
     ax.fill_between(at, mean - margin, mean + margin, color=look["color"], alpha=0.2, lw=0)
     return line
@@ -107,11 +110,11 @@ def _training(
             shown = np.unique(np.linspace(1, count.max(), MOST_POINTS).round().astype(int))
             rows = (row[:n] for row, n in zip(tables[name], count, strict=True) if n)
             table = np.array([_moving_average(row, width, shown) for row in rows])
-            whole = int(np.count_nonzero(shown <= count[count > 0].min()))
+            whole = shown <= count[count > 0].min()
             if isinstance(study, Run) and _in_steps(study):
                 shown, unit = np.cumsum(study.lengths)[shown - 1], "steps"
             lines[name] = Curve(shown, table, whole)
-    return lines, unit + (f" (moving average of {width:,} episodes)" if width > 1 else "")
+    return lines, unit + (f" (averaged over {width:,} episodes)" if width > 1 else "")
 
 
 def _moving_average(returns: Floats, width: int, at: Ints) -> Floats:
@@ -134,7 +137,7 @@ def _checkpoints(study: Study | Run, names: list[str], measure: Measure) -> dict
             scores, kept, predicted = study.scores, np.ones(1, bool), study.target is not None
         if scores is not None and kept.any() and predicted == (measure == "error"):
             table = np.atleast_2d(scores.gap if predicted else scores.value)[kept]
-            lines[name] = Curve(scores.at, table, len(scores.at) * bool(np.isfinite(table).all()))
+            lines[name] = Curve(scores.at, table, np.isfinite(table).all(axis=0))
     if not lines:
         kind = "predicts values" if measure == "error" else "learns a policy"
         raise Error(f"There is no {measure} curve. Pass scores=20 for an algorithm that {kind}.")

@@ -11,11 +11,16 @@ from qladder.core.runs import Run
 from qladder.core.solution import Evaluation, Solution
 from qladder.core.study import Study
 from qladder.core.tabulate import action_name, interval, worth
-from qladder.views.measures import MEASURES, Measure, Standing, predicts, ranked
+from qladder.views.measures import MEASURES, Measure, Standing, label, predicts, ranked
 
 # With fewer seeds than this, all of them may fall one way by chance.
 FEWEST_SEEDS = 6
 LONGEST_NAME = 80
+FEATS = {
+    "greedy": "learned the best policy",
+    "error": "predicted the values best",
+    "training": "did best while training",
+}
 
 
 def of_values(result: Evaluation) -> list[str]:
@@ -88,9 +93,11 @@ def of_study(study: Study) -> list[str]:
         tables["training"] = []  # it is that of the policy given, whatever the algorithm
     order: tuple[Measure, ...] = "greedy", "error", "training"
     claims = [_claim(study, measure, tables[measure]) for measure in order if tables[measure]]
-    over = f"Over {counted(len(study.seeds), 'seed')}"
-    said = [f"{over}, {claims[0] if claims else 'no run gave a result'}."]
-    said += [f"{claim[0].upper()}{claim[1:]}." for claim in claims[1:]]
+    verdict = ", and ".join(verdict for verdict, _ in claims[:2]) or "no run gave a result"
+    said = [f"Over {counted(len(study.seeds), 'seed')}, {verdict}."]
+    said += [figures for _, figures in claims]
+    if tables["greedy"] and study.optimum is not None:
+        said.insert(2, f"The optimum is {figure(study.optimum)}.")
     for what, flags in (
         ("failed", study.failed),
         ("gave a policy that may never end", study.never_ends),
@@ -107,28 +114,18 @@ def of_study(study: Study) -> list[str]:
     return said
 
 
-def _claim(study: Study, measure: Measure, table: list[Standing]) -> str:
-    """A clause that never starts with a name, so that it can be capitalised."""
+def _claim(study: Study, measure: Measure, table: list[Standing]) -> tuple[str, str]:
+    """A verdict, as a clause; and a sentence with the figures of the best and its nearest rival."""
     best, *rest = table
-    what = {
-        "greedy": "the final policy",
-        "training": "the " + ("cost" if study.minimize else "return") + " while training",
-        "error": "the error of the values",
-    }[measure]
-    optimum = (
-        f"; the optimum is {figure(study.optimum)}"
-        if measure == "greedy" and study.optimum is not None
-        else ""
-    )
-    if not rest:
-        verb = "was" if measure != "greedy" else "cost" if study.minimize else "was worth"
-        return f"{what} of {_name(best.name)} {verb} {_estimate(best)}{optimum}"
+    name, feat, what = _name(best.name), FEATS[measure], label(measure, study.minimize)
     rivals = _rivals(study, measure, table)
-    rival = (rivals or rest)[0]
-    figures = f"{_estimate(best)} against {_estimate(rival)} for {_name(rival.name)}"
-    if rivals:
-        return f"there is no clear winner on {what}: {_name(best.name)} has {figures}{optimum}"
-    return f"{what} was best with {_name(best.name)}: {figures}{optimum}"
+    shown = [best, *(rivals or rest)[:1]]
+    figures = ", and ".join(f"{_estimate(one)} for {_name(one.name)}" for one in shown)
+    if not rest:
+        verdict = f"the mean {what} was {figure(best.mean.value)} for {name}"
+    else:
+        verdict = f"it is not clear which {feat}" if rivals else f"{name} {feat}"
+    return verdict, f"The mean {what} was {figures}."
 
 
 def _rivals(study: Study, measure: Measure, table: list[Standing]) -> list[Standing]:
@@ -152,7 +149,7 @@ def _rivals(study: Study, measure: Measure, table: list[Standing]) -> list[Stand
 def _estimate(standing: Standing) -> str:
     value, low, high = standing.mean
     if len(standing.sample) > 1 and figure(standing.sample.min()) == figure(standing.sample.max()):
-        return f"{figure(value)} (in all {len(standing.sample):,} seeds)"
+        return f"{figure(value)} (alike in {len(standing.sample):,} seeds)"
     bounds = interval(low, high)
     return f"{figure(value)} ({f'95% interval {bounds}' if bounds else 'no interval'})"
 

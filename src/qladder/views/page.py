@@ -7,7 +7,7 @@ import io
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -19,7 +19,7 @@ from qladder.core.files import PathLike, atomic
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 LONGEST_SETTING = 20_000
 # Text stays text, for the browser's fonts to draw, and the same figure gives the same bytes.
-SVG = {"svg.fonttype": "none", "svg.hashsalt": "qladder", "svg.image_inline": True}
+SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "qladder", "svg.image_inline": True}
 _rc_lock = threading.Lock()  # Matplotlib's settings are global
 
 
@@ -32,7 +32,8 @@ class Picture(NamedTuple):
         with _rc_lock, matplotlib.rc_context(SVG):
             self.figure.savefig(svg, format="svg", dpi=130, metadata={"Date": None})
         source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-        wide, caption = " class=wide" * (self.figure.get_figwidth() > 8), escaped(self.caption)
+        wide = " class=wide" if self.figure.get_figwidth() > 8 else ""
+        caption = escaped(self.caption)
         return (
             f'<figure{wide}><img src="{source}" alt="{caption}">'
             f"<figcaption>{caption}</figcaption></figure>"

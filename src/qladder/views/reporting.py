@@ -18,7 +18,7 @@ from qladder.core.layouts import Board
 from qladder.core.runs import Run
 from qladder.core.solution import Evaluation, Solution
 from qladder.core.study import Study
-from qladder.core.tabulate import STUDY_KEY, run_table, solution_table, study_tables, values_table
+from qladder.core.tabulate import run_table, solution_table, study_key, study_tables, values_table
 from qladder.core.versions import versions
 from qladder.views import findings
 from qladder.views.comparisons import seeds, sensitivity, varied_settings
@@ -125,7 +125,7 @@ def _of_states(subject: Subject, when: str = "") -> list[Picture]:
 def _of_run(run: Run, problem: Any) -> Chapter:
     pictures, tables = [], []
     if len(run.returns):
-        pictures.append(picture("Training, exploration included.", partial(curves, run)))
+        pictures += _curves("Training, exploration included.", partial(curves, run))
     if run.scores is not None:
         measure: Measure = "greedy" if run.target is None else "error"
         caption = f"The {label(measure, run.minimize)}, at checkpoints."
@@ -147,11 +147,7 @@ def _of_run(run: Run, problem: Any) -> Chapter:
 def study_chapter(study: Study) -> Chapter:
     """All but its pictures."""
     tables = study_tables(study, MOST_ROWS, wide=True) + _head_to_head(study) + _failures(study)
-    key = [
-        f"{name}: {text}"
-        for name, text in STUDY_KEY.items()
-        if any(name in t.titles for t in tables)
-    ]
+    key = study_key(tables)
     algorithms = list(study.algorithms.items())[:MOST_ROWS]
     settings = {
         "problem": study.problem,
@@ -183,7 +179,7 @@ def _study_pictures(study: Study) -> list[Picture]:
         if measure == "training" or scored:
             drawing = partial(curves, study, measure=measure, only=only)
             band = ", with 95% bands" if len(study.seeds) > 1 else ""
-            pictures.append(picture(f"The mean {what}{which}{band}.", drawing))
+            pictures += _curves(f"The mean {what}{which}{band}.", drawing)
         if len(study.algorithms) <= MOST_COMPARED:
             drawing, height = (
                 partial(seeds, study, measure=measure),
@@ -197,6 +193,15 @@ def _study_pictures(study: Study) -> list[Picture]:
                 picture(f"The {what} against {setting}, with 95% intervals.", drawing, width)
             )
     return pictures
+
+
+def _curves(caption: str, drawing: Any) -> list[Picture]:
+    """With a close-up too, where a poor start flattens all that follows."""
+    whole, close = picture(caption, drawing), picture("", partial(drawing, skip=0.1))
+    far, near = (np.ptp(drawn.figure.axes[0].get_ylim()) for drawn in (whole, close))
+    return [whole, close._replace(caption="The same, after its first tenth.")][
+        : 1 + int(far > 3 * near)
+    ]
 
 
 def _head_to_head(study: Study) -> list[Table]:

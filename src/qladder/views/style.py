@@ -55,11 +55,13 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **place: Any) -> Non
     """From (handle, name) pairs, since Matplotlib would skip a label that starts with _."""
     if entries:
         labels = [literal(name, 70) for _, name in entries]
+        for (handle, _), label in zip(entries, labels, strict=True):
+            handle.set_label(label)  # for a legend that the user makes afresh
         place = place or (BESIDE if len(entries) > 6 else {})
         ax.legend([handle for handle, _ in entries], labels, fontsize="small", **place)
 
 
-def optimum_line(line: Any, optimum: float | None) -> list[tuple[Any, object]]:
+def optimum_line(line: Any, optimum: float | None) -> list[Any]:
     """Draws it, if it is known, with `axhline` or `axvline`. Returns its entry for the legend."""
     if optimum is None:
         return []

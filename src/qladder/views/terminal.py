@@ -13,7 +13,7 @@ from rich.text import Text
 
 from qladder.core import display
 from qladder.core.display import numbers, printable
-from qladder.core.tabulate import STUDY_KEY, action_name, study_tables
+from qladder.core.tabulate import action_name, study_key, study_tables
 
 if TYPE_CHECKING:
     import polars as pl
@@ -78,6 +78,4 @@ def show_study(study: Study) -> None:
     tables = study_tables(study, len(study.algorithms))
     for table in tables:
         show(table)
-    for title, meaning in STUDY_KEY.items():
-        if any(title in table.titles for table in tables):
-            say(f"{title}: {meaning}")
+    say("\n".join(study_key(tables)))
