@@ -13,7 +13,7 @@ import qladder as ql
 from qladder import plot
 from qladder.core.display import Table
 from qladder.views.page import Chapter, Picture, picture
-from qladder.views.policies import walk
+from qladder.views.policies import aspect_of, walk
 from qladder.views.reporting import installed, study_chapter
 from qladder.views.solvers import TEXTBOOK
 from qladder.views.style import COLOURS
@@ -39,7 +39,7 @@ def cliff_study() -> Part:
     return study_chapter(study)._replace(title=title), {
         "cliff-curves": Picture(_curves(study), lesson),
         "cliff-paths": Picture(_paths(cliff, study), "Where the greedy policies go."),
-        "cliff-values": picture("The exact answer, by planning.", best, height=2.1),
+        "cliff-values": picture("The exact answer, by planning.", best, aspect_of(cliff)),
     }
 
 

@@ -38,7 +38,7 @@ def draw_board(ax: Axes, mdp: MDP, board: Board, subject: Subject) -> None:
         ax.imshow(paint, origin="lower")
         key += [(Patch(color=tint), f"die {name}") for tint, name in zip(tints, names, strict=True)]
         dice = {state: names[actions[state]] for state in np.flatnonzero(rests)}
-        if tied := set(subject.ties()[0]) & set(dice):
+        if tied := set(subject.ties(np.flatnonzero(rests))[0]):
             dice |= {state: f"={dice[state]}" for state in tied}
             key.append((Line2D([], [], ls="", marker="$=$", color="black"), "another ties"))
     elif subject.values is not None:

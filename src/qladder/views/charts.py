@@ -37,7 +37,7 @@ def draw_chart(ax: Axes, subject: Subject) -> None:
             note = f"\nnot drawn: {endless:,} with no finite {subject.label}"
             ax.set_xlabel(ax.get_xlabel() + note)
         return
-    tied, others = subject.ties()
+    tied, others = subject.ties(states)
     tied = np.searchsorted(states, tied)
     if len(scales) == 1:
         _dots(ax, scales[0], subject.action_names(), subject.actions[states], tied, others)

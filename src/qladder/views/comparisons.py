@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from qladder.core.errors import Error, listing, suggest
 from qladder.core.solution import Evaluation
@@ -50,7 +51,8 @@ def seeds(study: Study, *, measure: Measure = "greedy", ax: Axes | None = None) 
             ax.plot(sample, row - spread, "o", color=look["color"], ms=3.5, alpha=0.5, mew=0)
             ax.plot([low, high], [row + 0.15] * 2, color="black", lw=2)
             ax.plot(mean, row + 0.15, "D", color="black", ms=4.5)
-    chart(ax, f"{label(measure, study.minimize)}\nseeds, and their mean with its 95% interval", "")
+    chart(ax, "", "")
+    ax.set_xlabel(f"{label(measure, study.minimize)}\nseeds, and their mean with its 95% interval")
     ax.yaxis.grid(False)
     ax.set_yticks(range(len(names)), names)
     ax.set_ylim(len(names) - 0.5, -0.6)
@@ -76,13 +78,13 @@ def sensitivity(
     """
     if isinstance(study, Mapping):
         return _of_solutions(study, setting or "setting", ax)
-    found = {one.name: one.mean for one in _standings(study, measure)}
+    found = {one.name: (*one.mean, len(one.sample)) for one in _standings(study, measure)}
     setting = _setting(study, setting)
     lines: dict[str, list[tuple[Any, Any]]] = {}
     for name, (family, varied) in study.grids.items():
         if setting in varied:
             rest = [f"{key}={value}" for key, value in varied.items() if key != setting]
-            point = varied[setting], found.get(name, (np.nan,) * 3)
+            point = varied[setting], found.get(name, (np.nan,) * 4)
             lines.setdefault(", ".join([family, *rest]), []).append(point)
     given = [value for points in lines.values() for value, _ in points]
     x = _scale(setting, given)
@@ -90,10 +92,16 @@ def sensitivity(
     for n, ((name, points), look) in enumerate(zip(lines.items(), looks(), strict=False)):
         at, done = x.at[done : done + len(points)], done + len(points)
         order = np.argsort(at)
-        mean, low, high = np.array([interval for _, interval in points])[order].T
-        (line,) = ax.plot(at[order], mean, marker=MARKERS[n % len(MARKERS)], ms=5, **look)
+        mean, low, high, count = np.array([figures for _, figures in points])[order].T
+        look |= {"marker": MARKERS[n % len(MARKERS)], "ms": 5}
+        (line,) = ax.plot(at[order], mean, **look)
+        if (part := count < len(study.seeds)).any():
+            ax.plot(at[order][part], mean[part], mfc="white", zorder=3, **look | {"linestyle": ""})
         ax.vlines(at[order], low, high, color=look["color"], lw=1.2)
         key.append((line, name))
+    if len(ax.lines) > len(lines):
+        hollow = Line2D([], [], ls="", marker="o", ms=5, color="0.3", mfc="white")
+        key.append((hollow, "hollow: some seeds left out"))
     key += optimum_line(ax.axhline, optimum_of(study, measure))
     legend(ax, key)
     return _against(ax, x, label(measure, study.minimize))

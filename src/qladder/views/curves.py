@@ -60,11 +60,16 @@ def curves(
             _checkpoints(study, names, measure),
             "steps" if _in_steps(study) else "episodes",
         )
-    since = check_number("skip", skip, 0, 1) * min(line.at[-1] for line in lines.values())
+    since = check_number("skip", skip, 0, 1) * max(line.at[-1] for line in lines.values())
+    lines = {
+        name: Curve(at[at >= since], table[:, at >= since], whole[at >= since])
+        for name, (at, table, whole) in lines.items()
+        if np.isfinite(table[:, at >= since]).any()
+    }
     ax, key = axes(ax), []
     for name, look in zip(names, looks(), strict=False):
         if name in lines:
-            key.append((_draw(ax, lines[name], since, look), name + _remark(study, name)))
+            key.append((_draw(ax, lines[name], look), name + _remark(study, name)))
         else:
             key.append((Line2D([], [], ls=""), f"{name}: nothing to draw{_remark(study, name)}"))
     if not all(line.whole.all() for line in lines.values()):
@@ -78,9 +83,8 @@ def curves(
     return lettered(ax)
 
 
-def _draw(ax: Axes, curve: Curve, since: float, look: dict[str, Any]) -> Line2D:
-    kept = curve.at >= since
-    at, table, whole = curve.at[kept], curve.table[:, kept], curve.whole[kept]
+def _draw(ax: Axes, curve: Curve, look: dict[str, Any]) -> Line2D:
+    at, table, whole = curve
     if np.isfinite(table).all():
         mean, margin = mean_and_margin(table)
     else:

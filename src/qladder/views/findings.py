@@ -139,7 +139,9 @@ def _rivals(study: Study, measure: Measure, table: list[Standing]) -> list[Stand
     surely = dict(zip(wins["other"], wins["low"], strict=True))
 
     def behind(other: Standing) -> bool:
-        apart = max(best.mean.low - other.mean.high, other.mean.low - best.mean.high)
+        apart = best.mean.low - other.mean.high
+        if study.minimize or measure == "error":
+            apart = other.mean.low - best.mean.high
         enough = min(len(best.sample), len(other.sample)) >= FEWEST_SEEDS
         return enough and apart > 1e-6 * abs(best.mean.value) and surely.get(other.name, 1) > 0.5
 

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
-from qladder.core.arrays import Ints, row_lengths, row_of_each
+from qladder.core.arrays import Bools, Ints, row_lengths, row_of_each
 from qladder.core.layouts import MOVES, Grid
 from qladder.core.model import MDP
 from qladder.views.style import SHADES, colour_bar, literal
@@ -18,7 +18,9 @@ from qladder.views.subject import DETAILED, Subject
 
 DARK = {"#": "0.25", "C": "0.6", "H": "0.6"}
 # Along the longer side of a large map, there is room for about this many arrows.
-MOST_ARROWS = 30
+MOST_ARROWS = 24
+# Up to this many cells along a side, each has room for a letter beside its arrows.
+ROOMY = 20
 
 
 class Map(NamedTuple):
@@ -62,6 +64,12 @@ def map_of(mdp: MDP | None) -> Map | None:
     return Map(symbols.reshape(-1, width), np.arange(n), ["left", "down", "right", "up"], "HG")
 
 
+def legible_map(mdp: MDP | None) -> Map | None:
+    """Its map, unless that is too long and thin for its cells to be seen."""
+    world = map_of(mdp)
+    return world if world and max(world.symbols.shape) <= 40 * min(world.symbols.shape) else None
+
+
 def draw_map(ax: Axes, world: Map, subject: Subject) -> None:
     """The values in colour, and an arrow for each action that is taken or ties."""
     symbols = world.symbols
@@ -71,7 +79,7 @@ def draw_map(ax: Axes, world: Map, subject: Subject) -> None:
         shade = np.full(symbols.shape, np.nan)
         shade[world.places(shown)] = subject.values[shown]
         low, high = subject.limits
-        image = ax.imshow(shade, cmap=SHADES, vmin=low, vmax=high, interpolation_stage="data")
+        image = ax.imshow(shade, cmap=SHADES, vmin=low, vmax=high)
         colour_bar(ax, image, subject.label)
     blocks = np.zeros((height, width, 4), np.uint8)
     for symbol, colour in DARK.items():
@@ -89,7 +97,7 @@ def draw_map(ax: Axes, world: Map, subject: Subject) -> None:
 
 
 def _mark(ax: Axes, symbols: Any) -> None:
-    roomy = max(symbols.shape) <= 20
+    roomy = max(symbols.shape) <= ROOMY
     marks = np.argwhere(~np.isin(symbols, [".", "#"] if roomy else [".", *DARK]))
     if roomy:
         look: dict[str, Any] = {"va": "top", "size": 7 if max(symbols.shape) > 8 else 9}
@@ -102,39 +110,30 @@ def _mark(ax: Axes, symbols: Any) -> None:
             ax.text(x, y, literal(symbols[row, column]), weight="bold", **look)
 
 
-def _arrows(ax: Axes, world: Map, subject: Subject, actions: Ints, shown: Any) -> None:
-    states, every, note = np.flatnonzero(shown), 1, ""
-    if world.symbols.size > DETAILED:
-        every = math.ceil(max(world.symbols.shape) / MOST_ARROWS)
+def _arrows(ax: Axes, world: Map, subject: Subject, actions: Ints, shown: Bools) -> None:
+    states, side, notes = np.flatnonzero(shown), max(world.symbols.shape), []
+    every = 1 if side**2 <= DETAILED else math.ceil(side / MOST_ARROWS)
+    if every > 1:
         middle = np.minimum(every, world.symbols.shape) // 2
         row, column = world.places(states)
         states = states[(row % every == middle[0]) & (column % every == middle[1])]
-        note = f"one cell in each {every} by {every} has its arrow"
-    tied, others = subject.ties() if every == 1 else (states[:0], states[:0])
-    tied, others = tied[shown[tied]], others[shown[tied]]
+        notes.append(f"arrows for one cell in each {every} by {every}")
+    tied, others = subject.ties(states)
+    small = side > ROOMY  # too small to be hollow
     if len(tied):
-        note = "a white arrow is as good as the black one"
-    ax.set_xlabel(note, size="small", color="0.3")
+        notes.append("joined arrows tie" if small else "a white arrow is as good as the black one")
+    ax.set_xlabel("; ".join(notes), size="small", color="0.3")
     steps = np.array([MOVES[move] for move in world.moves])
-    shared = np.isin(states, tied)
-    for at, action, colour in ((tied, others, "white"), (states, actions[states], "black")):
+    shape: dict[str, Any] = {"headwidth": 3.6, "headlength": 3.4, "headaxislength": 3.1}
+    shape |= {"angles": "xy", "units": "xy", "width": 0.06 * every, "rasterized": len(states) > 900}
+    for at, action, hollow in ((tied, others, not small), (states, actions[states], False)):
         if len(at):
             (row, column), (down, right) = world.places(at), steps[action].T
             # A lone arrow lies across its cell's centre, and those that tie fan out from it.
-            back = 0.0 if at is tied else 0.22 * every * ~shared
-            ax.quiver(
-                *(column - back * right, row - back * down, right, down),
-                color=colour,
-                edgecolor="black",
-                linewidth=0.4 * (at is tied),
-                angles="xy",
-                units="xy",
-                scale=1 / (0.44 * every),
-                width=0.055 * every * (1.4 if len(states) > 300 else 1),
-                headwidth=3.6,
-                headlength=3.4,
-                headaxislength=3.1,
-            )
+            back = 0.23 * every * ~np.isin(at, tied)
+            x, y = column - back * right, row - back * down
+            paint: Any = {"color": "white", "edgecolor": "black", "lw": 0.4} if hollow else {}
+            ax.quiver(x, y, right, down, scale=1 / (0.46 * every), **shape, **paint)
 
 
 def draw_path(ax: Axes, world: Map, states: list[int], colour: str) -> None:

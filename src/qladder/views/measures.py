@@ -75,9 +75,14 @@ def standings(study: Study, measure: Measure) -> list[Standing]:
 
 
 def ranked(study: Study, measure: Measure) -> list[Standing]:
-    """From the best mean to the worst."""
-    lowest = study.minimize or measure == "error"
-    return sorted(standings(study, measure), key=lambda one: one.mean.value, reverse=not lowest)
+    """From the best mean to the worst, but a mean of under half the seeds comes after the rest."""
+    sign = 1 if study.minimize or measure == "error" else -1
+
+    def place(one: Standing) -> tuple[bool, float, int]:
+        rounded = float(f"{one.mean.value:.9g}")
+        return 2 * len(one.sample) < len(study.seeds), sign * rounded, -len(one.sample)
+
+    return sorted(standings(study, measure), key=place)
 
 
 def optimum_of(study: Study, measure: Measure) -> float | None:

@@ -15,9 +15,11 @@ from matplotlib.figure import Figure
 
 from qladder.core.display import Table, escaped, paragraph, shortened
 from qladder.core.files import PathLike, atomic
+from qladder.views.style import MOST_INSIDE
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 LONGEST_SETTING = 20_000
+WIDTH = 5.4  # inches
 # Text stays text, for the browser's fonts to draw, and the same figure gives the same bytes.
 SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "qladder", "svg.image_inline": True}
 _rc_lock = threading.Lock()  # Matplotlib's settings are global
@@ -32,7 +34,7 @@ class Picture(NamedTuple):
         with _rc_lock, matplotlib.rc_context(SVG):
             self.figure.savefig(svg, format="svg", dpi=130, metadata={"Date": None})
         source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-        wide = " class=wide" if self.figure.get_figwidth() > 8 else ""
+        wide = " class=wide" if self.figure.get_figwidth() > 1.5 * WIDTH else ""
         caption = escaped(self.caption)
         return (
             f'<figure{wide}><img src="{source}" alt="{caption}">'
@@ -80,12 +82,12 @@ class Chapter(NamedTuple):
         )
 
 
-def picture(
-    caption: str, draw: Callable[..., Axes], width: float = 5.4, height: float = 3.7
-) -> Picture:
-    """Small, so that its letters can still be read on a phone."""
-    figure = Figure(figsize=(width, height), layout="constrained")
-    draw(ax=figure.add_subplot())
+def picture(caption: str, draw: Callable[..., Axes], aspect: float | None = None) -> Picture:
+    """Small, so that its letters can be read on a phone. A legend at its side widens it."""
+    figure = Figure(figsize=(WIDTH, WIDTH * (aspect or 0.7)), layout="constrained")
+    ax = draw(ax=figure.add_subplot())
+    if (key := ax.get_legend()) and len(key.get_texts()) > MOST_INSIDE:
+        figure.set_size_inches(1.7 * WIDTH, max(0.7 * WIDTH, 0.2 * len(key.get_texts()) + 0.8))
     return Picture(figure, caption)
 
 

@@ -15,7 +15,7 @@ from qladder.core.policy import Policy, chosen_pairs
 from qladder.core.solution import Solution
 from qladder.views.board import draw_board
 from qladder.views.charts import PIXELS, draw_actions, draw_chart
-from qladder.views.maps import draw_map, draw_path, map_of
+from qladder.views.maps import draw_map, draw_path, legible_map, map_of
 from qladder.views.scales import Scale, scale_of
 from qladder.views.style import COLOURS, axes, lettered
 from qladder.views.subject import Subject, of_policy, of_values
@@ -53,14 +53,22 @@ def values(
 def draw(subject: Subject, ax: Axes | None) -> Axes:
     if not subject.shown.any():
         raise Error("No state has an action, so there is nothing to draw. Check the policy.")
-    ax, mdp = axes(ax), subject.mdp
-    if world := map_of(mdp):
+    ax, mdp = axes(ax, aspect_of(subject.mdp)), subject.mdp
+    if world := legible_map(mdp):
         draw_map(ax, world, subject)
     elif mdp is not None and isinstance(mdp.layout, Board):
         draw_board(ax, mdp, mdp.layout, subject)
     else:
         draw_chart(ax, subject)
     return lettered(ax)
+
+
+def aspect_of(mdp: MDP | None) -> float | None:
+    """The height over the width of a figure that its map or board would fill."""
+    if world := legible_map(mdp):
+        height, width = world.symbols.shape
+        return float(np.clip(0.12 + 0.8 * height / width, 0.3, 1.1))
+    return 0.96 if mdp is not None and isinstance(mdp.layout, Board) else None
 
 
 def timetable(plan: Solution | Policy, *, ax: Axes | None = None) -> Axes:
@@ -88,7 +96,7 @@ def path(
     world = map_of(subject.mdp)
     if world is None or subject.mdp is None:
         raise Error("A path needs a grid world, given first. For other models, use plot.policy.")
-    ax = axes(ax)
+    ax = axes(ax, aspect_of(subject.mdp))
     draw_map(ax, world, Subject(subject.spaces, subject.mdp, subject.shown))
     draw_path(ax, world, walk(subject.mdp, subject.actions), colour)
     return lettered(ax)

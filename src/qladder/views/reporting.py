@@ -14,7 +14,6 @@ import numpy as np
 from qladder.core.display import Table, counted, share
 from qladder.core.errors import Error
 from qladder.core.files import PathLike, destination
-from qladder.core.layouts import Board
 from qladder.core.runs import Run
 from qladder.core.solution import Evaluation, Solution
 from qladder.core.study import Study
@@ -23,10 +22,10 @@ from qladder.core.versions import versions
 from qladder.views import findings
 from qladder.views.comparisons import seeds, sensitivity, varied_settings
 from qladder.views.curves import curves
-from qladder.views.maps import map_of
+from qladder.views.maps import legible_map
 from qladder.views.measures import MEASURES, Measure, label, predicts, ranked
 from qladder.views.page import Chapter, Picture, picture, write_page
-from qladder.views.policies import draw, timetable
+from qladder.views.policies import aspect_of, draw, timetable
 from qladder.views.solvers import convergence, has_trail
 from qladder.views.subject import Subject, of_policy, of_values
 
@@ -109,17 +108,13 @@ def _of_states(subject: Subject, when: str = "") -> list[Picture]:
     """The policy and the values: together on a map, and else apart."""
     if not subject.shown.any():
         return []
-    world, height = map_of(subject.mdp), 3.7
-    if world:
-        height = float(np.clip(0.6 + 4.3 * world.symbols.shape[0] / world.symbols.shape[1], 1.8, 6))
-    elif subject.mdp is not None and isinstance(subject.mdp.layout, Board):
-        height = 5.2
     views = {f"Each state's {subject.label}{when}.": replace(subject, actions=None)}
-    if subject.actions is not None and world:
+    if subject.actions is not None and legible_map(subject.mdp):
         views = {f"Each state's action and {subject.label}{when}.": subject}
     elif subject.actions is not None:
         views = {f"Each state's action{when}.": subject} | views
-    return [picture(text, partial(draw, view), height=height) for text, view in views.items()]
+    aspect = aspect_of(subject.mdp)
+    return [picture(text, partial(draw, view), aspect) for text, view in views.items()]
 
 
 def _of_run(run: Run, problem: Any) -> Chapter:
@@ -181,17 +176,12 @@ def _study_pictures(study: Study) -> list[Picture]:
             band = ", with 95% bands" if len(study.seeds) > 1 else ""
             pictures += _curves(f"The mean {what}{which}{band}.", drawing)
         if len(study.algorithms) <= MOST_COMPARED:
-            drawing, height = (
-                partial(seeds, study, measure=measure),
-                1.5 + 0.5 * len(study.algorithms),
-            )
-            pictures.append(picture(f"The {what}, at the end.", drawing, height=height))
-        for setting in varied_settings(study)[:4]:
+            drawing = partial(seeds, study, measure=measure)
+            aspect = 0.3 + 0.08 * len(study.algorithms)
+            pictures.append(picture(f"The {what}, at the end.", drawing, aspect))
+        for setting in varied_settings(study)[:4] if len(study.algorithms) <= 100 else ():
             drawing = partial(sensitivity, study, setting=setting, measure=measure)
-            width = 5.4 if few else 8.5
-            pictures.append(
-                picture(f"The {what} against {setting}, with 95% intervals.", drawing, width)
-            )
+            pictures.append(picture(f"The {what} against {setting}, with 95% intervals.", drawing))
     return pictures
 
 

@@ -20,8 +20,8 @@ from qladder.planning.solve import solve
 from qladder.planning.steps import backup, greedy
 from qladder.planning.textbook import GeneralizedPolicyIteration, PolicyIteration, ValueIteration
 from qladder.problems.lookup import Problem, as_model
-from qladder.views.maps import map_of
-from qladder.views.policies import draw
+from qladder.views.maps import legible_map
+from qladder.views.policies import aspect_of, draw
 from qladder.views.style import axes, chart, legend, lettered, looks
 from qladder.views.subject import of_policy, of_values
 
@@ -108,11 +108,11 @@ def animation(
     best = solve(problem, discount=discount)
     mdp, finite = best.mdp, best.values[np.isfinite(best.values)]
     low, high = finite.min(initial=0.0), finite.max(initial=0.0)
-    ax, frames = axes(ax), []
+    ax, frames = axes(ax, aspect_of(mdp)), []
     figure: Any = ax.get_figure(root=True)
     for sweep, values in _sweeps(best, sweeps, 1e-3 * (high - low)):
         subject = replace(of_values(mdp, values), limits=(low, high if high > low else low + 1))
-        if map_of(mdp):
+        if legible_map(mdp):
             choices = greedy(mdp, values, discount=discount).table
             sofar = replace(best, values=values, choices=choices, tie=0.0, trusted=None)
             subject = replace(of_policy(sofar, None), limits=subject.limits)

@@ -24,19 +24,24 @@ DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (6, 1, 1, 1, 1, 1)))
 MARKERS = "os^Dv"
 # Rising in lightness, and all light enough for black arrows and digits.
 SHADES = ListedColormap(colormaps["YlGnBu_r"](np.linspace(0.45, 0.97, 128)))
+# A legend of more entries than this goes beside its picture.
+MOST_INSIDE = 7
 BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
 # Matplotlib's font of placeholders. It warns of each missing letter unless this is asked for.
 LAST_RESORT = "Last Resort High-Efficiency"
 
 
-def axes(ax: Axes | None) -> Axes:
+def axes(ax: Axes | None, aspect: float | None = None) -> Axes:
+    """Those given, or new ones in a figure whose height is `aspect` times its width."""
     if isinstance(ax, Axes):
         return ax
     if ax is not None:
         raise Error(f"ax is a {type(ax).__name__}. Pass one Matplotlib axes, or leave it out.")
     from matplotlib import pyplot
 
-    return pyplot.figure(layout="constrained").add_subplot()
+    width, height = pyplot.rcParams["figure.figsize"]
+    size = width, width * aspect if aspect else height
+    return pyplot.figure(figsize=size, layout="constrained").add_subplot()
 
 
 def looks() -> Iterator[dict[str, Any]]:
@@ -57,7 +62,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **place: Any) -> Non
         labels = [literal(name, 70) for _, name in entries]
         for (handle, _), label in zip(entries, labels, strict=True):
             handle.set_label(label)  # for a legend that the user makes afresh
-        place = place or (BESIDE if len(entries) > 6 else {})
+        place = place or (BESIDE if len(entries) > MOST_INSIDE else {})
         ax.legend([handle for handle, _ in entries], labels, fontsize="small", **place)
 
 

@@ -43,11 +43,11 @@ class Subject:
     best: Callable[[int], list[int]] | None = None
     limits: tuple[float, float] | tuple[None, None] = (None, None)
 
-    def ties(self) -> tuple[Ints, Ints]:
+    def ties(self, among: Ints) -> tuple[Ints, Ints]:
         """The states and actions, other than those taken, that are just as good."""
         found: list[tuple[int, int]] = []
-        if self.best and self.actions is not None and np.count_nonzero(self.shown) <= DETAILED:
-            for state in np.flatnonzero(self.shown).tolist():
+        if self.best and self.actions is not None and len(among) <= DETAILED:
+            for state in among.tolist():
                 found += [(state, a) for a in self.best(state) if a != self.actions[state]]
         states, actions = np.array(found, int).reshape(-1, 2).T
         return states, actions
