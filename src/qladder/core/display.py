@@ -133,6 +133,6 @@ def numbers(values: Sequence[float], error: float) -> list[str]:
     """To six decimals, or more for tiny values, but to none that `error` puts in doubt."""
     size = max((abs(value) for value in values if math.isfinite(value)), default=0.0)
     decimals = max(6, 5 - math.floor(math.log10(size))) if size else 6
-    if error > 0:
+    if 0 < error < math.inf:
         decimals = max(0, min(decimals, math.floor(-math.log10(error))))
     return [f"{value:z.{decimals}f}" if abs(value) < 1e15 else f"{value:.7g}" for value in values]

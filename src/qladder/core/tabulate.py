@@ -72,7 +72,9 @@ def solution_table(best: Solution, most: int = FIRST_ROWS) -> Table:
 
 def run_table(run: Run, most: int = FIRST_ROWS) -> Table:
     spaces, words = run.spaces, {}
-    figures = {f"estimated {worth(run.minimize)}": [figure(v) for v in run.values[:most]]}
+    values = run.values[:most]
+    noise = 1e-4 * abs(values).max()  # an estimate deserves few digits
+    figures = {f"estimated {worth(run.minimize)}": numbers(values.tolist(), noise)}
     if run.target is None:
         words["action"] = _actions(spaces, run.policy.table, most)
     if run.model is None or run.target is not None:

@@ -48,7 +48,8 @@ def seeds(study: Study, *, measure: Measure = "greedy", ax: Axes | None = None) 
             kept = np.unique(np.linspace(0, count - 1, MOST_DOTS).round().astype(int))
             sample, (mean, low, high) = np.sort(by_name[name].sample)[kept], by_name[name].mean
             spread = 0.4 * (np.arange(len(kept)) * 0.618 % 1)
-            ax.plot(sample, row - spread, "o", color=look["color"], ms=3.5, alpha=0.5, mew=0)
+            colour = look["color"] if len(study.algorithms) <= len(COLOURS) else COLOURS[0]
+            ax.plot(sample, row - spread, "o", color=colour, ms=3.5, alpha=0.5, mew=0)
             ax.plot([low, high], [row + 0.15] * 2, color="black", lw=2)
             ax.plot(mean, row + 0.15, "D", color="black", ms=4.5)
     chart(ax, "", "")

@@ -21,7 +21,7 @@ MOST_POINTS = 1000
 
 
 class Curve(NamedTuple):
-    """`table` is seeds by the points `at`. `whole` marks those where every seed has its own value."""
+    """`table` is seeds by the points `at`. `whole` marks those that every seed reached."""
 
     at: Ints
     table: Floats

@@ -16,8 +16,9 @@ from qladder.views.measures import MEASURES, Measure, Standing, label, predicts,
 # With fewer seeds than this, all of them may fall one way by chance.
 FEWEST_SEEDS = 6
 LONGEST_NAME = 80
+NOBODY = "no algorithm clearly"
 FEATS = {
-    "greedy": "learned the best policy",
+    "greedy": "had the best final policy",
     "error": "predicted the values best",
     "training": "did best while training",
 }
@@ -94,6 +95,7 @@ def of_study(study: Study) -> list[str]:
     order: tuple[Measure, ...] = "greedy", "error", "training"
     claims = [_claim(study, measure, tables[measure]) for measure in order if tables[measure]]
     verdict = ", and ".join(verdict for verdict, _ in claims[:2]) or "no run gave a result"
+    verdict = verdict.replace(f", and {NOBODY}", " or") if verdict.startswith(NOBODY) else verdict
     said = [f"Over {counted(len(study.seeds), 'seed')}, {verdict}."]
     said += [figures for _, figures in claims]
     if tables["greedy"] and study.optimum is not None:
@@ -124,7 +126,7 @@ def _claim(study: Study, measure: Measure, table: list[Standing]) -> tuple[str, 
     if not rest:
         verdict = f"the mean {what} was {figure(best.mean.value)} for {name}"
     else:
-        verdict = f"it is not clear which {feat}" if rivals else f"{name} {feat}"
+        verdict = f"{NOBODY} {feat}" if rivals else f"{name} {feat}"
     return verdict, f"The mean {what} was {figures}."
 
 
