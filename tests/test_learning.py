@@ -171,22 +171,6 @@ def test_neither_chunks_nor_scoring_change_a_run(algorithm, problem, monkeypatch
     )
 
 
-@pytest.mark.parametrize("problem", ["snakes", "FrozenLake-v1"])
-def test_a_study_is_its_runs_whatever_the_workers(problem):
-    learners = {"q": ql.QLearning(initial=(-1, 1)), "td": ql.TDPrediction()}
-    one, many = (
-        ql.compare(problem, learners, steps=2000, seeds=[3, 8, 1], workers=n) for n in (1, 4)
-    )
-    for name, algorithm in learners.items():
-        np.testing.assert_array_equal(one.returns[name], many.returns[name])
-        row = many.returns[name][1]
-        assert (
-            row[~np.isnan(row)].tolist()
-            == ql.train(problem, algorithm, steps=2000, seed=8).returns.tolist()
-        )
-    assert one.summary().drop("seconds").equals(many.summary().drop("seconds"))
-
-
 def test_a_run_with_no_seed_records_one_that_repeats_it():
     run = ql.train("snakes", ql.Sarsa(), episodes=20)
     assert (

@@ -19,6 +19,7 @@ from .experiments.comparing import compare as compare
 from .experiments.estimating import Estimate as Estimate
 from .experiments.estimating import estimate as estimate
 from .experiments.playing import rollout as rollout
+from .experiments.studies.grids import Grid as Grid
 from .experiments.training import train as train
 from .planning.automatic import Automatic as Automatic
 from .planning.chains import Chain as Chain

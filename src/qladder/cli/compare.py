@@ -1,17 +1,55 @@
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from cyclopts import Parameter
+
 import qladder as ql
 from qladder.cli import output as results
 from qladder.cli.algorithms import algorithms
-from qladder.cli.options import OutputOptions, ProblemOptions, TrainingOptions
+from qladder.cli.options import (
+    OutputOptions,
+    ProblemOptions,
+    Repeated,
+    TrainingOptions,
+    assignments,
+)
 from qladder.core.errors import Error
+
+
+@Parameter(name="*", group="Study")
+@dataclass(frozen=True, kw_only=True)
+class StudyOptions:
+    """What to run, and where.
+
+    Args:
+        seeds: How many.
+        grid: NAME=A,B,C: try each value, in the algorithms that have that setting. Repeat it to
+            try every combination.
+        workers: The most runs to do at once. By default, one for each core.
+        scheduler: The address of a Dask scheduler, whose workers will do the runs.
+        folder: Store finished runs here. Those already there are not done again.
+    """
+
+    seeds: int = 10
+    grid: Repeated = field(default_factory=list)
+    workers: int | None = None
+    scheduler: str | None = None
+    folder: Path | None = None
 
 
 def compare(
     source: str,
     /,
     *algorithm: str,
-    seeds: int = 10,
+    plan: StudyOptions = StudyOptions(),
     training: TrainingOptions = TrainingOptions(),
     problem: ProblemOptions = ProblemOptions(),
     output: OutputOptions = OutputOptions(),
@@ -22,12 +60,13 @@ def compare(
     ```
     qladder compare cliff sarsa q-learning --episodes 500 --epsilon 0.1 --seeds 1000
     qladder compare Taxi-v4 sarsa sarsa:lam=0.8 --steps 100000
+    qladder compare cliff sarsa --episodes 500 --grid step-size=0.1,0.5 --grid epsilon=0.05,0.1
+    qladder compare Taxi-v4 sarsa q-learning --folder taxi --scheduler tcp://127.0.0.1:8786
     ```
 
     Args:
         source: A built-in problem, a Gymnasium id or a model's path.
         algorithm: Those in `qladder list`, each with any settings of its own after a colon.
-        seeds: How many.
         settings: Settings for all the algorithms that have them, as in `train`.
     """
     from qladder.problems.lookup import is_file
@@ -42,14 +81,78 @@ def compare(
     if is_file(source) and looks_like_log(source, problem.encoding):
         raise Error(f"{source} is a log, where all learners tend to one answer. Use train.")
     made = problem.problem(source)
-    named = dict(zip(algorithm, algorithms(list(algorithm), settings, made), strict=True))
-    scored = isinstance(made, ql.MDP) and any(isinstance(a, Prediction) for a in named.values())
-    study = ql.compare(made, named, seeds=seeds, scores=int(scored), **training.given())
+    named = _named(list(algorithm), settings, plan.grid, made)
+    scored = isinstance(made, ql.MDP) and any(
+        isinstance(getattr(a, "algorithm", a), Prediction) for a in named.values()
+    )
+    with _client(plan.scheduler) as client:
+        study = ql.compare(
+            _remakeable(made),
+            named,
+            seeds=plan.seeds,
+            scores=int(scored),
+            workers=plan.workers,
+            executor=client,
+            folder=plan.folder,
+            **training.given(),
+        )
     about = {"discount": study.discount, "optimum": study.optimum}
     results.deliver(
         output,
         frame=study.summary,
-        record=lambda: about | {"summary": study.summary().to_dicts()},
+        record=lambda: (
+            about | {"summary": study.summary().to_dicts(), "wins": study.wins().to_dicts()}
+        ),
         show=lambda: show_study(study),
         notes=study.notes,
     )
+
+
+def _named(
+    specs: list[str], flags: dict[str, str], grid: list[str], problem: Any
+) -> dict[str, Any]:
+    """An algorithm's own setting, after its colon, wins over the grid as it does over a flag."""
+    if len(set(specs)) < len(specs):
+        raise Error("An algorithm is named twice. Name each once, or give one other settings.")
+    axes = assignments(grid)
+    if len(axes) < len(grid) or axes.keys() & {key.replace("-", "_") for key in flags}:
+        raise Error("A setting of the grid is given twice. List all its values in one --grid.")
+    bases = algorithms(specs, flags, problem)
+    varied: list[dict[str, list[Any]]] = [{} for _ in specs]
+    for key, texts in axes.items():
+        for text in re.findall(r"(?:\([^)]*\)|[^,])+", texts) or [""]:
+            made = algorithms(specs, flags | {key: text.strip()}, problem)
+            for spec, one, values in zip(specs, made, varied, strict=True):
+                if hasattr(one, key) and not re.search(f"[:,] *{key} *=", spec.replace("-", "_")):
+                    values.setdefault(key, []).append(getattr(one, key))
+    return {
+        spec: ql.Grid(base, **values) if values else base
+        for spec, base, values in zip(specs, bases, varied, strict=True)
+    }
+
+
+def _remakeable(problem: Any) -> Any:
+    """An environment made here with options can be made again by each run, even if not copied."""
+    spec = getattr(problem, "spec", None)
+    if spec is None:
+        return problem
+    import gymnasium as gym
+
+    problem.close()
+    return partial(gym.make, spec)
+
+
+@contextmanager
+def _client(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    if find_spec("distributed") is None:
+        raise Error("--scheduler needs Dask. Install it with: pip install 'qladder[dask]'")
+    from qladder.experiments.studies.cluster import connect
+    from qladder.views.terminal import say
+
+    with connect(address) as client:
+        if not client.nthreads():
+            say(f"Waiting for a worker. Start one with: dask worker {address}", stderr=True)
+        yield client

@@ -2,46 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from itertools import count
-from time import perf_counter
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qladder.core.arrays import Floats, Ints
 from qladder.core.errors import Error, check_count, check_size
+from qladder.core.files import PathLike
+from qladder.core.policy import NO_ACTION
 from qladder.core.progress import Progress
-from qladder.core.runs import Run, Scores
+from qladder.core.runs import Scores
 from qladder.core.study import Study
-from qladder.core.threads import spread
 from qladder.core.versions import versions
-from qladder.experiments.playing import play
-from qladder.experiments.scoring import Scorer
-from qladder.experiments.stage import Stage, staged
-from qladder.experiments.trainer import Trainer
-from qladder.experiments.training import trainer_for
-from qladder.tabular.algorithms import Tabular
+from qladder.experiments.studies.executors import as_executor, run_on
+from qladder.experiments.studies.folders import Folder
+from qladder.experiments.studies.grids import expand
+from qladder.experiments.studies.ledger import Ledger
+from qladder.experiments.studies.local import run_here
+from qladder.experiments.studies.sourcing import supply
+from qladder.experiments.studies.trials import Abandoned, Brief, Runner, Trial
 
-# On an environment, each final policy is tested on this many fresh episodes.
-TEST_EPISODES = 10
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
-
-class _Kept(NamedTuple):
-    """What a study keeps of a run: not its tables, which many seeds would make too large."""
-
-    returns: Floats
-    cut_off: int
-    policy: Ints | None
-    greedy: float
-    never_ends: bool
-    scores: Scores | None
-    seconds: float = 0.0
+# With fewer seeds than this, a note says that the intervals are rough.
+FEW_SEEDS = 10
 
 
 def compare(
     problem: Any,
-    algorithms: Mapping[str, Tabular],
+    algorithms: Mapping[str, Any],
     *,
     steps: int | None = None,
     episodes: int | None = None,
@@ -50,106 +41,138 @@ def compare(
     max_episode_steps: int | None = None,
     scores: int = 0,
     workers: int | None = None,
+    executor: Executor | None = None,
+    folder: PathLike | None = None,
     progress: bool | None = None,
 ) -> Study:
     """Train each algorithm with each seed. Every run is just what `train` gives for that seed.
 
+    A run that fails is counted. A mistake that fails them all is raised.
+
     Args:
-        algorithms: `{name: algorithm}`.
+        algorithms: `{name: algorithm}`. A `Grid` stands for several.
         seeds: How many, counting from 0, or the seeds themselves.
-        workers: The most cores to use on a model; all by default. An environment uses one.
+        workers: The most runs to do at once. By default, one for each core.
+        executor: Where to do the runs, if not here: a pool, or a Dask client's `get_executor()`.
+        folder: Where to store finished runs. Those already there are not done again.
 
     The other arguments are those of `train`.
     """
-    if not isinstance(algorithms, Mapping) or not algorithms:
-        raise Error("Give the algorithms by name: {'sarsa': Sarsa(), 'q': QLearning()}.")
-    given: Any = seeds if isinstance(seeds, Iterable) else range(check_count("seeds", seeds))
-    given = given if isinstance(given, range) else list(given)
-    size = len(algorithms) * len(given) * (1000 + 16 * check_count("episodes", episodes or 0, 0))
-    check_size("The study", size, "Use fewer seeds or episodes.")
-    chosen = tuple(check_count("A seed", seed, 0) for seed in given)
-    if not chosen or len(set(chosen)) < len(chosen):
-        raise Error("The seeds must be distinct, or runs would count twice. Give at least one.")
+    named, grids = expand(algorithms)
+    steps = None if steps is None else check_count("steps", steps)
+    episodes = None if episodes is None else check_count("episodes", episodes)
+    chosen = _seeds(seeds, len(named) * (1000 + 16 * (episodes or 0)))
     workers = None if workers is None else check_count("workers", workers)
+    executor = None if executor is None else as_executor(executor)
+    source = supply(problem, max_episode_steps)
+    if executor is not None:
+        source.check_shareable()
+    runner = Runner(Brief(source, named, steps, episodes, discount, max_episode_steps, scores))
+    with runner.stage() as stage:  # bad settings are refused here, before any run
+        notes = [note for name in named for note in runner.trainer(stage, name).notes]
+    with Progress("Comparing", progress) as bar:
+        store = None if folder is None else Folder(folder, runner)
+        ledger = Ledger(named, chosen, store.batches() if store else (), bar)
+        notes += _run(runner, ledger, store, executor, workers)
 
-    with staged(problem, max_episode_steps) as stage, Progress("Comparing", progress) as bar:
-        discount = stage.discount(discount)
-        trainers = {
-            name: trainer_for(stage, algorithm, steps, episodes, discount, scores)
-            for name, algorithm in algorithms.items()
-        }
-        jobs = [(trainer, seed) for trainer in trainers.values() for seed in chosen]
-        scorer = None if stage.mdp is None else Scorer(stage.mdp, discount)
-        started = count()
-
-        def work(job: tuple[Trainer, int]) -> _Kept:
-            number = next(started)
-
-            def report(_: object) -> None:
-                bar.update(number / len(jobs), lambda: f"run {number + 1:,} of {len(jobs):,}")
-
-            began = perf_counter()
-            run = job[0].run(job[1], report)
-            seconds = perf_counter() - began
-            return _keep(stage, run, scorer)._replace(seconds=seconds)
-
-        results = iter(spread(work, jobs, 1 if scorer is None else workers))
-        kept = {name: [next(results) for _ in chosen] for name in trainers}
-        optimum = np.nan if scorer is None else scorer.optimum
-
-    runs = [run for group in kept.values() for run in group]
-    counts = sum(run.cut_off for run in runs), sum(len(run.returns) for run in runs)
+    runs = {name: [found[seed] for seed in chosen] for name, found in ledger.trials.items()}
+    every = [run for group in runs.values() for run in group]
+    counts = sum(run.cut_off for run in every), sum(len(run.returns) for run in every)
+    optimum = np.nan if runner.scorer is None else runner.scorer.optimum
+    # Going on for ever is no fault where the best policy does.
+    should_end = runner.scorer is None or runner.scorer.best_ends
+    on_log = stage.mdp is not None and stage.mdp.evidence is not None
     return Study(
-        algorithms=dict(algorithms),
         problem=problem if isinstance(problem, str) else repr(stage.mdp or stage.env).strip("<>"),
-        grids={},
+        algorithms=named,
+        grids=grids,
+        seeds=chosen,
         steps=steps,
         episodes=episodes,
-        max_episode_steps=stage.time_limit,
-        failures=dict.fromkeys(kept, ("",) * len(chosen)),
-        seconds=_gathered(kept, "seconds"),
-        versions=versions(),
-        seeds=chosen,
+        max_episode_steps=None if on_log else stage.time_limit,
         spaces=stage.spaces,
-        discount=discount,
+        discount=stage.discount(discount),
         minimize=stage.minimize,
-        returns={name: _padded([run.returns for run in group]) for name, group in kept.items()},
-        greedy=_gathered(kept, "greedy"),
-        never_ends=_gathered(kept, "never_ends"),
-        policies=_gathered(kept, "policy"),
+        returns=_tables(runs, "returns", np.nan),
+        greedy=_columns(runs, "greedy"),
+        never_ends={name: ends & should_end for name, ends in _columns(runs, "never_ends").items()},
+        failures={name: tuple(run.failure for run in group) for name, group in runs.items()},
+        seconds=_columns(runs, "seconds"),
+        policies=_tables(runs, "policy", NO_ACTION),
         scores={
-            name: Scores(table[0, 0].astype(np.int64), table[:, 1], table[:, 2])
-            for name, table in _gathered(kept, "scores").items()
+            name: Scores(np.nanmax(table[:, 0], axis=0).astype(np.int64), table[:, 1], table[:, 2])
+            for name, table in _tables(runs, "scores", np.nan).items()
         },
         optimum=None if np.isnan(optimum) else optimum,
-        notes=stage.cut_off(*counts)
-        + tuple(dict.fromkeys(n for t in trainers.values() for n in t.notes)),
+        versions=versions(),
+        notes=(*_caveats(runs, ledger), *stage.cut_off(*counts), *dict.fromkeys(notes)),
     )
 
 
-def _keep(stage: Stage, run: Run, scorer: Scorer | None) -> _Kept:
-    policy, greedy, never_ends = None, np.nan, False
-    if run.target is None:
-        policy = run.policy.table.astype(np.min_scalar_type(-len(stage.spaces.actions)))
-        if scorer is not None:
-            greedy, never_ends = scorer.greedy(policy)
-        else:
-            test = play(stage, run.policy, TEST_EPISODES, run.seed, Progress("", show=False))
-            greedy, never_ends = test.mean, bool(test.truncated.all() and not run.truncated.all())
-    return _Kept(run.returns, int(run.truncated.sum()), policy, greedy, never_ends, run.scores)
+def _seeds(seeds: int | Iterable[int], bytes_each: int) -> tuple[int, ...]:
+    given: Any = seeds if isinstance(seeds, Iterable) else range(check_count("seeds", seeds))
+    given = given if isinstance(given, range) else list(given)
+    check_size("The study", len(given) * bytes_each, "Use fewer seeds or episodes.")
+    chosen = tuple(check_count("A seed", seed, 0) for seed in given)
+    if not chosen or len(set(chosen)) < len(chosen):
+        raise Error("The seeds must be distinct, or runs would count twice. Give at least one.")
+    return chosen
 
 
-def _gathered(kept: Mapping[str, list[_Kept]], field: str) -> dict[str, Any]:
-    """One field for each seed, for the algorithms that have it."""
-    return {
-        name: np.array([getattr(run, field) for run in group])
-        for name, group in kept.items()
-        if getattr(group[0], field) is not None
-    }
+def _run(
+    runner: Runner,
+    ledger: Ledger,
+    store: Folder | None,
+    executor: Executor | None,
+    workers: int | None,
+) -> tuple[str, ...]:
+    """Do the missing runs. However that ends, those that finished are stored."""
+    notes: tuple[str, ...] = ()
+    if store is not None:
+        ledger.on_record = store.add
+    try:
+        with suppress(Abandoned):
+            if ledger.missing and executor is not None:
+                run_on(executor, runner, ledger, workers)
+            elif ledger.missing:
+                notes = run_here(runner, ledger, workers)
+    finally:
+        ledger.stop()
+        if store is not None:
+            store.close(mistaken=ledger.mistaken)
+    ledger.check()
+    return notes
 
 
-def _padded(rows: list[Floats]) -> Floats:
-    table = np.full((len(rows), max(map(len, rows))), np.nan)
-    for line, row in zip(table, rows, strict=True):
-        line[: len(row)] = row
-    return table
+def _caveats(runs: Mapping[str, Sequence[Trial]], ledger: Ledger) -> Iterable[str]:
+    for name, group in runs.items():
+        if failed := [run for run in group if run.failure]:
+            yield (
+                f"{len(failed):,} of {len(group):,} runs of {name!r} failed, and are left out of "
+                f"its means. Seed {failed[0].seed}: {failed[0].failure}"
+            )
+        idle = sum(not len(run.returns) for run in group) - len(failed)
+        if 0 < idle < len(group) - len(failed):
+            yield f"{idle:,} runs of {name!r} finished no episode, so they have no training return."
+    if 1 < len(group) < FEW_SEEDS:
+        yield f"With only {len(group)} seeds, the intervals are rough."
+    if ledger.other_versions:
+        others = ", ".join(sorted(ledger.other_versions))
+        yield f"Some runs were made with other versions, and may not repeat here: {others}."
+
+
+def _columns(runs: Mapping[str, Sequence[Trial]], field: str) -> dict[str, Any]:
+    return {name: np.array([getattr(run, field) for run in group]) for name, group in runs.items()}
+
+
+def _tables(runs: Mapping[str, Sequence[Trial]], field: str, fill: float) -> dict[str, Any]:
+    """A row for each seed, padded with `fill`, for the algorithms that have the field."""
+    tables = {}
+    for name, group in runs.items():
+        rows = {i: row for i, run in enumerate(group) if (row := getattr(run, field)) is not None}
+        if rows:
+            longest = max(rows.values(), key=len)
+            tables[name] = table = np.full((len(group), *longest.shape), fill, longest.dtype)
+            for position, row in rows.items():
+                table[position, : len(row)] = row
+    return tables

@@ -10,6 +10,7 @@ from qladder.core.arrays import Bools, Floats, Ints
 from qladder.core.errors import Error
 from qladder.core.model import MDP
 from qladder.core.policy import chosen_pairs, pair_weights
+from qladder.core.solution import Solution
 from qladder.planning.graph import Graph, reachable
 from qladder.planning.solve import evaluate, solve
 from qladder.planning.system import from_model, mix
@@ -23,12 +24,21 @@ class Scorer:
         # Many seeds and checkpoints arrive at the same policy.
         self._greedy = lru_cache(maxsize=1 + 10**7 // mdp.n_states)(self._score)
 
-    @cached_property
+    @property
     def optimum(self) -> float:
+        return np.nan if self._best is None else self._best.start_value
+
+    @property
+    def best_ends(self) -> bool:
+        """Whether the optimal policy is sure to end, if any policy is."""
+        return self._best is None or not self._may_not_end(self._best.policy.table)
+
+    @cached_property
+    def _best(self) -> Solution | None:
         try:
-            return solve(self.mdp, discount=self._discount, progress=False).start_value
+            return solve(self.mdp, discount=self._discount, progress=False)
         except Error:
-            return np.nan
+            return None
 
     def greedy(self, actions: Ints) -> tuple[float, bool]:
         """A policy's start value, and whether it may never end where another policy would."""
@@ -48,15 +58,19 @@ class Scorer:
         return graph if graph.sure_to_end()[0][self.mdp.start > 0].all() else None
 
     def _score(self, key: bytes) -> tuple[float, bool]:
-        mdp, actions, graph = self.mdp, np.frombuffer(key, np.int32), self._graph
+        mdp, actions = self.mdp, np.frombuffer(key, np.int32)
         try:
             value = evaluate(mdp, actions, discount=self._discount, progress=False).start_value
         except Error:
             value = np.nan
+        return value, self._may_not_end(actions)
+
+    def _may_not_end(self, actions: Ints) -> bool:
+        mdp, graph = self.mdp, self._graph
         if graph is None:
-            return value, False
+            return False
         taken = np.zeros(len(mdp.pair_action), bool)
         taken[chosen_pairs(mdp, actions)] = True
         ends = graph.reaching(np.append(np.flatnonzero(mdp.terminal), mdp.n_states), taken)
         trapped = graph.reaching(np.flatnonzero(~ends), taken)[:-1]
-        return value, bool(trapped[mdp.start > 0].any())
+        return bool(trapped[mdp.start > 0].any())

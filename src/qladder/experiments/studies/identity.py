@@ -1,0 +1,56 @@
+"""What makes a study the study that it is."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qladder.experiments.stage import Stage
+from qladder.experiments.studies.fingerprints import Fingerprints
+from qladder.experiments.studies.trials import Runner
+
+# A digest for each named part, or None for a part that is free to change.
+Identity = dict[str, str | None]
+
+
+def identify(runner: Runner) -> Identity:
+    """The seeds are not part of it, so a study can be given more."""
+    brief, prints = runner.brief, Fingerprints()
+    with runner.stage() as stage:
+        given = {
+            "the list of algorithms": sorted(brief.algorithms),
+            "the budget": [brief.steps, brief.episodes],
+            "the discount": stage.discount(brief.discount),
+            "the time limit": stage.time_limit,
+            "the number of scores": brief.scores,
+            **({"the problem": brief.supply.problem} if brief.supply.compiled else _parts(stage)),
+            **{f"the algorithm {n!r}": brief.algorithms[n] for n in sorted(brief.algorithms)},
+        }
+        identity: Identity = {part: prints.of(value) for part, value in given.items()}
+    return identity | {f"the variable {name}": digest for name, digest in prints.variables.items()}
+
+
+def settled(earlier: Identity, later: Identity) -> Identity:
+    """A part that changes by itself, such as a counter or a clock, says nothing of the study."""
+    return {part: digest if later.get(part) == digest else None for part, digest in earlier.items()}
+
+
+def differences(ours: Identity, theirs: Identity) -> list[str]:
+    return [
+        part
+        for part, digest in ours.items()
+        if digest is not None and theirs.get(part) not in (None, digest)
+    ]
+
+
+def _parts(stage: Stage) -> dict[str, Any]:
+    """An environment as it is made, however it was asked for."""
+    layers = [stage.env]
+    while layers[-1] is not stage.env.unwrapped:
+        layers.append(layers[-1].env)
+    parts: dict[str, Any] = {"the problem": list(map(type, layers))}
+    for depth, layer in enumerate(layers):
+        for name, value in vars(layer).items():
+            if name not in ("env", "_np_random", "_np_random_seed", "_cached_spec"):
+                label = f"the environment's {type(layer).__name__}.{name}"
+                parts[f"{label} at depth {depth}" if label in parts else label] = value
+    return parts
