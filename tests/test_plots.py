@@ -94,8 +94,8 @@ def test_sensitivity_has_a_line_for_each_choice_of_the_other_settings():
     grid = ql.Grid(ql.Sarsa(), step_size=[1, 0.01, 0.1], epsilon=[0.1, 0.2])
     swept = ql.compare("cliff", {"s": grid}, episodes=20, seeds=3)
     ax = ql.plot.sensitivity(swept, "step_size", measure="training")
-    runs = swept.to_frame().filter(epsilon=0.2)
-    means = runs.group_by("step_size").mean().sort("step_size")["step_size", "training_return"]
+    runs = swept.to_frame().filter(epsilon=0.2)["step_size", "training_return"]
+    means = runs.group_by("step_size").mean().sort("step_size")
     assert ax.lines[1].get_xydata() == pytest.approx(means.to_numpy())
     assert (key(ax)[:2], ax.get_xscale()) == (["s, epsilon=0.1", "s, epsilon=0.2"], "log")
     with pytest.raises(ql.Error, match="Choose from 'step_size', 'epsilon'"):

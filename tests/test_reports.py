@@ -14,6 +14,7 @@ import odd_names
 import pytest
 
 import qladder as ql
+from qladder.core.runs import Evaluations
 from qladder.views import findings
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -119,6 +120,16 @@ def test_a_run_gives_its_exact_score_and_draws_its_map(page):
     assert finding(text).endswith("exact value is -13.00, which is the optimum.")
     assert "<dt>seed</dt><dd>3</dd>" in text
     assert ">G</text>" in pictures(text)[-1]
+
+
+def test_a_run_with_no_table_shows_its_episodes_and_its_tests(page):
+    run = ql.train("cliff", ql.QLearning(), episodes=10, seed=0)
+    tests = Evaluations(np.array([5, 10]), np.array([[1.0, 3.0], [10.0, 30.0]]))
+    deep = replace(run, spaces=None, q=None, visits=None, evaluations=tests)
+    text = page(deep)
+    assert "returned 20 on average in 2 fresh episodes, which ranged from 10 to 30" in finding(text)
+    assert list(ql.plot.curves(deep, measure="greedy").lines[0].get_ydata()) == [2, 20]
+    assert f"{run.returns[8:].mean():.2f}" in str(deep).split("9 to 10")[1]
 
 
 def test_a_large_model_gives_a_small_page(page):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections import Counter
 from functools import partial
 from time import perf_counter
@@ -12,9 +13,10 @@ from matplotlib.figure import Figure
 import qladder as ql
 from qladder import plot
 from qladder.core.display import Table
+from qladder.views.findings import tested
 from qladder.views.page import Chapter, Picture, picture
 from qladder.views.policies import aspect_of, walk
-from qladder.views.reporting import installed, study_chapter
+from qladder.views.reporting import installed, run_chapter, study_chapter
 from qladder.views.solvers import TEXTBOOK
 from qladder.views.style import COLOURS
 from qladder.views.terminal import say, show, show_study
@@ -134,4 +136,24 @@ def _solvers(boards: dict[str, ql.MDP]) -> Table:
     return Table(["board", "solver", "score", "rounds", "sweeps", "ms"], rows, 2, "Solvers", footer)
 
 
-STUDIES = cliff_study, snakes_study
+def cartpole_study() -> Part:
+    title = "Cart-pole: learning to balance with DQN"
+    say(title, style="bold")
+    say("Trained on our compiled cart-pole, and judged on Gymnasium's own.\n")
+    run = ql.train(ql.problems.cartpole(), ql.DQN(), steps=100_000, seed=0)
+    returns = ql.rollout("CartPole-v1", run.policy, episodes=20, seed=1).returns
+    finding = (
+        f"After {run.steps:,} steps of DQN, the greedy policy scored {tested(returns)}. "
+        "That is on Gymnasium's CartPole-v1, where 500 is the most."
+    )
+    chapter = run_chapter(run)
+    for table in chapter.tables:
+        show(table)
+    say(f"{textwrap.fill(finding, 80)}\n")
+    settings = {**chapter.settings, "test": "CartPole-v1, 20 episodes, seed 1"}
+    chapter = chapter._replace(title=title, finding=[finding, *chapter.finding], settings=settings)
+    curve = picture("How long the pole stays up while training.", partial(plot.curves, run))
+    return chapter, {"cartpole-curve": curve}
+
+
+STUDIES = cliff_study, snakes_study, cartpole_study

@@ -11,10 +11,12 @@ import numpy as np
 
 from qladder.core.arrays import Bools, Floats, Ints, frozen
 from qladder.core.budget import Budget
+from qladder.core.display import Shown, Table
 from qladder.core.errors import Error
 from qladder.core.log import Log, support
 from qladder.core.model import MDP, Spaces
 from qladder.core.policy import Policy, QTable, best_of
+from qladder.core.tabulate import run_tables
 
 if TYPE_CHECKING:
     import polars as pl
@@ -100,7 +102,7 @@ class Rollout(Episodes):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Run(Episodes):
+class Run(Episodes, Shown):
     """What an algorithm learned, with its training episodes. Values are in the user's sign.
 
     Attributes:
@@ -186,9 +188,11 @@ class Run(Episodes):
             raise Error("These states cannot be listed. Ask run.policy.q_values(observation).")
         return self.spaces, self.q
 
-    def __repr__(self) -> str:
+    def _tables(self) -> list[Table]:
+        return run_tables(self)
+
+    def _headline(self) -> str:
         recent = self.returns[-100:]
         mean = f", mean return {recent.mean():.5g} in the last {len(recent)}" if len(recent) else ""
         sizes = f"{self.steps:,} steps, {len(self.returns):,} episodes"
-        head = f"<Run of {self.algorithm.title}: {sizes}{mean}>"
-        return "\n".join([head, *self.notes])
+        return f"Run of {self.algorithm.title}: {sizes}{mean}"

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from qladder.core.arrays import Ints, row_of
+import numpy as np
+
+from qladder.core.arrays import Floats, Ints, row_of
 from qladder.core.display import Table, counted, figure, numbers, share
 
 if TYPE_CHECKING:
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from qladder.core.study import Study
 
 FIRST_ROWS, MOST_TIES = 10, 4
+SPREAD = "mean", "lowest", "highest"
 MEANINGS = {
     "IQM": "IQM is the mean of the middle half of the seeds.",
     "wins": "Wins is the chance that a run beats one of its strongest rival. Ties count half.",
@@ -70,18 +74,41 @@ def solution_table(best: Solution, most: int = FIRST_ROWS) -> Table:
     return _by_state(spaces, most, words, _values(best, most) | _data(best.mdp, actions, most))
 
 
-def run_table(run: Run, most: int = FIRST_ROWS) -> Table:
-    spaces, words = run.spaces, {}
+def run_tables(run: Run, most: int = FIRST_ROWS) -> list[Table]:
+    """What it learned, if its states can be listed, and else its returns. Then any tests."""
+    tables = [_progress(run)] if len(run.returns) else []
+    if run.spaces is not None:
+        tables = [_learned(run, run.spaces, most)]
+    if run.evaluations is not None and len(run.evaluations.at):
+        at, returns = (part[-most:] for part in run.evaluations)
+        rows = [[f"{n:,}", *_spread(row)] for n, row in zip(at, returns, strict=True)]
+        caption = f"Greedy: {counted(returns.shape[1], 'fresh episode')} at each checkpoint"
+        unit = "episodes" if run.budget.by_episodes else "steps"
+        tables.append(Table([unit, *SPREAD], rows, 0, caption))
+    return tables
+
+
+def _learned(run: Run, spaces: Spaces, most: int) -> Table:
     values = run.values[:most]
     noise = 1e-4 * abs(values).max()  # an estimate deserves few digits
     figures = {f"estimated {worth(run.minimize)}": numbers(values.tolist(), noise)}
-    if run.target is None:
-        words["action"] = _actions(spaces, run.policy.table, most)
-    if run.model is None or run.target is not None:
-        figures["visits"] = [f"{visits:,}" for visits in run.visits[:most].sum(axis=1)]
-    else:
+    words = {"action": _actions(spaces, run.policy.table, most)} if run.target is None else {}
+    if run.model is not None and run.target is None:
         figures |= _data(run.model, run.policy.table, most)
+    elif run.visits is not None:
+        figures["visits"] = [f"{visits:,}" for visits in run.visits[:most].sum(axis=1)]
     return _by_state(spaces, most, words, figures)
+
+
+def _progress(run: Run) -> Table:
+    edges = np.unique(np.linspace(0, len(run.returns), 6).astype(int))
+    rows = [[f"{a + 1:,} to {b:,}", *_spread(run.returns[a:b])] for a, b in pairwise(edges)]
+    caption = f"Training: {'costs' if run.minimize else 'returns'}, exploration included"
+    return Table(["episodes", *SPREAD], rows, 1, caption)
+
+
+def _spread(returns: Floats) -> list[Any]:
+    return [figure(returns.mean()), f"{returns.min():z.5g}", f"{returns.max():z.5g}"]
 
 
 def study_tables(study: Study, most: int = 50, *, wide: bool = False) -> list[Table]:

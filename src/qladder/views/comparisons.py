@@ -97,7 +97,8 @@ def sensitivity(
         look |= {"marker": MARKERS[n % len(MARKERS)], "ms": 5}
         (line,) = ax.plot(at[order], mean, **look)
         if (part := count < len(study.seeds)).any():
-            ax.plot(at[order][part], mean[part], mfc="white", zorder=3, **look | {"linestyle": ""})
+            look |= {"linestyle": "", "mfc": "white", "zorder": 3}
+            ax.plot(at[order][part], mean[part], **look)
         ax.vlines(at[order], low, high, color=look["color"], lw=1.2)
         key.append((line, name))
     if len(ax.lines) > len(lines):

@@ -44,7 +44,8 @@ def curves(
 
     Args:
         measure: The returns while "training"; or, at the checkpoints of `scores=N`, the worth of
-            the "greedy" policy or the "error" of predicted values.
+            the "greedy" policy or the "error" of predicted values. A run's `evaluations=N` give
+            a greedy curve too, whose band is across its test episodes.
         smooth: The width of the moving average, in episodes. By default a fiftieth of the run.
         skip: The share of the run to leave out at the start, for a close-up of the rest.
         only: The names of the algorithms to draw.
@@ -76,7 +77,9 @@ def curves(
         faint = "some seeds had stopped" if measure == "training" else "endless policies left out"
         key.append((Line2D([], [], color="0.75", lw=1), f"faint: {faint}"))
     key += optimum_line(ax.axhline, _optimum(study, measure))
-    chart(ax, unit, label(measure, study.minimize))
+    tested = measure == "greedy" and study.scores is None
+    paid = "cost" if study.minimize else "return"
+    chart(ax, unit, f"{paid} of the greedy policy" if tested else label(measure, study.minimize))
     if ax.get_xlim()[1] >= 10_000:
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     legend(ax, key)
@@ -129,22 +132,22 @@ def _moving_average(returns: Floats, width: int, at: Ints) -> Floats:
 
 
 def _checkpoints(study: Study | Run, names: list[str], measure: Measure) -> dict[str, Curve]:
-    lines = {}
+    lines, wanted = {}, measure == "error"
     for name in names:
         if isinstance(study, Study):
-            scores, kept, predicted = (
-                study.scores.get(name),
-                ~study.failed[name],
-                predicts(study, name),
-            )
+            scores, kept = study.scores.get(name), ~study.failed[name]
+            predicted = predicts(study, name)
         else:
             scores, kept, predicted = study.scores, np.ones(1, bool), study.target is not None
-        if scores is not None and kept.any() and predicted == (measure == "error"):
+        if scores is not None and len(scores.at) and kept.any() and predicted == wanted:
             table = np.atleast_2d(scores.gap if predicted else scores.value)[kept]
-            lines[name] = Curve(scores.at, table, np.isfinite(table).all(axis=0))
+            lines[name] = Curve(scores.at, table, np.asarray(np.isfinite(table).all(axis=0)))
+    tests = study.evaluations if isinstance(study, Run) else None
+    if not lines and not wanted and tests is not None and len(tests.at):
+        lines[names[0]] = Curve(tests.at, tests.returns.T, np.ones(len(tests.at), bool))
     if not lines:
-        kind = "predicts values" if measure == "error" else "learns a policy"
-        raise Error(f"There is no {measure} curve. Pass scores=20 for an algorithm that {kind}.")
+        remedy = "scores=20 for prediction" if wanted else "scores=20, or to train evaluations=20"
+        raise Error(f"There are no checkpoints for a curve of the {measure} kind. Pass {remedy}.")
     return lines
 
 
@@ -157,7 +160,7 @@ def _chosen(study: Study | Run, only: Iterable[str] | None) -> list[str]:
 
 
 def _in_steps(study: Study | Run) -> bool:
-    return isinstance(study, Study) and study.steps is not None
+    return study.steps is not None if isinstance(study, Study) else not study.budget.by_episodes
 
 
 def _remark(study: Study | Run, name: str) -> str:

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from qladder.core.arrays import Floats
 from qladder.core.display import counted, figure, numbers, share, shortened
 from qladder.core.runs import Run
 from qladder.core.solution import Evaluation, Solution
@@ -75,6 +76,10 @@ def of_run(run: Run) -> list[str]:
             said.append(
                 f"{who}, the greedy policy's exact {worth(run.minimize)} is {figure(value)}{short}."
             )
+    elif run.evaluations is not None and len(run.evaluations.at):
+        at, returns = run.evaluations.at[-1], run.evaluations.returns[-1]
+        when = f"After {counted(at, 'episode' if run.budget.by_episodes else 'step')}"
+        said.append(f"{when} of {run.algorithm.title}, the greedy policy {paid} {tested(returns)}.")
     lead = "The" if said else f"{who}, the"
     if run.model is not None:
         said.append(f"{lead} estimates rest on a log: they say what it suggests, not what is sure.")
@@ -86,6 +91,15 @@ def of_run(run: Run) -> list[str]:
     else:
         said.append(f"{lead} first episode had not yet finished.")
     return [*said, "This is one seed, and another may differ."]
+
+
+def tested(returns: Floats) -> str:
+    """The mean of some test episodes, and how far they ranged."""
+    mean, low, high = (f"{x:z.5g}" for x in (returns.mean(), returns.min(), returns.max()))
+    episodes = counted(len(returns), "fresh episode")
+    if low == high:
+        return f"{mean} in each of {episodes}"
+    return f"{mean} on average in {episodes}, which ranged from {low} to {high}"
 
 
 def of_study(study: Study) -> list[str]:

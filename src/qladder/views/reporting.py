@@ -17,7 +17,7 @@ from qladder.core.files import PathLike, destination
 from qladder.core.runs import Run
 from qladder.core.solution import Evaluation, Solution
 from qladder.core.study import Study
-from qladder.core.tabulate import run_table, solution_table, study_key, study_tables, values_table
+from qladder.core.tabulate import run_tables, solution_table, study_key, study_tables, values_table
 from qladder.core.versions import versions
 from qladder.views import findings
 from qladder.views.comparisons import seeds, sensitivity, varied_settings
@@ -75,7 +75,7 @@ def _chapter(result: object, problem: Any = None) -> Chapter:
     if isinstance(result, Evaluation):
         return _of_values(result)
     if isinstance(result, Run):
-        return _of_run(result, problem)
+        return run_chapter(result)._replace(pictures=_run_pictures(result, problem))
     if isinstance(result, Study):
         return study_chapter(result)._replace(pictures=_study_pictures(result))
     raise Error(
@@ -117,26 +117,38 @@ def _of_states(subject: Subject, when: str = "") -> list[Picture]:
     return [picture(text, partial(draw, view), aspect) for text, view in views.items()]
 
 
-def _of_run(run: Run, problem: Any) -> Chapter:
-    pictures, tables = [], []
-    if len(run.returns):
-        pictures += _curves("Training, exploration included.", partial(curves, run))
-    if run.scores is not None:
-        measure: Measure = "greedy" if run.target is None else "error"
-        caption = f"The {label(measure, run.minimize)}, at checkpoints."
-        pictures.append(picture(caption, partial(curves, run, measure=measure)))
-    if run.spaces is not None:
-        tables.append(run_table(run, MOST_ROWS))
-        subject = of_policy if run.target is None else of_values
-        pictures += _of_states(subject(run if problem is None else problem, run))
+def run_chapter(run: Run) -> Chapter:
+    """All but its pictures."""
     settings = {
+        "problem": run.problem,
         "algorithm": repr(run.algorithm),
+        "budget": run.budget,
+        "steps taken": f"{run.steps:,}",
         "discount": run.discount,
+        "time limit": None if run.model else counted(run.time_limit, "step"),
         "seed": run.seed,
         "versions": installed(),
     }
-    title = f"A run of {run.algorithm.title}"
-    return Chapter(title, findings.of_run(run), tables, pictures, settings, run.notes)
+    title, tables = f"{run.algorithm.title} on {run.problem}", run_tables(run, MOST_ROWS)
+    return Chapter(
+        title[0].upper() + title[1:], findings.of_run(run), tables, [], settings, run.notes
+    )
+
+
+def _run_pictures(run: Run, problem: Any) -> list[Picture]:
+    pictures = []
+    if len(run.returns):
+        pictures += _curves("Training, exploration included.", partial(curves, run))
+    if any(kept is not None and len(kept.at) for kept in (run.scores, run.evaluations)):
+        measure: Measure = "greedy" if run.target is None else "error"
+        caption = "The greedy policy" if run.target is None else "The error"
+        pictures.append(
+            picture(f"{caption}, at checkpoints.", partial(curves, run, measure=measure))
+        )
+    if run.spaces is not None:
+        subject = of_policy if run.target is None else of_values
+        pictures += _of_states(subject(run if problem is None else problem, run))
+    return pictures
 
 
 def study_chapter(study: Study) -> Chapter:

@@ -97,7 +97,8 @@ def of_values(problem: Any, result: Any, t: int = 0) -> Subject:
         raise Error("These values are for a problem with other states. Leave the problem out.")
     if isinstance(result, Run):
         label, values = f"estimated {worth(result.minimize)}", result.values
-        if result.model is None:  # where it has never been, it has learned nothing
+        if result.model is None and result.visits is not None:
+            # Where it has never been, it has learned nothing.
             shown &= result.visits.any(axis=1)
     else:
         label = worth(result.mdp.minimize) + (" per step" if result.criterion.average else "")
@@ -119,11 +120,11 @@ def _located(problem: Any, thing: Any) -> tuple[MDP | None, Spaces, Any]:
     elif isinstance(problem, Evaluation):
         mdp = problem.mdp
     else:
-        return None, problem.spaces, thing
+        return None, _spaces_of(problem, None), thing
     return mdp, mdp.spaces, thing
 
 
-def _spaces_of(thing: Any, default: Spaces) -> Spaces:
+def _spaces_of(thing: Any, default: Any) -> Any:
     return getattr(getattr(thing, "mdp", thing), "spaces", default)
 
 
