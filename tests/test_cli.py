@@ -139,9 +139,9 @@ def test_the_demo(cli):
     shown = cli("demo --out pictures")
     assert all(score in shown for score in ("49.6667", "67.9524", "optimum is -13"))
     assert shown.count("70.5238") == 4
-    assert len(list(Path("pictures").glob("*.png"))) == 6
+    assert len(list(Path("pictures").glob("*.png"))) == 7
     assert float(re.search(r"policy scored (\S+)", shown)[1]) >= 475
-    assert Path("pictures/report.html").read_text("utf-8").count("<img") == 6
+    assert Path("pictures/report.html").read_text("utf-8").count("<img") == 7
 
 
 def test_a_terminal_that_lacks_a_names_letters(tmp_path):

@@ -112,7 +112,7 @@ def snakes_study() -> Part:
     errors = partial(plot.convergence, laddered.mdp)
     return Chapter(title, [finding, rules], tables, [], settings), {
         "snakes-boards": Picture(
-            figure, "A white square is the foot of a ladder, where nobody throws."
+            figure, "Nobody throws from a white square: the goal, or a ladder's foot."
         ),
         "snakes-solvers": picture("The three solvers, on the board with ladders.", errors),
     }
@@ -140,7 +140,7 @@ def cartpole_study() -> Part:
     title = "Cart-pole: learning to balance with DQN"
     say(title, style="bold")
     say("Trained on our compiled cart-pole, and judged on Gymnasium's own.\n")
-    run = ql.train(ql.problems.cartpole(), ql.DQN(), steps=100_000, seed=0)
+    run = ql.train(ql.problems.cartpole(), ql.DQN(), steps=100_000, seed=0, evaluations=10)
     returns = ql.rollout("CartPole-v1", run.policy, episodes=20, seed=1).returns
     finding = (
         f"After {run.steps:,} steps of DQN, the greedy policy scored {tested(returns)}. "
@@ -151,9 +151,12 @@ def cartpole_study() -> Part:
         show(table)
     say(f"{textwrap.fill(finding, 80)}\n")
     settings = {**chapter.settings, "test": "CartPole-v1, 20 episodes, seed 1"}
-    chapter = chapter._replace(title=title, finding=[finding, *chapter.finding], settings=settings)
-    curve = picture("How long the pole stays up while training.", partial(plot.curves, run))
-    return chapter, {"cartpole-curve": curve}
+    chapter = chapter._replace(title=title, finding=[finding, *chapter.finding[1:]], settings=settings)
+    greedy = partial(plot.curves, run, measure="greedy")
+    return chapter, {
+        "cartpole-greedy": picture("How long the greedy policy keeps the pole up.", greedy),
+        "cartpole-training": picture("While training, it explores and falls.", partial(plot.curves, run)),
+    }
 
 
 STUDIES = cliff_study, snakes_study, cartpole_study
