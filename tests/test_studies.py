@@ -79,8 +79,8 @@ def test_frames_are_tidy():
     episodes = study.episodes_frame()
     assert len(episodes) == 13
     assert episodes.filter(algorithm="a", seed=2)["episode", "training_return"].rows() == [
-        (1, 9),
-        (2, 3),
+        (0, 9),
+        (1, 3),
     ]
 
 

@@ -85,9 +85,12 @@ def compare(
     scored = isinstance(made, ql.MDP) and any(
         isinstance(getattr(a, "algorithm", a), Prediction) for a in named.values()
     )
+    if hasattr(made, "unwrapped"):  # not every environment can be copied, but it can be made again
+        made.close()
+        made = partial(problem.problem, source)
     with _client(plan.scheduler) as client:
         study = ql.compare(
-            _remakeable(made),
+            made,
             named,
             seeds=plan.seeds,
             scores=int(scored),
@@ -129,17 +132,6 @@ def _named(
         spec: ql.Grid(base, **values) if values else base
         for spec, base, values in zip(specs, bases, varied, strict=True)
     }
-
-
-def _remakeable(problem: Any) -> Any:
-    """An environment made here with options can be made again by each run, even if not copied."""
-    spec = getattr(problem, "spec", None)
-    if spec is None:
-        return problem
-    import gymnasium as gym
-
-    problem.close()
-    return partial(gym.make, spec)
 
 
 @contextmanager

@@ -31,7 +31,7 @@ class Study:
         problem: A short text that names it.
         grids: For the algorithms that came from a grid: its name, and the settings that it varied.
         steps: The budget, unless it is in `episodes`.
-        max_episode_steps: The time limit that held. A log has none.
+        max_episode_steps: The time limit that held. None for a log or a vector environment.
         spaces: The states and actions, if they are finite.
         returns: Seeds by training episodes. Under a budget of steps, shorter rows end in NaN, and
             a failed seed's row is all NaN.
@@ -173,12 +173,12 @@ class Study:
         return frame.with_columns(gap=gap).fill_nan(None)
 
     def episodes_frame(self) -> pl.DataFrame:
-        """A row for each training episode. They count from 1."""
+        """A row for each training episode. They count from 0, as the columns of `returns` do."""
         runs, episodes, returns = [], [], []
         for position, name in enumerate(self.algorithms):
             seed, episode = np.nonzero(~np.isnan(self.returns[name]))
             runs.append(position * len(self.seeds) + seed)
-            episodes.append(episode + 1)
+            episodes.append(episode)
             returns.append(self.returns[name][seed, episode])
         return self._runs()[np.concatenate(runs)].with_columns(
             episode=np.concatenate(episodes), training_return=np.concatenate(returns)

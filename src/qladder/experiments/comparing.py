@@ -64,34 +64,37 @@ def compare(
     chosen = _seeds(seeds, len(named) * (1000 + 16 * (episodes or 0)))
     workers = None if workers is None else check_count("workers", workers)
     executor = None if executor is None else as_executor(executor)
-    source = supply(problem, max_episode_steps)
+    source, stage = supply(problem, max_episode_steps)
     if executor is not None:
         source.check_shareable()
+    discount = stage.discount(discount)
     runner = Runner(Brief(source, named, steps, episodes, discount, max_episode_steps, scores))
-    with runner.stage() as stage:  # bad settings are refused here, before any run
-        notes = [note for name in named for note in runner.trainer(stage, name).notes]
+    for name in named:
+        with runner.trainer(name):  # bad settings are refused here, before any run
+            pass
     with Progress("Comparing", progress) as bar:
-        store = None if folder is None else Folder(folder, runner)
+        store = None if folder is None else Folder(folder, runner.brief)
         ledger = Ledger(named, chosen, store.batches() if store else (), bar)
-        notes += _run(runner, ledger, store, executor, workers)
+        troubles = _run(runner, ledger, store, executor, workers)
 
     runs = {name: [found[seed] for seed in chosen] for name, found in ledger.trials.items()}
     every = [run for group in runs.values() for run in group]
     counts = sum(run.cut_off for run in every), sum(len(run.returns) for run in every)
+    notes = dict.fromkeys(note for run in every for note in run.notes)
     optimum = np.nan if runner.scorer is None else runner.scorer.optimum
     # Going on for ever is no fault where the best policy does.
     should_end = runner.scorer is None or runner.scorer.best_ends
     on_log = stage.mdp is not None and stage.mdp.evidence is not None
     return Study(
-        problem=problem if isinstance(problem, str) else repr(stage.mdp or stage.env).strip("<>"),
+        problem=stage.title,
         algorithms=named,
         grids=grids,
         seeds=chosen,
         steps=steps,
         episodes=episodes,
-        max_episode_steps=None if on_log else stage.time_limit,
+        max_episode_steps=None if on_log or stage.vector else stage.time_limit,
         spaces=stage.spaces,
-        discount=stage.discount(discount),
+        discount=discount,
         minimize=stage.minimize,
         returns=_tables(runs, "returns", np.nan),
         greedy=_columns(runs, "greedy"),
@@ -105,7 +108,7 @@ def compare(
         },
         optimum=None if np.isnan(optimum) else optimum,
         versions=versions(),
-        notes=(*_caveats(runs, ledger), *stage.cut_off(*counts), *dict.fromkeys(notes)),
+        notes=(*_caveats(runs, ledger), *stage.cut_off(*counts), *notes, *troubles),
     )
 
 

@@ -14,6 +14,8 @@ import numpy as np
 from qladder.core.names import Names
 from qladder.experiments.studies.packing import is_users
 
+# Objects nested deeper than this are not looked into.
+DEEPEST = 100
 _METHODS = FunctionType, staticmethod, classmethod, property, cached_property
 
 
@@ -28,7 +30,7 @@ class Fingerprints:
     def __init__(self) -> None:
         self.variables: dict[str, str] = {}
         self._open: set[int] = set()
-        self._code: dict[int, tuple[Any, str]] = {}
+        self._seen: dict[int, tuple[Any, str]] = {}
 
     def of(self, thing: Any) -> str:
         return hashlib.sha256(self._text(thing).encode(errors="replace")).hexdigest()[:32]
@@ -40,17 +42,17 @@ class Fingerprints:
             thing = int(thing)
         if thing is None or type(thing) in (bool, int, float, complex, str, bytes, range):
             return repr(thing)
-        if id(thing) in self._code:
-            return self._code[id(thing)][1]
-        if id(thing) in self._open:
-            return "itself"
+        if id(thing) in self._seen:
+            return self._seen[id(thing)][1]
+        if id(thing) in self._open or len(self._open) > DEEPEST:
+            return "..."
         self._open.add(id(thing))
         try:
             text = f"({','.join(self._parts(thing))})"
         finally:
             self._open.remove(id(thing))
-        if isinstance(thing, type | FunctionType):
-            self._code[id(thing)] = thing, (text := self.of(text))
+        if type(thing) is not tuple:  # a web of objects is walked once, not along every path
+            self._seen[id(thing)] = thing, (text := self.of(text))
         return text
 
     def _parts(self, thing: Any) -> Iterator[str]:
@@ -82,8 +84,8 @@ class Fingerprints:
 
     def _class(self, kind: type) -> Iterator[str]:
         yield kind.__qualname__
-        if not is_users(kind.__module__):
-            yield kind.__module__
+        if not is_users(module := getattr(kind, "__module__", "builtins")):
+            yield module
             return
         yield self._text(kind.__bases__)
         for name, value in sorted(vars(kind).items()):

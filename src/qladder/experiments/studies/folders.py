@@ -14,7 +14,7 @@ from qladder.core.errors import Error
 from qladder.core.files import PathLike, atomic
 from qladder.experiments.studies.fingerprints import Fingerprints
 from qladder.experiments.studies.identity import Identity, differences, identify, settled
-from qladder.experiments.studies.trials import Batch, Runner, Trial
+from qladder.experiments.studies.trials import Batch, Brief, Trial
 
 FORMAT = 1
 MANIFEST = "study.json"
@@ -26,14 +26,14 @@ _ARRAYS = "returns", "policy", "scores"
 class Folder:
     """The first batch to be written claims the folder for its study."""
 
-    def __init__(self, path: PathLike, runner: Runner) -> None:
+    def __init__(self, path: PathLike, brief: Brief) -> None:
         if not isinstance(path, str) and not hasattr(path, "__fspath__"):
             raise Error(f"folder is {path!r}. Give a path.")
-        self._path, self._runner = Path(path).expanduser(), runner
+        self._path, self._brief = Path(path).expanduser(), brief
         self._unsaved: dict[str, Batch] = {}
-        self._identity = identify(runner)
-        if not runner.brief.supply.compiled:
-            self._identity = settled(self._identity, identify(runner))
+        self._identity = identify(brief)
+        if not brief.supply.compiled:
+            self._identity = settled(self._identity, identify(brief))
         try:
             self._path.mkdir(parents=True, exist_ok=True)
             self._stored = self._manifest()
@@ -69,8 +69,8 @@ class Folder:
         """A study that stopped at once on a mistake leaves the folder free for the mended one."""
         while self._unsaved and (self._stored or not mistaken):
             self._write(self._unsaved.popitem()[1])
-        if self._stored and not self._runner.brief.supply.compiled:
-            after = settled(self._identity, identify(self._runner))
+        if self._stored and not self._brief.supply.compiled:
+            after = settled(self._identity, identify(self._brief))
             moved = {part: None for part, digest in after.items() if digest is None}
             if (identity := self._stored["identity"] | moved) != self._stored["identity"]:
                 self._claim(identity, self._stored["key"])

@@ -98,7 +98,7 @@ def _labels(key: str, values: tuple[Any, ...]) -> list[str]:
 def _short(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
-    if is_dataclass(value):
+    if is_dataclass(value) and not isinstance(value, type):
         parts = (_short(getattr(value, field.name)) for field in fields(value))
         return f"{type(value).__name__}({', '.join(parts)})"
     return str(getattr(value, "__name__", value))

@@ -6,23 +6,23 @@ from typing import Any
 
 from qladder.experiments.stage import Stage
 from qladder.experiments.studies.fingerprints import Fingerprints
-from qladder.experiments.studies.trials import Runner
+from qladder.experiments.studies.trials import Brief
 
 # A digest for each named part, or None for a part that is free to change.
 Identity = dict[str, str | None]
 
 
-def identify(runner: Runner) -> Identity:
+def identify(brief: Brief) -> Identity:
     """The seeds are not part of it, so a study can be given more."""
-    brief, prints = runner.brief, Fingerprints()
-    with runner.stage() as stage:
+    prints = Fingerprints()
+    with brief.supply.stage(brief.max_episode_steps) as stage:
         given = {
             "the list of algorithms": sorted(brief.algorithms),
             "the budget": [brief.steps, brief.episodes],
-            "the discount": stage.discount(brief.discount),
+            "the discount": brief.discount,
             "the time limit": stage.time_limit,
             "the number of scores": brief.scores,
-            **({"the problem": brief.supply.problem} if brief.supply.compiled else _parts(stage)),
+            **_parts(stage),
             **{f"the algorithm {n!r}": brief.algorithms[n] for n in sorted(brief.algorithms)},
         }
         identity: Identity = {part: prints.of(value) for part, value in given.items()}
@@ -43,7 +43,9 @@ def differences(ours: Identity, theirs: Identity) -> list[str]:
 
 
 def _parts(stage: Stage) -> dict[str, Any]:
-    """An environment as it is made, however it was asked for."""
+    """The problem as it is made, however it was asked for."""
+    if stage.mdp is not None or stage.compiled is not None:
+        return {"the problem": stage.mdp or stage.compiled}
     layers = [stage.env]
     while layers[-1] is not stage.env.unwrapped:
         layers.append(layers[-1].env)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,7 +18,7 @@ class Supply:
     """A problem in a form that any process can stage.
 
     Attributes:
-        compiled: Whether it has no state, and runs on it release the GIL.
+        compiled: Whether it is a model or is written in JAX. Runs on those release the GIL.
         spec: The environment's entry in Gymnasium's registry, which a worker may lack.
     """
 
@@ -27,9 +29,14 @@ class Supply:
     def __reduce__(self) -> tuple[Any, ...]:
         return _arrived, (self.problem, self.compiled, self.spec)
 
-    def fresh(self) -> Any:
-        """What to stage for one run."""
-        return self.problem if self._copies is None or self.fixed else self._copies
+    @contextmanager
+    def stage(self, max_episode_steps: int | None) -> Iterator[Stage]:
+        """A copy is staged as the original would be: as one environment, not a way to make more."""
+        with ExitStack() as stack:
+            problem = self.problem
+            if callable(self._copies):
+                problem = stack.enter_context(closing(self._copies()))
+            yield stack.enter_context(staged(problem, max_episode_steps))
 
     @property
     def fixed(self) -> str | None:
@@ -42,7 +49,7 @@ class Supply:
             return None
         try:
             make = copier(self.problem)
-            make()
+            make().close()
         except Exception as error:
             return f"The environment cannot be copied: {error}."
         return make
@@ -52,20 +59,17 @@ class Supply:
             raise Error(f"{self.fixed} For an executor, pass its id or a function that makes it.")
 
 
-def supply(problem: Any, max_episode_steps: int | None) -> Supply:
+def supply(problem: Any, max_episode_steps: int | None) -> tuple[Supply, Stage]:
+    """With a stage that tells of the problem, but is closed."""
     with staged(problem, max_episode_steps) as stage:
         if stage.mdp is not None:
-            return Supply(stage.mdp, compiled=True)
-        if not hasattr(stage.env, "unwrapped"):
-            return Supply(problem, compiled=True)
-        spec = _registered(stage)
-    if isinstance(problem, str) and spec is not None:
-        problem = spec.id
-    elif callable(problem):
+            return Supply(stage.mdp, compiled=True), stage
+    if callable(problem):
         with staged(problem, max_episode_steps) as again:
             if again.env.unwrapped is stage.env.unwrapped:  # such as `lambda: env`
-                problem = again.env
-    return Supply(problem, compiled=False, spec=spec)
+                problem = stage.env
+    compiled = stage.compiled is not None and stage.env is not problem
+    return Supply(problem, compiled, _registered(stage)), stage
 
 
 def _registered(stage: Stage) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,18 +14,15 @@ import numpy as np
 
 from qladder.core.arrays import Floats, Ints
 from qladder.core.errors import Error
+from qladder.core.model import MDP
 from qladder.core.policy import Policy
-from qladder.core.progress import Progress
 from qladder.core.runs import Run
 from qladder.core.versions import versions
-from qladder.experiments.playing import play
 from qladder.experiments.scoring import Scorer
-from qladder.experiments.stage import Stage, staged
+from qladder.experiments.studies.greedy import tested
 from qladder.experiments.studies.sourcing import Supply
+from qladder.experiments.trainer import Trainer
 from qladder.experiments.training import trainer_for
-
-# On an environment, each final policy is tested on this many fresh episodes.
-TEST_EPISODES = 10
 
 
 class Abandoned(BaseException):
@@ -47,6 +45,7 @@ class Trial(NamedTuple):
     never_ends: bool = False
     policy: Ints | None = None
     scores: Floats | None = None
+    notes: Sequence[str] = ()
     failure: str = ""
 
     @property
@@ -72,7 +71,7 @@ class Brief:
     algorithms: Mapping[str, Any]
     steps: int | None
     episodes: int | None
-    discount: float | None
+    discount: float
     max_episode_steps: int | None
     scores: int
 
@@ -82,36 +81,26 @@ class Runner:
 
     def __init__(self, brief: Brief) -> None:
         self.brief = brief
-        self._trainers: dict[str, Any] = {}
+        self._trainers = threading.local()
 
     @contextmanager
-    def stage(self) -> Iterator[Stage]:
-        if self.brief.supply.compiled:
-            yield self._shared
+    def trainer(self, name: str) -> Iterator[Trainer]:
+        """On a Python environment, a new one. Others serve all of a thread's runs."""
+        brief, kept = self.brief, vars(self._trainers)
+        if name in kept:
+            yield kept[name]
             return
-        with staged(self.brief.supply.fresh(), self.brief.max_episode_steps) as stage:
-            yield stage
-
-    def trainer(self, stage: Stage, name: str) -> Any:
-        if name in self._trainers:
-            return self._trainers[name]
-        brief = self.brief
-        budget = brief.steps, brief.episodes, stage.discount(brief.discount), brief.scores
-        trainer = trainer_for(stage, brief.algorithms[name], *budget)
-        if brief.supply.compiled:
-            self._trainers[name] = trainer
-        return trainer
+        with brief.supply.stage(brief.max_episode_steps) as stage:
+            budget = brief.steps, brief.episodes, brief.discount, brief.scores
+            trainer = trainer_for(stage, brief.algorithms[name], *budget)
+            if brief.supply.compiled:
+                kept[name] = trainer
+            yield trainer
 
     @cached_property
     def scorer(self) -> Scorer | None:
-        if not self.brief.supply.compiled or self._shared.mdp is None:
-            return None
-        return Scorer(self._shared.mdp, self._shared.discount(self.brief.discount))
-
-    @cached_property
-    def _shared(self) -> Stage:
-        with staged(self.brief.supply.problem, self.brief.max_episode_steps) as stage:
-            return stage
+        problem = self.brief.supply.problem
+        return Scorer(problem, self.brief.discount) if isinstance(problem, MDP) else None
 
     def batch(self, name: str, seeds: Sequence[int], pulse: Callable[[], None]) -> Batch:
         """`pulse` is called many times a second, and may raise `Abandoned`."""
@@ -123,35 +112,25 @@ class Runner:
         pulse()
         began = perf_counter()
         try:
-            with self.stage() as stage:
-                trainer = self.trainer(stage, name)
+            with self.trainer(name) as trainer:
                 began = perf_counter()
                 run = trainer.run(seed, lambda _: pulse())
-                return self._kept(stage, run, perf_counter() - began)
+                return self._kept(trainer, run, perf_counter() - began)
         except Exception as error:
             why = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
             return Trial(seed, perf_counter() - began, failure=why)
 
-    def _kept(self, stage: Stage, run: Run, seconds: float) -> Trial:
-        table, greedy, never_ends = None, np.nan, False
+    def _kept(self, trainer: Trainer, run: Run, seconds: float) -> Trial:
+        stage, table, greedy, never_ends = trainer.stage, None, np.nan, False
         if run.target is None:
             if isinstance(policy := run.policy, Policy):
                 table = policy.table.astype(np.min_scalar_type(-len(policy.spaces.actions)))
             if self.scorer is not None and table is not None:
                 greedy, never_ends = self.scorer.greedy(table)
             else:
-                greedy, never_ends = _tested(stage, run)
+                greedy, never_ends = tested(stage, run)
         scores = None if run.scores is None else np.array(run.scores, np.float64)
         returns, cut_off = np.asarray(run.returns, np.float64), int(run.truncated.sum())
-        return Trial(run.seed, seconds, returns, cut_off, greedy, never_ends, table, scores)
-
-
-def _tested(stage: Stage, run: Run) -> tuple[float, bool]:
-    """The mean return of fresh episodes, and whether the policy is stuck.
-
-    Lasting until the time limit is the aim on a cart-pole. It counts as stuck only where it pays no
-    more than the recent training episodes that ended.
-    """
-    test = play(stage, run.policy, TEST_EPISODES, run.seed, Progress("", show=False))
-    ended = run.returns[~run.truncated][-100:]
-    return test.mean, bool(test.truncated.all() and len(ended) and test.mean <= ended.mean())
+        counted = stage.cut_off(cut_off, len(returns))
+        notes = tuple(note for note in run.notes if note not in counted)
+        return Trial(run.seed, seconds, returns, cut_off, greedy, never_ends, table, scores, notes)

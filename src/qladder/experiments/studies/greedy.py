@@ -1,0 +1,59 @@
+"""What a run's greedy policy earns on an environment, where no model can say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from qladder.core.arrays import Bools, Floats
+from qladder.core.progress import Progress
+from qladder.core.runs import Run
+from qladder.experiments.playing import play
+from qladder.experiments.stage import Stage
+from qladder.experiments.trainer import TEST_EPISODES
+
+
+def tested(stage: Stage, run: Run) -> tuple[float, bool]:
+    """The mean return of fresh episodes, and whether the policy is stuck.
+
+    Lasting until the time limit is the aim on a cart-pole. It counts as stuck only where it pays no
+    more than the recent training episodes that ended.
+    """
+    if stage.vector:
+        returns, cut_off = map(np.concatenate, zip(*_rounds(stage, run), strict=True))
+    else:
+        test = play(stage, run.policy, TEST_EPISODES, run.seed, Progress("", show=False))
+        returns, cut_off = test.returns, test.truncated
+    mean, ended = float(returns.mean()), run.returns[~run.truncated][-100:]
+    return mean, bool(cut_off.all() and len(ended) and mean <= ended.mean())
+
+
+def _rounds(stage: Stage, run: Run) -> Iterator[tuple[Floats, Bools]]:
+    """Only each lane's first episode counts: taking the first to end would favour short ones."""
+    from gymnasium.vector import AutoresetMode
+    from gymnasium.vector.utils import iterate
+
+    env, rng = stage.env, np.random.default_rng([run.seed, *b"play"])
+    mode = getattr(env.unwrapped, "autoreset_mode", env.metadata["autoreset_mode"])
+    for _ in range(0, TEST_EPISODES, env.num_envs):
+        seen, infos = env.reset(seed=int(rng.integers(2**31)))
+        totals, live = np.zeros(env.num_envs), np.ones(env.num_envs, bool)
+        cut_off = live.copy()
+        for _ in range(stage.time_limit):
+            masks: Any = infos.get("action_mask", [None] * env.num_envs)
+            each = list(iterate(env.observation_space, seen))
+            actions = run.network.actions(each, [{"action_mask": mask} for mask in masks])
+            seen, rewards, terminated, truncated, infos = env.step(np.array(actions))
+            totals += np.where(live, rewards, 0.0)
+            cut_off &= ~(live & terminated)
+            over = terminated | truncated
+            live &= ~over
+            if not live.any():
+                break
+            if over.any() and AutoresetMode(mode) is AutoresetMode.DISABLED:
+                seen, fresh = env.reset(options={"reset_mask": over})
+                if "action_mask" in fresh:
+                    infos["action_mask"][over] = fresh["action_mask"][over]
+        yield totals, cut_off
