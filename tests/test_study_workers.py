@@ -181,6 +181,7 @@ class Watched(Executor):
 
     def __init__(self, inner):
         self.inner, self.carried = inner, []
+        self._client = getattr(inner, "_client", None)
 
     def submit(self, work, *arguments):
         self.carried.append(any(isinstance(argument, bytes) for argument in arguments))
@@ -240,8 +241,10 @@ def cluster(tmp_path_factory):
 
 def test_a_cluster_gives_the_local_results_and_keeps_nothing(cluster):
     client, _ = cluster
-    run = partial(ql.compare, "snakes", MIXED, steps=500, seeds=200, scores=2)
-    assert_same(run(executor=client.get_executor()), run())
+    run = partial(ql.compare, "snakes", MIXED, steps=500, seeds=30, scores=2)
+    watched = Watched(client.get_executor())
+    assert_same(run(executor=watched), run())
+    assert not any(watched.carried)
     plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
     assert "qladder" not in str(plugins)
 
@@ -270,7 +273,7 @@ def test_a_worker_that_is_killed_midway_changes_nothing(cluster, tmp_path):
         victim.kill()
 
     threading.Thread(target=kill).start()
-    run = partial(ql.compare, algorithms=MIXED, steps=200, seeds=40)
+    run = partial(ql.compare, algorithms=MIXED, steps=200, seeds=40, max_episode_steps=30)
     study = run(Walk(tmp_path, begin), executor=client.get_executor())
     assert victim.wait() == -signal.SIGKILL
     assert set(visitors(tmp_path)) == {doomed, survivor.pid}

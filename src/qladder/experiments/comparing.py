@@ -157,8 +157,8 @@ def _caveats(runs: Mapping[str, Sequence[Trial]], ledger: Ledger) -> Iterable[st
         idle = sum(not len(run.returns) for run in group) - len(failed)
         if 0 < idle < len(group) - len(failed):
             yield f"{idle:,} runs of {name!r} finished no episode, so they have no training return."
-    if 1 < len(group) < FEW_SEEDS:
-        yield f"With only {len(group)} seeds, the intervals are rough."
+    if 1 < (seeds := ledger.total // len(runs)) < FEW_SEEDS:
+        yield f"With only {seeds} seeds, the intervals are rough."
     if ledger.other_versions:
         others = ", ".join(sorted(ledger.other_versions))
         yield f"Some runs were made with other versions, and may not repeat here: {others}."

@@ -16,6 +16,8 @@ from qladder.experiments.studies.packing import is_users
 
 # Objects nested deeper than this are not looked into.
 DEEPEST = 100
+# Gymnasium fills these in at first use, and no run depends on them.
+INCIDENTAL = frozenset(("_np_random", "_np_random_seed", "_cached_spec", "low_repr", "high_repr"))
 _METHODS = FunctionType, staticmethod, classmethod, property, cached_property
 
 
@@ -60,7 +62,8 @@ class Fingerprints:
         if isinstance(thing, list | tuple | Names):
             yield from map(text, thing)
         elif isinstance(thing, Mapping):
-            yield from (f"{text(key)}:{text(value)}" for key, value in list(thing.items()))
+            items = [(key, value) for key, value in thing.items() if key not in INCIDENTAL]
+            yield from (f"{text(key)}:{text(value)}" for key, value in items)
         elif isinstance(thing, Set):
             yield from sorted(map(text, thing))
         elif isinstance(thing, ModuleType):

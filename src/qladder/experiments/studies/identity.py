@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from qladder.experiments.stage import Stage
-from qladder.experiments.studies.fingerprints import Fingerprints
+from qladder.experiments.studies.fingerprints import INCIDENTAL, Fingerprints
 from qladder.experiments.studies.trials import Brief
 
 # A digest for each named part, or None for a part that is free to change.
@@ -52,7 +52,7 @@ def _parts(stage: Stage) -> dict[str, Any]:
     parts: dict[str, Any] = {"the problem": list(map(type, layers))}
     for depth, layer in enumerate(layers):
         for name, value in vars(layer).items():
-            if name not in ("env", "_np_random", "_np_random_seed", "_cached_spec"):
+            if name != "env" and name not in INCIDENTAL:
                 label = f"the environment's {type(layer).__name__}.{name}"
                 parts[f"{label} at depth {depth}" if label in parts else label] = value
     return parts
