@@ -110,6 +110,8 @@ def test_a_solution_leads_with_its_finding_and_repeats_to_the_byte(page):
 def test_results_from_a_log_are_not_called_the_best(page):
     best = ql.solve("forest", discount=0.9)
     log = ql.rollout(best.mdp, best, episodes=5, max_episode_steps=20, seed=0, log=True).log
+    stub = ql.rollout("cliff", ql.solve("cliff"), episodes=1, max_episode_steps=3, log=True).log
+    assert pictures(page(ql.solve(stub, discount=0.9)))  # it never acts in its last state
     assert "estimated from the log" in finding(page(ql.solve(log, discount=0.9)))
     assert "rest on a log" in finding(page(ql.train(log, ql.QLearning(), steps=999, seed=0)))
 

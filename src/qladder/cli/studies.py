@@ -151,11 +151,15 @@ def cartpole_study() -> Part:
         show(table)
     say(f"{textwrap.fill(finding, 80)}\n")
     settings = {**chapter.settings, "test": "CartPole-v1, 20 episodes, seed 1"}
-    chapter = chapter._replace(title=title, finding=[finding, *chapter.finding[1:]], settings=settings)
+    chapter = chapter._replace(
+        title=title, finding=[finding, *chapter.finding[1:]], settings=settings
+    )
     greedy = partial(plot.curves, run, measure="greedy")
     return chapter, {
         "cartpole-greedy": picture("How long the greedy policy keeps the pole up.", greedy),
-        "cartpole-training": picture("While training, it explores and falls.", partial(plot.curves, run)),
+        "cartpole-training": picture(
+            "While training, it explores and falls.", partial(plot.curves, run)
+        ),
     }
 
 

@@ -12,7 +12,7 @@ from qladder.core.runs import Run
 from qladder.core.solution import Evaluation, Solution
 from qladder.core.study import Study
 from qladder.core.tabulate import action_name, interval, worth
-from qladder.views.measures import MEASURES, Measure, Standing, label, predicts, ranked
+from qladder.views.measures import MEASURES, Measure, Standing, label, once, predicts, ranked
 
 # With fewer seeds than this, all of them may fall one way by chance.
 FEWEST_SEEDS = 6
@@ -151,7 +151,7 @@ def _rivals(study: Study, measure: Measure, table: list[Standing]) -> list[Stand
     run against a run, where a seed that failed or never ends loses.
     """
     best, *rest = table
-    wins = study.wins().filter(algorithm=best.name, measure=measure)
+    wins = once(study, "wins").filter(algorithm=best.name, measure=measure)
     surely = dict(zip(wins["other"], wins["low"], strict=True))
 
     def behind(other: Standing) -> bool:

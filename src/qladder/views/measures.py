@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -24,6 +25,7 @@ COLUMNS = {
     "training": ("training_return", "low", "high"),
     "greedy": ("greedy_value", "greedy_low", "greedy_high"),
 }
+_tables: WeakKeyDictionary[Study, dict[str, Any]] = WeakKeyDictionary()
 
 
 class Standing(NamedTuple):
@@ -32,6 +34,14 @@ class Standing(NamedTuple):
     name: str
     sample: Floats
     mean: Interval
+
+
+def once(study: Study, table: Literal["summary", "wins"]) -> Any:
+    """One of its tables. A report asks for them many times, and on a large grid they are slow."""
+    made = _tables.setdefault(study, {})
+    if table not in made:
+        made[table] = getattr(study, table)()
+    return made[table]
 
 
 def check_measure(measure: object) -> None:
@@ -56,7 +66,7 @@ def standings(study: Study, measure: Measure) -> list[Standing]:
     """Those that have the measure, in the study's order, with the intervals of its summary."""
     check_measure(measure)
     found = []
-    for row in study.summary().iter_rows(named=True):
+    for row in once(study, "summary").iter_rows(named=True):
         name = row["algorithm"]
         if measure == "training":
             sample = study.training_returns(name)

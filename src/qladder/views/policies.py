@@ -18,7 +18,7 @@ from qladder.views.charts import PIXELS, draw_actions, draw_chart
 from qladder.views.maps import draw_map, draw_path, legible_map, map_of
 from qladder.views.scales import Scale, scale_of
 from qladder.views.style import COLOURS, axes, lettered
-from qladder.views.subject import Subject, of_policy, of_values
+from qladder.views.subject import Subject, acts, of_policy, of_values
 
 Where = Callable[[Any], object] | None
 
@@ -76,7 +76,7 @@ def timetable(plan: Solution | Policy, *, ax: Axes | None = None) -> Axes:
     plan = plan.policy if isinstance(plan, Solution) else plan
     if not isinstance(plan, Policy) or plan.horizon is None:
         raise Error("A timetable needs a plan that depends on time. Pass solve(mdp, horizon=N).")
-    spaces, acting = plan.spaces, np.flatnonzero(plan.table[0] >= 0)
+    spaces, acting = plan.spaces, np.flatnonzero(acts(plan.spaces, plan.table[0]))
     states = acting[:: 1 + len(acting) // PIXELS]
     # Counted back from the last step, near which a plan changes most.
     steps = np.arange(plan.horizon)[:: -(1 + plan.horizon // PIXELS)]

@@ -23,7 +23,7 @@ from qladder.views import findings
 from qladder.views.comparisons import seeds, sensitivity, varied_settings
 from qladder.views.curves import curves
 from qladder.views.maps import legible_map
-from qladder.views.measures import MEASURES, Measure, label, predicts, ranked
+from qladder.views.measures import MEASURES, Measure, label, once, predicts, ranked
 from qladder.views.page import Chapter, Picture, picture, write_page
 from qladder.views.policies import aspect_of, draw, timetable
 from qladder.views.solvers import convergence, has_trail
@@ -208,7 +208,7 @@ def _curves(caption: str, drawing: Any) -> list[Picture]:
 
 def _head_to_head(study: Study) -> list[Table]:
     """The best mean by each measure, against each of the others."""
-    wins, rows = study.wins(), []
+    wins, rows = once(study, "wins"), []
     for measure in MEASURES:
         for best in ranked(study, measure)[:1]:
             own = wins.filter(algorithm=best.name, measure=measure).head(MOST_COMPARED)

@@ -76,13 +76,19 @@ def of_policy(problem: Any, policy: Any, t: int = 0) -> Subject:
         if not _spaces_of(policy, spaces).partial:  # a log may never have seen some states
             chosen_pairs(mdp, actions)
         actions = np.where(mdp.terminal, NO_ACTION, actions)
-    subject = Subject(spaces, mdp, actions != NO_ACTION, actions)
+    subject = Subject(spaces, mdp, acts(spaces, actions), actions)
     if not isinstance(policy, Solution | Run) or not _same(_spaces_of(policy, spaces), spaces):
         return subject
     values = of_values(mdp or policy, policy, t)
     return replace(
         values, shown=subject.shown & values.shown, actions=actions, best=_best(policy, t)
     )
+
+
+def acts(spaces: Spaces, actions: Ints) -> Bools:
+    """Where there is an action. A log's model has the action None where the log never acts."""
+    idle = spaces.actions.find(None) if spaces.partial else None
+    return np.asarray((actions != NO_ACTION) & (actions != (NO_ACTION if idle is None else idle)))
 
 
 def of_values(problem: Any, result: Any, t: int = 0) -> Subject:
