@@ -114,7 +114,7 @@ def draw_actions(ax: Axes, x: Scale, y: Scale, names: Any, actions: Ints, tied: 
             ax.text(across, up, literal(marks[i]), size=7 if max(sides) > 12 else 9, **look)
     if len(tied):
         ring: dict[str, Any] = {"mfc": "none", "mew": 0.7, "color": "black"}
-        size = min(18, 220 / max(sides))
+        size = float(np.clip(220 / max(sides), 4, 18)) if max(sides) <= 60 else 7
         (dots,) = ax.plot(x.at[tied], y.at[tied], "o", ms=size, **ring)
         if key:
             key.append((dots, "another ties"))
@@ -135,7 +135,8 @@ def _field(ax: Axes, x: Scale, y: Scale, shade: Any, shades: Any, norm: Normaliz
         kept = _apart(x.at, y.at)
         many = len(kept) > DETAILED
         size = 4 if many else 20
-        image = ax.scatter(x.at[kept], y.at[kept], size, shade[kept], lw=0, rasterized=many, **look)
+        look |= {"lw": 0 if many else 0.3, "edgecolors": "0.4", "rasterized": many}
+        image = ax.scatter(x.at[kept], y.at[kept], size, shade[kept], **look)
     x.mark(ax.xaxis)
     y.mark(ax.yaxis)
     return image

@@ -84,7 +84,7 @@ def sensitivity(
     lines: dict[str, list[tuple[Any, Any]]] = {}
     for name, (family, varied) in study.grids.items():
         if setting in varied:
-            rest = [f"{key}={value}" for key, value in varied.items() if key != setting]
+            rest = [f"{key}={_short(value)}" for key, value in varied.items() if key != setting]
             point = varied[setting], found.get(name, (np.nan,) * 4)
             lines.setdefault(", ".join([family, *rest]), []).append(point)
     given = [value for points in lines.values() for value, _ in points]
@@ -130,6 +130,10 @@ def _of_solutions(results: Mapping[Any, Evaluation], setting: str, ax: Axes | No
     order, values = np.argsort(x.at), np.array([result.start_value for result in results.values()])
     ax.plot(x.at[order], values[order], "o-", color=COLOURS[0], ms=5)
     return _against(ax, x, f"start {worth(next(iter(results.values())).mdp.minimize)}")
+
+
+def _short(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def _scale(setting: str, values: list[Any]) -> Scale:

@@ -114,6 +114,8 @@ def of_study(study: Study) -> list[str]:
     said += [figures for _, figures in claims]
     if tables["greedy"] and study.optimum is not None:
         said.insert(2, f"The optimum is {figure(study.optimum)}.")
+    if study.spaces is not None and study.spaces.partial:
+        said.append("All of this is on a model estimated from a log, whose own error is left out.")
     for what, flags in (
         ("failed", study.failed),
         ("gave a policy that may never end", study.never_ends),

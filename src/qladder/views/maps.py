@@ -92,8 +92,10 @@ def draw_map(ax: Axes, world: Map, subject: Subject) -> None:
         ax.vlines(np.arange(width) - 0.5, -0.5, height - 0.5, color="0.8", lw=0.5)
         ax.hlines(np.arange(height) - 0.5, -0.5, width - 0.5, color="0.8", lw=0.5)
     _mark(ax, symbols)
-    if subject.actions is not None:
-        _arrows(ax, world, subject, subject.actions, shown)
+    notes = [] if subject.actions is None else _arrows(ax, world, subject, subject.actions, shown)
+    if subject.values is not None and np.isinf(subject.values[shown]).any():
+        notes.append(f"a white cell has no finite {subject.label}")
+    ax.set_xlabel("\n".join(notes), size="small", color="0.3")
 
 
 def _mark(ax: Axes, symbols: Any) -> None:
@@ -110,7 +112,8 @@ def _mark(ax: Axes, symbols: Any) -> None:
             ax.text(x, y, literal(symbols[row, column]), weight="bold", **look)
 
 
-def _arrows(ax: Axes, world: Map, subject: Subject, actions: Ints, shown: Bools) -> None:
+def _arrows(ax: Axes, world: Map, subject: Subject, actions: Ints, shown: Bools) -> list[str]:
+    """Draws them, and returns what a reader must know of them."""
     states, side, notes = np.flatnonzero(shown), max(world.symbols.shape), []
     every = 1 if side**2 <= DETAILED else math.ceil(side / MOST_ARROWS)
     if every > 1:
@@ -122,7 +125,6 @@ def _arrows(ax: Axes, world: Map, subject: Subject, actions: Ints, shown: Bools)
     small = side > ROOMY  # too small to be hollow
     if len(tied):
         notes.append("joined arrows tie" if small else "a white arrow is as good as the black one")
-    ax.set_xlabel("; ".join(notes), size="small", color="0.3")
     steps = np.array([MOVES[move] for move in world.moves])
     shape: dict[str, Any] = {"headwidth": 3.6, "headlength": 3.4, "headaxislength": 3.1}
     shape |= {"angles": "xy", "units": "xy", "width": 0.06 * every, "rasterized": len(states) > 900}
@@ -134,6 +136,7 @@ def _arrows(ax: Axes, world: Map, subject: Subject, actions: Ints, shown: Bools)
             x, y = column - back * right, row - back * down
             paint: Any = {"color": "white", "edgecolor": "black", "lw": 0.4} if hollow else {}
             ax.quiver(x, y, right, down, scale=1 / (0.46 * every), **shape, **paint)
+    return notes
 
 
 def draw_path(ax: Axes, world: Map, states: list[int], colour: str) -> None:

@@ -86,7 +86,7 @@ def picture(caption: str, draw: Callable[..., Axes], aspect: float | None = None
     """Small, so that its letters can be read on a phone. A legend at its side widens it."""
     figure = Figure(figsize=(WIDTH, WIDTH * (aspect or 0.7)), layout="constrained")
     ax = draw(ax=figure.add_subplot())
-    if (key := ax.get_legend()) and len(key.get_texts()) > MOST_INSIDE:
+    if not aspect and (key := ax.get_legend()) and len(key.get_texts()) > MOST_INSIDE:
         figure.set_size_inches(1.7 * WIDTH, max(0.7 * WIDTH, 0.2 * len(key.get_texts()) + 0.8))
     return Picture(figure, caption)
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 from itertools import count
 from typing import Any
+from unicodedata import east_asian_width
 
 import numpy as np
 from matplotlib import colormaps, font_manager
@@ -81,7 +82,8 @@ def colour_bar(ax: Axes, image: Any, label: str, **settings: Any) -> Colorbar:
 
 def literal(name: object, most: int = 24) -> str:
     """A name as text that Matplotlib will not take for mathematics."""
-    return shortened(name, most).replace("$", r"\$")
+    wide = sum(east_asian_width(letter) == "W" for letter in str(name)[:most]) > most // 2
+    return shortened(name, max(14, most // 2) if wide else most).replace("$", r"\$")
 
 
 def lettered(ax: Axes) -> Axes:
