@@ -12,9 +12,9 @@ from timing import header, row, timed
 import qladder as ql
 
 LEARNERS = {"sarsa": ql.Sarsa(), "q": ql.QLearning()}
-ON_MODEL = partial(ql.compare, "cliff", LEARNERS, steps=1_000_000, seeds=100, progress=False)
+ON_MODEL = partial(ql.compare, "cliff", LEARNERS, steps=1_000_000, seeds=200, progress=False)
 ON_ENVIRONMENT = partial(
-    ql.compare, "FrozenLake-v1", LEARNERS, steps=10_000, seeds=100, progress=False
+    ql.compare, "FrozenLake-v1", LEARNERS, steps=20_000, seeds=90, progress=False
 )
 
 

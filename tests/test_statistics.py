@@ -49,6 +49,13 @@ def test_the_probability_is_mann_and_whitneys():
     assert win_probability(ours, theirs) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_rounding_wins_nothing(unit):
+    exact = unit * np.array([0.3, 0.3, -np.inf])
+    assert win_probability(unit * np.array([0.1 + 0.2, 0.3 + 1e-13, -np.inf]), exact) == 0.5
+    assert win_probability(1.000001 * exact, exact) == pytest.approx(6.5 / 9)
+
+
 @pytest.mark.parametrize("n", [1, 3, 10, 300])
 @pytest.mark.parametrize(("lead", "shared"), [(0, 0), (1, 0), (3, 0), (0.5, 0.8)])
 def test_intervals_cover_the_probability_of_a_win(n, lead, shared):

@@ -12,6 +12,8 @@ from qladder.core.arrays import Floats
 
 RESAMPLES = 2000
 TAIL = 0.025
+# Results this close, for their size, are a tie. Equal policies' values differ by rounding.
+ROUNDING = 1e-9
 
 
 class Interval(NamedTuple):
@@ -85,8 +87,12 @@ def win_intervals(pairs: list[tuple[Floats, Floats]]) -> list[Interval]:
 
 def _beaten(ours: Floats, theirs: Floats) -> Floats:
     """For each of ours, the share of theirs that it beats."""
-    ordered = np.sort(theirs)
-    below = np.searchsorted(ordered, ours, "left") + np.searchsorted(ordered, ours, "right")
+    ordered, both = np.sort(theirs), np.concatenate([ours, theirs])
+    sizes = abs(both[np.isfinite(both)])
+    margin = ROUNDING * np.median(sizes) if len(sizes) else 0.0
+    below = ordered.searchsorted(ours - margin, "left") + ordered.searchsorted(
+        ours + margin, "right"
+    )
     return np.asarray(below / (2 * len(theirs)))
 
 
