@@ -1,8 +1,10 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import ANY
 
 import polars as pl
 import pytest
@@ -93,7 +95,7 @@ def test_flags_are_the_algorithms_fields(cli):
         "q-learning": ql.QLearning(epsilon=epsilon),
     }
     expected = ql.compare("snakes", learners, episodes=50, seeds=4).summary().to_dicts()
-    assert cli(command + " --json")["summary"] == expected
+    assert cli(command + " --json")["summary"] == [row | {"seconds": ANY} for row in expected]
 
 
 def test_training_on_a_log(cli):
@@ -137,7 +139,9 @@ def test_the_demo(cli):
     shown = cli("demo --out pictures")
     assert all(score in shown for score in ("49.6667", "67.9524", "optimum is -13"))
     assert shown.count("70.5238") == 4
-    assert len(list(Path("pictures").glob("*.png"))) == 3
+    assert len(list(Path("pictures").glob("*.png"))) == 7
+    assert float(re.search(r"policy scored (\S+)", shown)[1]) >= 475
+    assert Path("pictures/report.html").read_text("utf-8").count("<img") == 7
 
 
 def test_a_terminal_that_lacks_a_names_letters(tmp_path):

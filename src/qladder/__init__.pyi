@@ -21,6 +21,7 @@ from .experiments.comparing import compare as compare
 from .experiments.estimating import Estimate as Estimate
 from .experiments.estimating import estimate as estimate
 from .experiments.playing import rollout as rollout
+from .experiments.studies.grids import Grid as Grid
 from .experiments.training import resume as resume
 from .experiments.training import train as train
 from .experiments.watching import Status as Status
@@ -59,5 +60,6 @@ from .tabular.algorithms import QLearning as QLearning
 from .tabular.algorithms import Rule as Rule
 from .tabular.algorithms import Sarsa as Sarsa
 from .tabular.algorithms import TDPrediction as TDPrediction
+from .views.reporting import report as report
 
 __version__: str

@@ -1,0 +1,136 @@
+"""One run of a study, wherever it is done, and what is kept of it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qladder.core.arrays import Floats, Ints
+from qladder.core.errors import Error
+from qladder.core.model import MDP
+from qladder.core.policy import Policy
+from qladder.core.runs import Run
+from qladder.core.versions import versions
+from qladder.experiments.scoring import Scorer
+from qladder.experiments.studies.greedy import tested
+from qladder.experiments.studies.sourcing import Supply
+from qladder.experiments.trainer import Trainer
+from qladder.experiments.training import trainer_for
+
+
+class Abandoned(BaseException):
+    """Raised through a run whose result is no longer wanted."""
+
+
+class Trial(NamedTuple):
+    """What a study keeps of a run: not its tables, which many seeds would make too large.
+
+    Attributes:
+        scores: The rows of a `Scores`.
+        failure: Why the run failed, or "".
+    """
+
+    seed: int
+    seconds: float
+    returns: Floats = np.zeros(0)
+    cut_off: int = 0
+    greedy: float = np.nan
+    never_ends: bool = False
+    policy: Ints | None = None
+    scores: Floats | None = None
+    notes: Sequence[str] = ()
+    failure: str = ""
+
+    @property
+    def diverged(self) -> bool:
+        """Whether the failure lay in the learning, and not in the code or the environment."""
+        return self.failure.startswith("Learning diverged")
+
+
+class Batch(NamedTuple):
+    """Some runs of one algorithm, with the time that they took in all and what they ran on."""
+
+    name: str
+    trials: list[Trial]
+    seconds: float
+    versions: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Brief:
+    """All that a study's runs depend on, but for their seeds."""
+
+    supply: Supply
+    algorithms: Mapping[str, Any]
+    steps: int | None
+    episodes: int | None
+    discount: float
+    max_episode_steps: int | None
+    scores: int
+
+
+class Runner:
+    """Does a brief's runs, on any number of threads."""
+
+    def __init__(self, brief: Brief) -> None:
+        self.brief = brief
+        self._trainers = threading.local()
+
+    @contextmanager
+    def trainer(self, name: str) -> Iterator[Trainer]:
+        """On a Python environment, a new one. Others serve all of a thread's runs."""
+        brief, kept = self.brief, vars(self._trainers)
+        if name in kept:
+            yield kept[name]
+            return
+        with brief.supply.stage(brief.max_episode_steps) as stage:
+            budget = brief.steps, brief.episodes, brief.discount, brief.scores
+            trainer = trainer_for(stage, brief.algorithms[name], *budget)
+            if brief.supply.compiled:
+                kept[name] = trainer
+            yield trainer
+
+    @cached_property
+    def scorer(self) -> Scorer | None:
+        problem = self.brief.supply.problem
+        return Scorer(problem, self.brief.discount) if isinstance(problem, MDP) else None
+
+    def batch(self, name: str, seeds: Sequence[int], pulse: Callable[[], None]) -> Batch:
+        """`pulse` is called many times a second, and may raise `Abandoned`."""
+        began = perf_counter()
+        trials = [self._trial(name, seed, pulse) for seed in seeds]
+        return Batch(name, trials, perf_counter() - began, versions())
+
+    def _trial(self, name: str, seed: int, pulse: Callable[[], None]) -> Trial:
+        pulse()
+        began = perf_counter()
+        try:
+            with self.trainer(name) as trainer:
+                began = perf_counter()
+                run = trainer.run(seed, lambda _: pulse())
+                return self._kept(trainer, run, perf_counter() - began)
+        except Exception as error:
+            why = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+            return Trial(seed, perf_counter() - began, failure=why)
+
+    def _kept(self, trainer: Trainer, run: Run, seconds: float) -> Trial:
+        stage, table, greedy, never_ends = trainer.stage, None, np.nan, False
+        if run.target is None:
+            if isinstance(policy := run.policy, Policy):
+                table = policy.table.astype(np.min_scalar_type(-len(policy.spaces.actions)))
+            if self.scorer is not None and table is not None:
+                greedy, never_ends = self.scorer.greedy(table)
+            else:
+                greedy, never_ends = tested(stage, run)
+        scores = None if run.scores is None else np.array(run.scores, np.float64)
+        returns, cut_off = np.asarray(run.returns, np.float64), int(run.truncated.sum())
+        counted = stage.cut_off(cut_off, len(returns))
+        notes = tuple(note for note in run.notes if note not in counted)
+        return Trial(run.seed, seconds, returns, cut_off, greedy, never_ends, table, scores, notes)
