@@ -25,7 +25,9 @@ def battery():
     def offered(state):
         return [action for at, action in BATTERY if at == state]
 
-    return ql.from_function(lambda *pair: BATTERY[pair], start="high", actions=offered, discount=0.9)
+    return ql.from_function(
+        lambda *pair: BATTERY[pair], start="high", actions=offered, discount=0.9
+    )
 
 
 @cache

@@ -29,14 +29,20 @@ def q_of(run, places):
 def test_values_are_discounted_and_stop_at_termination(switches):
     """Half the steps are random to the last, and the values are still the greedy policy's."""
     run = ql.train(Corridor, dqn(epsilon=0.5, **switches), steps=6000, discount=0.5, seed=0)
-    assert q_of(run, range(3)) == pytest.approx(np.array([[0.75, 1.75], [0.5, 1.5], [0, 1]]), abs=0.06)
+    assert q_of(run, range(3)) == pytest.approx(
+        np.array([[0.75, 1.75], [0.5, 1.5], [0, 1]]), abs=0.06
+    )
     assert (run.steps, set(run.lengths), run.truncated.any()) == (6000, {3}, False)
 
 
 @pytest.mark.parametrize("way", ["model", "environment", "wrapper"])
 def test_a_time_limit_is_not_the_end(way):
     mdp = ql.from_arrays([[[1.0]]], [[1.0]], action_axis=1)
-    problem = mdp if way == "model" else ql.to_gymnasium(mdp, max_episode_steps=5 if way == "wrapper" else None)
+    problem = (
+        mdp
+        if way == "model"
+        else ql.to_gymnasium(mdp, max_episode_steps=5 if way == "wrapper" else None)
+    )
     limit = None if way == "wrapper" else 5
     run = ql.train(problem, dqn(), steps=4000, discount=0.9, seed=0, max_episode_steps=limit)
     assert run.policy.q_values(0) == pytest.approx([10], abs=0.05)
@@ -56,7 +62,14 @@ def test_masks_bind_exploration_targets_and_the_policy():
 def test_a_model_is_learned_to_its_optimum_in_the_users_sign_and_names():
     mdp = ql.from_table("examples/machine.csv")
     best = ql.solve(mdp, discount=0.8)
-    run = ql.train(mdp, dqn(n_step=1, epsilon=0.5, buffer_size=40_000), steps=40_000, discount=0.8, seed=0, scores=2)
+    run = ql.train(
+        mdp,
+        dqn(n_step=1, epsilon=0.5, buffer_size=40_000),
+        steps=40_000,
+        discount=0.8,
+        seed=0,
+        scores=2,
+    )
     assert run.policy.to_dict() == best.policy.to_dict()
     assert run.q == pytest.approx(best.q, rel=0.1, nan_ok=True)
     assert run.scores.gap[-1] == pytest.approx(0, abs=1e-6)
@@ -70,7 +83,9 @@ def test_the_scale_of_rewards_does_not_matter(pay):
 
 
 def test_clipping_changes_the_values_and_not_the_returns():
-    run = ql.train(partial(Corridor, pay=7), dqn(clip_rewards=True), steps=6000, discount=0.5, seed=0)
+    run = ql.train(
+        partial(Corridor, pay=7), dqn(clip_rewards=True), steps=6000, discount=0.5, seed=0
+    )
     assert run.policy.q_values([0]).max() == pytest.approx(1.75, abs=0.05)
     assert run.returns.max() == 21
 

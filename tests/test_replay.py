@@ -34,7 +34,8 @@ def drawn(problem, agent, steps, discount=0.5):
         encoding = learner.ledger.encoding
         batch = memory.sample(replay, draws, agent.n_step, encoding.frames, discount, 1.0)
         before, after = (
-            memory.observations(replay, encoding, batch.ring, at) for at in (batch.place, batch.later)
+            memory.observations(replay, encoding, batch.ring, at)
+            for at in (batch.place, batch.later)
         )
         seen = [(*x.images, x.values)[0] for x in (before, after)]
         return batch.weight, seen[0], batch.action, batch.reward, seen[1], batch.discount
@@ -63,7 +64,9 @@ def counter(limit=2):
 @pytest.mark.parametrize("n_step", [1, 3])
 @pytest.mark.parametrize("mode", [None, *AutoresetMode])
 def test_no_transition_crosses_a_reset(mode, n_step):
-    problem = counter if mode is None else gym.vector.SyncVectorEnv([counter] * 4, autoreset_mode=mode)
+    problem = (
+        counter if mode is None else gym.vector.SyncVectorEnv([counter] * 4, autoreset_mode=mode)
+    )
     before, _, reward, after, discount = drawn(problem, dqn(n_step=n_step, buffer_size=900), 1024)
     found = set(zip(before[:, 0], reward, after[:, 0], discount, strict=True))
     whole = {(0, 1, 1, 0.5), (1, 2, 2, 0.5)} if n_step == 1 else {(0, 2, 2, 0.25), (1, 2, 2, 0.5)}
@@ -120,7 +123,9 @@ def test_a_million_atari_steps_fit_in_8_gb():
     encoding = Encoding.of(frames, gym.spaces.Discrete(18), "reset")
     shapes = jax.eval_shape(lambda: memory.empty(encoding, 4, 250_000, prioritized=True))
     held = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
-    assert held == pytest.approx(replay_bytes(ql.DQN(buffer_size=10**6, prioritized=True), encoding))
+    assert held == pytest.approx(
+        replay_bytes(ql.DQN(buffer_size=10**6, prioritized=True), encoding)
+    )
     assert held < 8e9
 
 
@@ -165,7 +170,12 @@ def tables():
 
 @pytest.mark.parametrize(
     ("double", "mask", "goal"),
-    [(False, (True, True), 3), (True, (True, True), 2), (False, (True, False), 2), (True, (False, True), 3)],
+    [
+        (False, (True, True), 3),
+        (True, (True, True), 2),
+        (False, (True, False), 2),
+        (True, (False, True), 3),
+    ],
 )
 def test_the_target_by_hand(double, mask, goal):
     networks, errors = table_update(tables(), double, mask)

@@ -128,7 +128,9 @@ def test_ctrl_c_on_an_environment_keeps_the_run_which_goes_on_from_a_fresh_episo
 ):
     def env():
         corridor = Corridor(masked=True)
-        return gym.wrappers.TransformObservation(corridor, lambda x: int(x[0]), gym.spaces.Discrete(4))
+        return gym.wrappers.TransformObservation(
+            corridor, lambda x: int(x[0]), gym.spaces.Discrete(4)
+        )
 
     given = {"steps": 6000, "discount": 0.5, "seed": 0, "checkpoint": tmp_path / "run"}
     run = ql.train(Interrupted(env(), how), ALGORITHMS[name], **given)

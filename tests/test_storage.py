@@ -81,7 +81,9 @@ def test_names_come_back_as_they_were(path):
     assert (back[0].column, back.index(place(0, 1)), back[1]) == (1, 0, (2, "x"))
 
 
-@pytest.mark.parametrize("name", [frozenset(), object(), (1, b"x"), enum.IntEnum("Gear", "low").low])
+@pytest.mark.parametrize(
+    "name", [frozenset(), object(), (1, b"x"), enum.IntEnum("Gear", "low").low]
+)
 def test_other_names_are_refused_before_anything_is_written(path, name):
     path.write_text("earlier")
     with pytest.raises(ql.Error, match="numbers, strings and tuples"):
@@ -113,7 +115,9 @@ def rewritten(path, kind, change):
 
 
 def text(old, new):
-    return lambda members: members.update({"qladder.json": members["qladder.json"].replace(old, new)})
+    return lambda members: members.update(
+        {"qladder.json": members["qladder.json"].replace(old, new)}
+    )
 
 
 def as_npy(array):

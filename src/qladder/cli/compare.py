@@ -14,13 +14,8 @@ from cyclopts import Parameter
 import qladder as ql
 from qladder.cli import output as results
 from qladder.cli.algorithms import algorithms
-from qladder.cli.options import (
-    OutputOptions,
-    ProblemOptions,
-    Repeated,
-    TrainingOptions,
-    assignments,
-)
+from qladder.cli.options import OutputOptions, Repeated, TrainingOptions, assignments
+from qladder.cli.problems import ProblemOptions
 from qladder.core.errors import Error
 
 

@@ -120,7 +120,9 @@ class Trainer:
     def result(self, course: Course, resumable: bool, judged: bool = True) -> Run:
         stage, learner = self.stage, course.learner
         finished = np.concatenate([np.zeros(0, EPISODE), *learner.finished])
-        stopped = not course.goal.reached(learner) or self.budget.spent(learner) < self.budget.amount
+        stopped = (
+            not course.goal.reached(learner) or self.budget.spent(learner) < self.budget.amount
+        )
         notes = stage.cut_off(int(finished["truncated"].sum()), len(finished))
         if stopped:
             notes += (f"This run was stopped at step {learner.steps:,}. resume finishes it.",)

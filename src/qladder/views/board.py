@@ -25,7 +25,7 @@ def draw_board(ax: Axes, mdp: MDP, board: Board, subject: Subject) -> None:
     # Nobody throws from the foot of a jump, unless the game starts there or another leads there.
     feet = {source for source, _ in board.jumps} - {target for _, target in board.jumps}
     rests = subject.shown & (squares > 0) & (~np.isin(squares, list(feet)) | (mdp.start > 0))
-    x, y = _centre(squares)
+    x, y = centre(squares)
     key: list[tuple[Any, object]] = []
     dice = {}
     if actions is not None:
@@ -66,7 +66,7 @@ def _jumps(ax: Axes, board: Board) -> list[tuple[Any, object]]:
     key = {}
     for source, target in board.jumps:
         name, colour, dash, bend = JUMPS[target > source]
-        ends = _centre(source), _centre(target)
+        ends = centre(source), centre(target)
         bend = bend or 0.12 * (ends[0][1] == ends[1][1])  # clear of its own row
         look: dict[str, Any] = {"color": colour, "linestyle": dash, "lw": 1.6}
         curve = f"arc3,rad={bend}"
@@ -79,7 +79,7 @@ def _jumps(ax: Axes, board: Board) -> list[tuple[Any, object]]:
     return [(key[name], name) for name in sorted(key)]
 
 
-def _centre(square: Any) -> tuple[Any, Any]:
+def centre(square: Any) -> tuple[Any, Any]:
     """The rows wind to and fro, from the bottom left."""
     row, along = divmod(square - 1, 10)
     return along + row % 2 * (9 - 2 * along), row
