@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,7 +12,7 @@ import numpy as np
 
 from qladder.core.display import Table, counted, share
 from qladder.core.errors import Error
-from qladder.core.files import PathLike, destination
+from qladder.core.files import PathLike, page_destination
 from qladder.core.runs import Run
 from qladder.core.solution import Evaluation, Solution
 from qladder.core.study import Study
@@ -50,25 +49,13 @@ def report(
     Returns:
         The path of the page.
     """
-    written = check_destination(path)
+    written = page_destination(path)
     if problem is not None and not isinstance(result, Run):
         raise Error("Only a run's report takes problem=. Leave it out.")
     page = _chapter(result, problem)
     page = page._replace(title=title or page.title)
     write_page(written, page.title, [page])
     return written
-
-
-def check_destination(path: PathLike) -> Path:
-    """The suffix keeps a slip from overwriting a model or a saved result."""
-    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in (
-        ".html",
-        ".htm",
-    ):
-        raise Error(
-            f"A report is an HTML page. Give a name that ends in .html, not {str(path)[:80]!r}."
-        )
-    return destination(path)
 
 
 def _chapter(result: object, problem: Any = None) -> Chapter:
