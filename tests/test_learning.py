@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import qladder as ql
-from qladder.experiments import trainer
 
 CONTROL = [
     ql.QLearning(),
@@ -162,7 +161,7 @@ def test_q_learnings_defaults_come_close_to_the_optimum(problem, share):
 @pytest.mark.parametrize("problem", ["snakes", "FrozenLake-v1"])
 def test_neither_chunks_nor_scoring_change_a_run(algorithm, problem, monkeypatch):
     whole = ql.train(problem, algorithm, steps=3000, seed=5)
-    monkeypatch.setattr(trainer, "LARGEST_CHUNK", 7)
+    monkeypatch.setattr("qladder.tabular.learner.LARGEST_CHUNK", 7)
     pieces = ql.train(problem, algorithm, steps=3000, seed=5, scores=11)
     np.testing.assert_array_equal(whole.q, pieces.q)
     np.testing.assert_array_equal(whole.returns, pieces.returns)
@@ -276,7 +275,7 @@ def test_a_mask_that_changes_is_always_obeyed():
         (lambda: ql.train("cliff", ql.Sarsa()), "one budget"),
         (lambda: ql.train("cliff", ql.Sarsa, steps=1), r"such as QLearning\(\)"),
         (lambda: ql.train("CartPole-v1", ql.Sarsa(), steps=1), "DiscretizeObservation"),
-        (lambda: ql.train("Pendulum-v1", ql.Sarsa(), steps=1), "DiscretizeAction"),
+        (lambda: ql.train("Pendulum-v1", ql.Sarsa(), steps=1), "Discretize"),
         (lambda: ql.train("cliff", ql.Sarsa(initial=[1, 2, 3]), steps=1), r"shape \(48, 4\)"),
         (lambda: ql.train("cliff", ql.TDPrediction(behaviour=[0] * 48), steps=1), "never takes"),
         (lambda: ql.train("Blackjack-v1", ql.Sarsa(), steps=1, scores=1), "no transition table"),

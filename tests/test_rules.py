@@ -109,7 +109,7 @@ def test_first_and_every_visit(kind, first_visit, value):
 def test_monte_carlo_completes_a_cut_off_episode_and_says_so():
     run = learn(ONE_STEP, ql.MonteCarloPrediction(initial=START[:, 0]))
     assert run.value(0) == 3 + 0.5 * 2
-    assert "completed their returns" in run.notes[1]
+    assert "completed cut-off returns" in run.notes[1]
 
 
 def test_importance_sampling():

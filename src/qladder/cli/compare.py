@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from cyclopts import Parameter
 
 import qladder as ql
 from qladder.cli import output as results
-from qladder.cli.algorithms import algorithms
+from qladder.cli.algorithms import algorithms, files_named
 from qladder.cli.options import OutputOptions, Repeated, TrainingOptions, assignments
 from qladder.cli.problems import ProblemOptions
 from qladder.core.errors import Error
@@ -60,29 +59,24 @@ def compare(
     ```
 
     Args:
-        source: A built-in problem, a Gymnasium id or a model's path.
+        source: A built-in problem, a Gymnasium id, `module:function` or a model's file.
         algorithm: Those in `qladder list`, each with any settings of its own after a colon.
         settings: Settings for all the algorithms that have them, as in `train`.
     """
-    from qladder.problems.lookup import is_file
-    from qladder.sources.logs import looks_like_log
     from qladder.tabular.algorithms import Prediction
     from qladder.views.terminal import show_study
 
     if not algorithm:
         raise Error("Name the algorithms to compare, such as: sarsa q-learning. See qladder list.")
-    output.check(source, *settings.values())
+    output.check(*problem.inputs(source), *files_named([*algorithm, *plan.grid], settings))
     results.announce_compiling()
-    if is_file(source) and looks_like_log(source, problem.encoding):
+    if problem.is_log(source):
         raise Error(f"{source} is a log, where all learners tend to one answer. Use train.")
-    made = problem.problem(source)
+    made = problem.problem(source, time_limit=training.max_episode_steps)
     named = _named(list(algorithm), settings, plan.grid, made)
     scored = isinstance(made, ql.MDP) and any(
         isinstance(getattr(a, "algorithm", a), Prediction) for a in named.values()
     )
-    if hasattr(made, "unwrapped"):  # not every environment can be copied, but it can be made again
-        made.close()
-        made = partial(problem.problem, source)
     with _client(plan.scheduler) as client:
         study = ql.compare(
             made,
@@ -92,17 +86,17 @@ def compare(
             workers=plan.workers,
             executor=client,
             folder=plan.folder,
-            **training.given(),
+            **training.given(*named.values()),
         )
     about = {"discount": study.discount, "optimum": study.optimum}
     results.deliver(
         output,
+        study,
         frame=study.summary,
         record=lambda: (
             about | {"summary": study.summary().to_dicts(), "wins": study.wins().to_dicts()}
         ),
         show=lambda: show_study(study),
-        notes=study.notes,
     )
 
 
@@ -135,7 +129,7 @@ def _client(address: str | None) -> Iterator[Any]:
         yield None
         return
     if find_spec("distributed") is None:
-        raise Error("--scheduler needs Dask. Install it with: pip install 'qladder[dask]'")
+        raise Error("--scheduler needs Dask. Install qladder with [dask] after its path.")
     from qladder.experiments.studies.cluster import connect
     from qladder.views.terminal import say
 

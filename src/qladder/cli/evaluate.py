@@ -38,4 +38,5 @@ def evaluate(
         frame=worth.to_frame,
         record=lambda: results.values_record(worth),
         show=lambda: results.show_values(worth),
+        title=f"{policy} on {model}",
     )

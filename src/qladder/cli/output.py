@@ -95,7 +95,8 @@ def values_record(result: Evaluation) -> dict[str, Any]:
 
 
 def show_values(result: Evaluation) -> None:
-    from qladder.views.terminal import numbers, say, show_states
+    from qladder.core.display import numbers
+    from qladder.views.terminal import say, show_states
 
     show_states(result.to_frame(), result.mdp.spaces, result.error_bound)
     (start,) = numbers([result.start_value], result.error_bound)

@@ -65,7 +65,7 @@ def play(
         viewer: Any = (
             playback.Film if gif else playback.in_window if window else playback.in_terminal
         )
-        show = viewer(env, 1 / pace) if gif or window or not json else lambda _: None
+        show: Any = viewer(env, 1 / pace) if gif or window or not json else lambda _: None
         limit = time_limit(env) or TIME_LIMIT if max_episode_steps is None else max_episode_steps
         given: dict[str, Any] = {"episodes": episodes, "seed": seed, "max_episode_steps": limit}
         try:

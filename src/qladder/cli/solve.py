@@ -58,6 +58,7 @@ def solve(
             results.values_record(best) | {"policy": results.policy_record(best.policy)} | counts
         ),
         show=lambda: results.show_values(best),
+        title=model,
     )
 
 

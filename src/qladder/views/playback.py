@@ -84,7 +84,7 @@ def in_terminal(env: gym.Env[Any, Any], seconds: float) -> Callable[[Moment], No
             scene = Text.from_ansi(str(env.render()).strip("\n"))
         sys.stdout.write("\x1b[F\x1b[K" * drawn[0])
         say(moment.caption)
-        lines = [] if scene is None else scene.split()
+        lines = [] if scene is None else scene.plain.splitlines()
         if lines and len(lines) < console.height and max(map(len, lines)) <= console.width:
             console.print(scene)
             drawn[0] = len(lines)

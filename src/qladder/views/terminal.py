@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from qladder.core.model import Spaces
     from qladder.core.study import Study
 
-__all__ = ["numbers", "say", "show", "show_states", "show_study", "show_table"]
-
 # A longer table is cut to its first rows.
 MOST_ROWS, FIRST_ROWS = 120, 25
 

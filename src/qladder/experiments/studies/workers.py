@@ -116,7 +116,7 @@ def _unpacked(packed: bytes) -> Any:
         for key, value in settings.items():
             import jax
 
-            jax.config.update(key, value)  # type: ignore[no-untyped-call]
+            jax.config.update(key, value)
         return pickle.loads(brief)
     except Exception as error:
         raise Error(
