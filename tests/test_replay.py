@@ -27,21 +27,24 @@ def drawn(problem, agent, steps, discount=0.5):
         learner = trainer_for(stage, agent, steps, None, discount, 0).learner(0)
         while learner.steps < steps:
             learner.advance(Goal(steps), Goal(steps))
+        replay = learner.memory.replay
         learner.close()
 
     @jax.jit
     def draw(replay, draws):
         encoding = learner.ledger.encoding
         batch = memory.sample(replay, draws, agent.n_step, encoding.frames, discount, 1.0)
-        before, after = (
-            memory.observations(replay, encoding, batch.ring, at)
+        seen = [
+            (
+                *memory.images(replay, encoding, batch.ring, at),
+                memory.without_images(replay, batch.ring, at).values,
+            )[0]
             for at in (batch.place, batch.later)
-        )
-        seen = [(*x.images, x.values)[0] for x in (before, after)]
+        ]
         return batch.weight, seen[0], batch.action, batch.reward, seen[1], batch.discount
 
     draws = np.random.default_rng(0).random((3000, 2), np.float32)
-    weight, *columns = map(np.asarray, draw(learner.memory.replay, draws))
+    weight, *columns = map(np.asarray, draw(replay, draws))
     return [column[weight > 0] for column in columns]
 
 

@@ -81,16 +81,16 @@ class Design:
             replay, draws, self.n_step, encoding.frames, rates.discount, rates.correction
         )
         batches = batches._replace(reward=batches.reward / scaling.unit)
+        places = batches.place, batches.later
+        seen = [memory.without_images(replay, batches.ring, place) for place in places]
 
-        def q(weights: Weights, observations: Observation) -> Array:
-            return architecture.q(weights, scaling, observations)
+        def q(weights: Weights, observations: Observation) -> Any:
+            return architecture.q(weights, scaling)(observations)
 
         def once(i: Array, carry: tuple[Networks, Array]) -> tuple[Networks, Array]:
-            batch = jax.tree.map(lambda column: column[i], batches)
-            now, later = (
-                memory.observations(replay, encoding, batch.ring, place)
-                for place in (batch.place, batch.later)
-            )
+            batch, now, later = jax.tree.map(lambda column: column[i], (batches, *seen))
+            now = now._replace(images=memory.images(replay, encoding, batch.ring, batch.place))
+            later = later._replace(images=memory.images(replay, encoding, batch.ring, batch.later))
             networks, errors = update(carry[0], q, now, batch, later, rates, self.double)
             return networks, jax.lax.dynamic_update_index_in_dim(carry[1], errors, i, 0)
 
@@ -106,18 +106,14 @@ class Design:
         )
 
 
-def act(
-    architecture: Architecture, actor: Actor, observations: Observation, whims: Array
-) -> tuple[Array, Array]:
-    """Each environment's action, and whether it is the greedy one.
+def act(q: Any, mask: Any, whims: Any) -> tuple[Any, Any]:
+    """Each environment's action, and whether it is the greedy one, in NumPy or in JAX.
 
-    A whim from 0 up to 1 picks among the available actions, and a negative one leaves it to the
-    network.
+    A whim from 0 up to 1 picks among the available actions, and a negative one leaves it to `q`.
     """
-    best = greedy(architecture.q(*actor, observations), observations.mask)
-    ranks = observations.mask.cumsum(axis=-1, dtype=jnp.int32)
-    picked = (ranks <= (whims * ranks[:, -1])[:, None]).sum(axis=-1, dtype=jnp.int32)
-    action = jnp.where(whims < 0, best, picked % ranks.shape[1])
+    best, ranks = greedy(q, mask), mask.cumsum(axis=1)
+    picked = (ranks > whims[:, None] * ranks[:, -1:]).argmax(axis=1)
+    action = q.__array_namespace__().where(whims < 0, best, picked)
     return action, action == best
 
 

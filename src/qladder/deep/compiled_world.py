@@ -140,8 +140,10 @@ def _play(
     def tick(lanes: Lanes, drawn: tuple[Lanes, Array, Array]) -> tuple[Lanes, Ticks]:
         fresh, whim, key = drawn
         lanes = jax.vmap(restarted)(lanes, fresh)
-        return jax.vmap(step)(lanes, *act(architecture, actor, lanes.observation, whim), key)
+        action, greedy = act(q(lanes.observation), lanes.observation.mask, whim)
+        return jax.vmap(step)(lanes, action.astype(jnp.int32), greedy, key)
 
+    q = architecture.q(*actor)
     fresh = jax.vmap(jax.vmap(partial(_reset, env, architecture)))(keys[0])
     lanes = jax.tree.unflatten(jax.tree.structure(fresh), leaves)
     lanes, ticks = jax.lax.scan(tick, lanes, (fresh, whims, keys[1]))

@@ -97,6 +97,12 @@ class Encoding:
         """For each of the values, how many categories it has, or 0 if it is a number."""
         return tuple(n for p in self.numbers for n in p.counts or [0] * math.prod(p.shape))
 
+    @cached_property
+    def _vector(self) -> tuple[int, ...] | None:
+        """The observation's shape if it is a plain vector, which needs no taking apart."""
+        plain = self.parts == (Part((), (self.width,)),)
+        return (self.width,) if plain else None
+
     @property
     def frames(self) -> int:
         return self.parts[0].shape[0] if self.padding else 1
@@ -112,6 +118,8 @@ class Encoding:
 
     def split(self, observation: Any, xp: Any = np) -> tuple[Any, tuple[Any, ...]]:
         """An observation's values and images. `xp` is NumPy, or JAX's NumPy."""
+        if self._vector and type(observation) is np.ndarray and observation.shape == self._vector:
+            return observation.astype(np.float32), ()
         values, images = [], []
         for part in self.parts:
             try:

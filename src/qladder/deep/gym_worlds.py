@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
-import jax
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
@@ -24,12 +22,8 @@ class GymWorld:
     """What single and vector environments share. A resumed run starts fresh episodes."""
 
     def __init__(self, architecture: Architecture, n_envs: int) -> None:
-        self._encoding = encoding = architecture.encoding
-        self._act = _packed_act(architecture)
-        # Each array handed to JAX costs as much as the network, so these travel as one.
-        self._packed = np.ones((n_envs, encoding.width + encoding.n_actions + 1), np.float32)
-        self._values, self._mask = np.hsplit(self._packed[:, :-1], [encoding.width])
-        self._images = encoding.blank(n_envs).images
+        self._architecture, self._encoding = architecture, architecture.encoding
+        self._now = self._encoding.blank(n_envs)
         self._masked = False
         self._lengths = [0] * n_envs
         self._seeds: list[Any] | None = None
@@ -37,6 +31,7 @@ class GymWorld:
 
     def play(self, actor: Actor, whims: Any, rng: np.random.Generator, most: Goal) -> Ticks:
         ticks = no_ticks(self._encoding, *whims.shape)
+        q = self._architecture.q_on_host(*actor)
         if self._seeds is None:
             self._seeds = rng.integers(2**31, size=len(self._lengths)).tolist()
         self._steps_left, self._episodes_left = most
@@ -44,9 +39,9 @@ class GymWorld:
             if self._spent:
                 break
             self._reset(ticks, t)
-            self._packed[:, -1] = whim
-            codes = np.asarray(self._act(actor, self._packed, self._images)).tolist()
-            self._step(ticks, t, codes)
+            actions, ticks.greedy[t] = act(q(self._now), self._now.mask, whim)
+            ticks.action[t] = actions
+            self._step(ticks, t, actions + self._encoding.first_action)
         return ticks
 
     @property
@@ -57,30 +52,28 @@ class GymWorld:
         """Begin the episodes that are due."""
         raise NotImplementedError
 
-    def _step(self, ticks: Ticks, t: int, codes: list[int]) -> None:
-        """Take the actions in `codes`."""
+    def _step(self, ticks: Ticks, t: int, actions: Any) -> None:
         raise NotImplementedError
 
     def _see(self, into: Observation, at: tuple[int, int], observation: Any, info: Any) -> None:
         env, encoding = at[1], self._encoding
         values, images = encoding.split(observation)
-        into.values[at] = self._values[env] = values
-        for kept, current, image in zip(into.images, self._images, images, strict=True):
+        into.values[at] = self._now.values[env] = values
+        for kept, current, image in zip(into.images, self._now.images, images, strict=True):
             kept[at], current[env] = image[-1] if encoding.padding else image, image
         mask = action_mask(observation, info, encoding.n_actions)
         if mask is not None or self._masked:
             self._masked = True
-            into.mask[at] = self._mask[env] = True if mask is None else mask
+            into.mask[at] = self._now.mask[env] = True if mask is None else mask
 
     def _started(self, ticks: Ticks, at: tuple[int, int], observation: Any, info: Any) -> None:
         ticks.started[at] = True
         self._see(ticks.start, at, observation, info)
 
-    def _stepped(self, ticks: Ticks, at: tuple[int, int], code: int, *result: Any) -> None:
+    def _stepped(self, ticks: Ticks, at: tuple[int, int], *result: Any) -> None:
         observation, reward, terminated, truncated, info = result
         self._see(ticks.reached, at, observation, info)
         ticks.stepped[at], ticks.reward[at] = True, reward
-        ticks.action[at], ticks.greedy[at] = divmod(code, 2)
         self._lengths[at[1]] += 1
         self._steps_left -= 1
         if terminated or truncated:
@@ -104,14 +97,14 @@ class SingleWorld(GymWorld):
             self._seeds[env] = None
         self._due.clear()
 
-    def _step(self, ticks: Ticks, t: int, codes: list[int]) -> None:
-        first, lengths = self._encoding.first_action, self._lengths
-        for env, code in enumerate(codes):
+    def _step(self, ticks: Ticks, t: int, actions: Any) -> None:
+        lengths = self._lengths
+        for env, action in enumerate(actions.tolist()):
             if self._spent:
                 break
-            seen, reward, ended, cut, info = self._envs[env].step(first + code // 2)
+            seen, reward, ended, cut, info = self._envs[env].step(action)
             cut = cut or lengths[env] + 1 >= self._time_limit
-            self._stepped(ticks, (t, env), code, seen, reward, ended, cut, info)
+            self._stepped(ticks, (t, env), seen, reward, ended, cut, info)
             if ended or cut:
                 self._due.append(env)
 
@@ -142,8 +135,7 @@ class VectorWorld(GymWorld):
             self._started(ticks, (t, env), *self._latest[env])
         self._due[:] = False
 
-    def _step(self, ticks: Ticks, t: int, codes: list[int]) -> None:
-        actions = self._encoding.first_action + np.array(codes) // 2
+    def _step(self, ticks: Ticks, t: int, actions: Any) -> None:
         observations, rewards, terminated, truncated, infos = self._env.step(actions)
         self._latest, resetting = self._apart(observations, infos), self._due
         self._due = np.logical_or(terminated, truncated) & ~resetting
@@ -154,7 +146,7 @@ class VectorWorld(GymWorld):
             if self._due[env] and self._mode is AutoresetMode.SAME_STEP:
                 seen, info = infos["final_obs"][env], _info(infos["final_info"], env)
             ends = terminated[env], truncated[env]
-            self._stepped(ticks, (t, env), codes[env], seen, rewards[env], *ends, info)
+            self._stepped(ticks, (t, env), seen, rewards[env], *ends, info)
 
     def _apart(self, observations: Any, infos: Any) -> list[tuple[Any, Any]]:
         each = iterate(self._env.observation_space, observations)
@@ -164,16 +156,3 @@ class VectorWorld(GymWorld):
 def _info(infos: dict[str, Any], env: int) -> dict[str, Any]:
     given = "action_mask" in infos and ("_action_mask" not in infos or infos["_action_mask"][env])
     return {"action_mask": infos["action_mask"][env]} if given else {}
-
-
-@lru_cache(maxsize=32)
-def _packed_act(architecture: Architecture) -> Any:
-    """Returns twice each action, plus 1 if it is the greedy one."""
-
-    def packed_act(actor: Actor, packed: Any, images: tuple[Any, ...]) -> Any:
-        width = architecture.encoding.width
-        seen = Observation(packed[:, :width], images, packed[:, width:-1] > 0)
-        action, greedy = act(architecture, actor, seen, packed[:, -1])
-        return 2 * action + greedy
-
-    return jax.jit(packed_act)

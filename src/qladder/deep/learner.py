@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol
 
 import jax
@@ -46,9 +46,8 @@ class DeepLearner:
         self._schedules = as_decay("", dqn.epsilon), as_decay("", dqn.learning_rate), CORRECTION
         self._rng = np.random.default_rng([seed, *b"DQN"])
         self._program = compiled(design)
-        self.actor, self.memory = self._program.initial(
-            self._rng.integers(2**32, size=2, dtype="u4")
-        )
+        actor, self._memory = self._program.initial(self._rng.integers(2**32, size=2, dtype="u4"))
+        self._learning = _done(actor)
         self._explorer = Explorer(design.n_envs, dqn.persistence)
         self._idle = self._pending = no_ticks(
             design.architecture.encoding, design.ticks, design.n_envs
@@ -62,6 +61,15 @@ class DeepLearner:
     @property
     def finished(self) -> list[Any]:
         return [self.ledger.episodes[: self.episodes]]
+
+    @property
+    def actor(self) -> Actor:
+        return self._learning.result()[0]
+
+    @property
+    def memory(self) -> Any:
+        self._learning.result()
+        return self._memory
 
     def advance(self, goal: Goal, end: Goal) -> None:
         ledger = self.ledger
@@ -79,33 +87,33 @@ class DeepLearner:
         return [schedule.at(time / self._budget.amount) for schedule in self._schedules]
 
     def _round(self, most: Goal) -> None:
-        dqn, rng, actor = self._dqn, self._rng, self.actor
+        dqn, rng = self._dqn, self._rng
         epsilon, learning_rate, correction = self._scheduled()
         since = self.ledger.steps - dqn.learning_starts
         count = min(self._room, math.floor(max(0, since) * dqn.updates_per_step) - self.updates)
         draws = rng.random((self._room, dqn.batch_size, 2), np.float32)
         rates = Rates(self._discount, learning_rate, dqn.tau, dqn.target_every, correction)
+        # The next work is queued before the last is waited for, so that the thread never idles.
+        last, given = self._learning, (self._pending, draws, count, rates)
+        self._learning = self._thread.submit(self._learn, last, *given)
+        self._pending, self.updates = self._idle, self.updates + count
         whims = self._explorer.whims(self._design.ticks, epsilon if since >= 0 else 1.0, rng)
-        learning = self._thread.submit(self._learn, self._pending, draws, count, rates)
-        self._pending = self._idle
-        try:
-            ticks = self._world.play(actor, whims, rng, most)
-        finally:
-            learning.result()
+        actor, self._loss = last.result()
+        ticks = self._world.play(actor, whims, rng, most)
         self.ledger.add(ticks)
         self._pending = ticks
 
-    def _learn(self, ticks: Ticks, draws: Any, count: int, rates: Rates) -> None:
+    def _learn(self, last: Any, ticks: Ticks, draws: Any, count: int, rates: Rates) -> Any:
+        actor, earlier = last.result()
         ticks = ticks._replace(reward=ticks.reward.astype(np.float32))
         given = ticks, draws, np.int32(count), np.array(rates, np.float32)
-        self.actor, self.memory, loss = self._program.learn(self.actor, self.memory, *given)
-        loss, self.updates = float(loss), self.updates + count
-        self._loss = loss if count else self._loss
-        if not math.isfinite(loss):
+        actor, self._memory, loss = self._program.learn(actor, self._memory, *given)
+        if not math.isfinite(loss := float(loss)):
             raise Error(
                 f"Learning diverged: the loss became {loss} by step {self.ledger.steps:,}. Lower "
                 "learning_rate, raise target_every, or scale the rewards and observations down."
             )
+        return actor, loss if count else earlier
 
     def snapshot(self) -> dict[str, Any]:
         def leaves(tree: Any) -> list[Any]:
@@ -139,13 +147,13 @@ class DeepLearner:
 
         replay = self.memory.replay
         rows = like(replay.rows, "rows", grows=1)
-        self.memory = self.memory._replace(replay=replay._replace(rows=None))
+        self._memory = self.memory._replace(replay=replay._replace(rows=None))
         del replay  # so that two of them are never held
         memory = jax.tree.map(jax.numpy.array, like(self.memory, "memory"))
-        self.memory = memory._replace(
+        self._memory = memory._replace(
             replay=memory.replay._replace(rows=jax.tree.map(filled, rows))
         )
-        self.actor = jax.device_put(like(self.actor, "actor"))
+        self._learning = _done(jax.device_put(like(self.actor, "actor")))
         self._pending = like(self._idle, "pending")
         self._world.state = jax.device_put(like(self._world.state, "world"))
         self._explorer.spells = restored("exploration", state["spells"], self._explorer.spells) + 0
@@ -154,4 +162,11 @@ class DeepLearner:
         (self.steps, self.updates), self.episodes = state["counts"], len(finished)
 
     def close(self) -> None:
-        self._thread.shutdown()
+        self._thread.shutdown(cancel_futures=True)
+
+
+def _done(actor: Actor) -> Future[tuple[Actor, float]]:
+    """A round of learning that has given an actor, and no loss."""
+    future: Future[tuple[Actor, float]] = Future()
+    future.set_result((actor, math.nan))
+    return future

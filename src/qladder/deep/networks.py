@@ -46,18 +46,24 @@ class Convolution(eqx.Module):
         self.dense = Dense(kernel * kernel * inputs, outputs, key)
         self.span, self.stride = kernel // stride, stride
 
-    def __call__(self, image: Array) -> Array:
+    def __call__(self, images: Array) -> Array:
         stride, span = self.stride, range(self.span)
-        image = jnp.pad(image, [(0, -side % stride) for side in image.shape[:2]] + [(0, 0)])
-        rows, columns = (side // stride for side in image.shape[:2])
-        tiles = image.reshape(rows, stride, columns, -1).swapaxes(1, 2).reshape(rows, columns, -1)
+        margins = [(0, -side % stride) for side in images.shape[1:3]]
+        images = jnp.pad(images, [(0, 0), *margins, (0, 0)])
+        count, rows, columns = len(images), images.shape[1] // stride, images.shape[2] // stride
+        tiles = images.reshape(count, rows, stride, columns, -1).swapaxes(2, 3)
+        # Or XLA would gather and rearrange the pixels again for each shift.
+        tiles = jax.lax.optimization_barrier(tiles.reshape(count, rows, columns, -1))
         rows, columns = rows - self.span + 1, columns - self.span + 1
-        shifted = [tiles[i : i + rows, j : j + columns] for i in span for j in span]
+        shifted = [tiles[:, i : i + rows, j : j + columns] for i in span for j in span]
         return self.dense(jnp.concatenate(shifted, axis=-1))
 
 
 class QNetwork(eqx.Module):
-    """From a vector, an image, or a tuple of those, to a value for each action."""
+    """From a vector, an image, or a tuple of those, to a value for each action, in batches.
+
+    With no images it runs on NumPy's arrays too.
+    """
 
     towers: tuple[tuple[Convolution, ...], ...]
     layers: tuple[Dense, ...]
@@ -76,7 +82,7 @@ class QNetwork(eqx.Module):
     ) -> None:
         self.dueling, self.layer_norm = dueling, layer_norm
         inputs = jax.tree.leaves(example)
-        plans = [_plan(x.shape) for x in inputs]
+        plans = [_plan(x.shape[1:]) for x in inputs]
         hidden = ((512,) if CONVOLUTIONS[48] in plans else (128, 128)) if hidden is None else hidden
         keys = iter(jax.random.split(key, sum(map(len, plans)) + len(hidden) + 1))
         self.towers = tuple(
@@ -90,18 +96,21 @@ class QNetwork(eqx.Module):
         self.layers = tuple(Dense(a, b, next(keys)) for a, b in pairwise(widths))
         self.head = Dense(widths[-1], n_actions + dueling, next(keys))
 
-    def __call__(self, inputs: Any) -> Array:
-        x = _features(self.towers, inputs)
+    def __call__(self, inputs: Any) -> Any:
+        x = _features(self.towers, inputs) if any(self.towers) else inputs
+        xp, layer_norm = x.__array_namespace__(), self.layer_norm
         for layer in self.layers:
             x = layer(x)
-            x = jax.nn.relu(_normalized(x) if self.layer_norm else x)
+            if layer_norm:
+                x = x - _mean(x)
+                x = x * (_mean(x * x) + 1e-5) ** -0.5
+            x = jax.nn.relu(x) if xp is jnp else xp.maximum(x, 0)
         x = self.head(x)
-        return x[0] + x[1:] - x[1:].mean() if self.dueling else x
+        return x[:, :1] + x[:, 1:] - _mean(x[:, 1:]) if self.dueling else x
 
 
-def _normalized(x: Array) -> Array:
-    centred = x - x.mean()
-    return centred * jax.lax.rsqrt((centred**2).mean() + 1e-5)
+def _mean(x: Any) -> Any:
+    return x.sum(axis=1, keepdims=True) * (1 / x.shape[1])
 
 
 def _plan(shape: tuple[int, ...]) -> tuple[tuple[int, int, int], ...]:
@@ -115,5 +124,5 @@ def _features(towers: tuple[tuple[Convolution, ...], ...], inputs: Any) -> Array
     for tower, x in zip(towers, jax.tree.leaves(inputs), strict=True):
         for convolution in tower:
             x = jax.nn.relu(convolution(x))
-        features.append(x.ravel())
-    return jnp.concatenate(features)
+        features.append(x.reshape(len(x), -1))
+    return jnp.concatenate(features, axis=1)

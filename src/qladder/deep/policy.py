@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
 
 from qladder.core.arrays import Floats
@@ -15,8 +14,7 @@ from qladder.core.errors import Error
 from qladder.core.policy import best_allowed
 from qladder.deep.agent import Actor
 from qladder.deep.encoding import Encoding, Observation
-from qladder.deep.runtime import prepare
-from qladder.deep.values import Architecture
+from qladder.deep.values import Architecture, shared
 from qladder.sources.gym_spaces import action_mask as mask_of
 
 # A table is worked out in batches of at most this many inputs.
@@ -70,10 +68,9 @@ class NetworkPolicy:
     @property
     def fits(self) -> bool:
         """Whether the weights are those that the architecture calls for."""
-        prepare()
         own, needed = (
             [(weight.shape, weight.dtype) for weight in weights]
-            for weights in (self.actor.weights, self.architecture.shapes)
+            for weights in (self.actor.weights, shared(self.architecture).shapes)
         )
         return own == needed
 
@@ -92,13 +89,12 @@ class NetworkPolicy:
             )
 
     def _q(self, values: Any, images: tuple[Any, ...]) -> Floats:
-        prepare()
-        compiled, actor = self._ready
-        return np.asarray(compiled(actor, values, images), np.float64)
+        q = self._function(Observation(values, images, None))
+        return np.multiply(q, self.actor.scaling.unit, dtype=np.float64)
 
     @cached_property
-    def _ready(self) -> tuple[Any, Actor]:
-        return _compiled_q(self.architecture), jax.device_put(self.actor)
+    def _function(self) -> Any:
+        return shared(self.architecture).q_on_host(*self.actor)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NetworkPolicy, (self.architecture, self.actor, self.family)
@@ -106,11 +102,3 @@ class NetworkPolicy:
     def __repr__(self) -> str:
         count = sum(weight.size for weight in self.actor.weights)
         return f"<NetworkPolicy: {count:,} weights, {self.architecture.encoding.n_actions} actions>"
-
-
-@lru_cache(maxsize=32)
-def _compiled_q(architecture: Architecture) -> Any:
-    def q_values(actor: Actor, values: Any, images: tuple[Any, ...]) -> Any:
-        return architecture.q(*actor, Observation(values, images, None)) * actor.scaling.unit
-
-    return jax.jit(q_values)

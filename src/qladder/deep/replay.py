@@ -150,12 +150,16 @@ def sample(
     return Sample(ring, place, later, rows.action[ring, arrival], reward.sum(-1), discount, weight)
 
 
-def observations(replay: Replay, encoding: Encoding, ring: Array, place: Array) -> Observation:
+def without_images(replay: Replay, ring: Array, place: Array) -> Observation:
+    values, _, mask = replay.rows.observation
+    return Observation(values[ring, place], (), mask[ring, place])
+
+
+def images(replay: Replay, encoding: Encoding, ring: Array, place: Array) -> tuple[Array, ...]:
     """Those at some rows, with any stacks of frames put together again."""
     rows, capacity = replay.rows, replay.rows.first.shape[1]
-    found: Observation = jax.tree.map(lambda column: column[ring, place], rows.observation)
     if encoding.padding is None:
-        return found
+        return tuple(image[ring, place] for image in rows.observation.images)
     back = jnp.arange(encoding.frames, dtype=jnp.int32)[::-1]
     ring, place = ring[:, None], place[:, None]
     first = rows.first[ring, (place - back) % capacity]
@@ -163,7 +167,7 @@ def observations(replay: Replay, encoding: Encoding, ring: Array, place: Array) 
     stack = rows.observation.images[0][ring, (place - jnp.minimum(back, age)) % capacity]
     if encoding.padding == "zero":
         stack *= jnp.expand_dims(back <= age, tuple(range(2, stack.ndim)))
-    return found._replace(images=(stack,))
+    return (stack,)
 
 
 def reprioritize(replay: Replay, batches: Sample, errors: Array, used: Array) -> Replay:

@@ -13,7 +13,7 @@ from qladder.core.errors import Error, check_size
 from qladder.deep.agent import Design
 from qladder.deep.dqn import DQN
 from qladder.deep.encoding import Encoding
-from qladder.deep.values import Architecture
+from qladder.deep.values import Architecture, shared
 
 # A round is at most so many steps or updates: enough that calling JAX costs little beside it.
 ROUND_STEPS, ROUND_UPDATES = 128, 64
@@ -40,7 +40,7 @@ def design_for(dqn: DQN, encoding: Encoding, n_envs: int) -> Design:
         )
     shape = dqn.hidden, dqn.dueling, dqn.layer_norm, dqn.normalize, dqn.network
     switches = dqn.n_step, dqn.double, dqn.prioritized, dqn.clip_rewards
-    return Design(Architecture(encoding, *shape), n_envs, ticks, capacity, *switches)
+    return Design(shared(Architecture(encoding, *shape)), n_envs, ticks, capacity, *switches)
 
 
 def replay_bytes(dqn: DQN, encoding: Encoding) -> int:

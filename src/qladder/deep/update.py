@@ -66,8 +66,8 @@ def update(
     return Networks(online, target, adam, jnp.where(due, 0, since_copy + 1)), errors
 
 
-def greedy(q: Array, mask: Array) -> Array:
-    return jnp.where(mask, q, -jnp.inf).argmax(axis=-1).astype(jnp.int32)
+def greedy(q: Any, mask: Any) -> Any:
+    return q.__array_namespace__().where(mask, q, -jnp.inf).argmax(axis=1)
 
 
 def _of(q: Array, action: Array) -> Array:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -16,12 +16,13 @@ from jax import Array
 from qladder.core.errors import Error, check_size
 from qladder.deep.encoding import Encoding, Observation, Part
 from qladder.deep.networks import QNetwork
+from qladder.deep.runtime import prepare
 
 # A standardised input is cut off here: a value that has hardly varied yet may come to.
 MOST_DEVIATIONS = 10.0
 
 # A network's arrays, without their module: JAX passes a plain tuple many times faster.
-Weights = tuple[Array, ...]
+Weights = tuple[Any, ...]
 
 
 class Scaling(NamedTuple):
@@ -34,7 +35,7 @@ class Scaling(NamedTuple):
 
 @dataclass(frozen=True)
 class Architecture:
-    """A network without its weights. Equal ones share their compiled code."""
+    """A network without its weights."""
 
     encoding: Encoding
     hidden: tuple[int, ...] | None
@@ -43,6 +44,9 @@ class Architecture:
     normalize: bool
     network: Callable[[Any, int, Any], Any] | None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Architecture, tuple(getattr(self, field.name) for field in fields(self))
+
     def initial(self, key: Array) -> Weights:
         return tuple(jax.tree.leaves(eqx.filter(self._module(key), eqx.is_inexact_array)))
 
@@ -50,16 +54,38 @@ class Architecture:
         zeros = np.zeros(self.encoding.width, np.float32)
         return Scaling(zeros, zeros, np.float32(1))
 
-    def q(self, weights: Weights, scaling: Scaling, observations: Observation) -> Array:
-        """For a batch of observations, in `scaling.unit`s, whatever the masks."""
+    def q(self, weights: Weights, scaling: Scaling) -> Callable[[Observation], Any]:
+        """From a batch of observations to their Q-values, in `scaling.unit`s, whatever the masks."""
         module = eqx.combine(jax.tree.unflatten(self._skeleton[0], weights), self._skeleton[1])
-        q: Array = jax.vmap(lambda one: module(self._inputs(scaling, one)))(observations)
-        if jnp.shape(q)[1:] != (self.encoding.n_actions,):
-            raise Error(
-                f"The network gives shape {jnp.shape(q)[1:]}. Have it give one value for each of "
-                f"{self.encoding.n_actions} actions."
-            )
-        return q.astype(jnp.float32)
+        inputs = self._inputs(scaling)
+        if self.network is None:
+            return lambda observations: module(inputs(observations))
+
+        def own(observations: Observation) -> Array:
+            q = jax.vmap(module)(inputs(observations))
+            if jnp.shape(q)[1:] != (self.encoding.n_actions,):
+                raise Error(
+                    f"The network gives shape {jnp.shape(q)[1:]}. Have it give one value for each "
+                    f"of {self.encoding.n_actions} actions."
+                )
+            return jnp.asarray(q, jnp.float32)
+
+        return own
+
+    def q_on_host(self, weights: Weights, scaling: Scaling) -> Callable[[Observation], Any]:
+        """`q` from and to NumPy. A dense network takes less time in NumPy than a call into JAX."""
+        if self.network is None and not self.encoding.images:
+            return self.q(tuple(map(np.asarray, weights)), Scaling(*map(np.asarray, scaling)))
+        prepare()
+        given = jax.device_put((weights, scaling))
+        return lambda seen: np.asarray(self._compiled_q(*given, seen.values, seen.images))
+
+    @cached_property
+    def _compiled_q(self) -> Any:
+        def q(weights: Weights, scaling: Scaling, values: Array, images: Any) -> Any:
+            return self.q(weights, scaling)(Observation(values, images, None))
+
+        return jax.jit(q)
 
     @property
     def shapes(self) -> list[Any]:
@@ -84,33 +110,47 @@ class Architecture:
         return tree, rest, shapes
 
     def _module(self, key: Array) -> Any:
-        example = self._inputs(self.unscaled(), self.encoding.blank())
+        n_actions = self.encoding.n_actions
+        batch = self._inputs(self.unscaled())(jax.tree.map(jnp.asarray, self.encoding.blank(1)))
         if self.network is not None:
-            return self.network(example, self.encoding.n_actions, key)
-        shape = self.hidden, self.dueling, self.layer_norm
-        return QNetwork(example, self.encoding.n_actions, key, *shape)
+            return self.network(jax.tree.map(lambda x: x[0], batch), n_actions, key)
+        return QNetwork(batch, n_actions, key, self.hidden, self.dueling, self.layer_norm)
 
-    def _inputs(self, scaling: Scaling, observation: Observation) -> Any:
-        values, counts = observation.values, np.array(self.encoding.counts)
-        inputs = list(map(_image, self.encoding.images, observation.images))
-        if len(counts):
-            numbers = values
+    def _inputs(self, scaling: Scaling) -> Callable[[Observation], Any]:
+        """What the network is given: a vector, an image, or a tuple of the vector and images."""
+        mean, variance, _ = scaling
+        # A value that has never varied counts as it is, less its mean.
+        varies = variance > 1e-12 * mean**2
+        factor = (variance * varies + ~varies) ** -0.5
+        counts, parts = np.array(self.encoding.counts, int), self.encoding.images
+        groups = [(counts == n, np.arange(n, dtype=np.float32)) for n in np.unique(counts) if n]
+
+        def inputs(observations: Observation) -> Any:
+            vector = values = observations.values
+            xp = values.__array_namespace__()
             if self.normalize:
-                # A value that has never varied counts as it is, less its mean.
-                varies = scaling.variance > 1e-12 * scaling.mean**2
-                spread = jnp.sqrt(jnp.where(varies, scaling.variance, 1))
-                numbers = ((values - scaling.mean) / spread).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
-            vector = [numbers if not counts.any() else numbers[counts == 0]]
-            for count in np.unique(counts[counts > 0]):
-                hot = values[counts == count, None] == jnp.arange(count, dtype=jnp.float32)
-                vector.append(hot.astype(jnp.float32).ravel())
-            inputs.insert(0, jnp.concatenate(vector))
-        return inputs[0] if len(inputs) == 1 else tuple(inputs)
+                vector = xp.minimum((values - mean) * factor, MOST_DEVIATIONS)
+                vector = xp.maximum(vector, -MOST_DEVIATIONS)
+            if groups:
+                hot = [(values[:, at, None] == n).reshape(len(values), -1) for at, n in groups]
+                vector = xp.concatenate([vector[:, counts == 0], *hot], axis=1, dtype=np.float32)
+            if not parts:
+                return vector
+            every = [vector] * bool(len(counts)) + list(map(_images, parts, observations.images))
+            return every[0] if len(every) == 1 else tuple(every)
+
+        return inputs
 
 
-def _image(part: Part, pixels: Array) -> Array:
+@lru_cache(maxsize=32)
+def shared(architecture: Architecture) -> Architecture:
+    """The first of those equal to it, which holds what has been traced and compiled for them."""
+    return architecture
+
+
+def _images(part: Part, pixels: Array) -> Array:
     """Rows by columns by channels. The two longest neighbouring axes are the rows and columns."""
     sides = [min(part.shape[axis : axis + 2]) for axis in range(len(part.shape) - 1)]
-    rows = int(np.argmax(sides))
-    image = jnp.moveaxis(pixels, (rows, rows + 1), (0, 1)).reshape(*part.shape[rows : rows + 2], -1)
-    return image.astype(jnp.float32) / part.top
+    rows = 1 + int(np.argmax(sides))
+    moved = jnp.moveaxis(pixels, (rows, rows + 1), (1, 2))
+    return moved.reshape(*moved.shape[:3], -1).astype(jnp.float32) / part.top
