@@ -1,6 +1,6 @@
 """One worker against two, on long studies. It takes about a minute: python benchmarks/studies.py
 
-Name some of `model`, `environment` and `dask` to run only those.
+Name some of `model`, `environment` and `dask` to run those. The default is the last two.
 """
 
 import sys
@@ -12,9 +12,9 @@ from timing import header, row, timed
 import qladder as ql
 
 LEARNERS = {"sarsa": ql.Sarsa(), "q": ql.QLearning()}
-ON_MODEL = partial(ql.compare, "cliff", LEARNERS, steps=1_000_000, seeds=200, progress=False)
+ON_MODEL = partial(ql.compare, "stock", LEARNERS, steps=5_000_000, seeds=30, progress=False)
 ON_ENVIRONMENT = partial(
-    ql.compare, "FrozenLake-v1", LEARNERS, steps=20_000, seeds=90, progress=False
+    ql.compare, "FrozenLake-v1", LEARNERS, steps=20_000, seeds=75, progress=False
 )
 
 
@@ -33,14 +33,14 @@ def on_dask(study, workers):
 
 
 CASES = {
-    "model": ("The cliff, on threads", partial(local, ON_MODEL)),
+    "model": ("The stock model, on threads", partial(local, ON_MODEL)),
     "environment": ("FrozenLake-v1, on processes", partial(local, ON_ENVIRONMENT)),
-    "dask": ("The cliff, on a Dask cluster", partial(on_dask, ON_MODEL)),
+    "dask": ("The stock model, on a Dask cluster", partial(on_dask, ON_MODEL)),
 }
 
 if __name__ == "__main__":
     header("Studies", "Study", "One worker, s", "Two, s", "Speed-up")
-    for title, run in (CASES[name] for name in sys.argv[1:] or CASES):
+    for title, run in (CASES[name] for name in sys.argv[1:] or ("environment", "dask")):
         (slow, one), (fast, two) = run(1), run(2)
         np.testing.assert_equal(one.returns, two.returns)
         row(title, f"{slow:.1f}", f"{fast:.1f}", f"{slow / fast:.2f}x")
