@@ -45,6 +45,7 @@ from .sources.functions import from_function as from_function
 from .sources.gym_table import from_gymnasium as from_gymnasium
 from .sources.jax_env import JaxEnv as JaxEnv
 from .sources.logs import read_log as read_log
+from .sources.policies import read_policy as read_policy
 from .sources.tables import from_table as from_table
 from .sources.wrappers import Discretize as Discretize
 from .sources.wrappers import atari as atari
@@ -59,5 +60,6 @@ from .tabular.algorithms import QLearning as QLearning
 from .tabular.algorithms import Rule as Rule
 from .tabular.algorithms import Sarsa as Sarsa
 from .tabular.algorithms import TDPrediction as TDPrediction
+from .views.reporting import report as report
 
 __version__: str
