@@ -292,5 +292,6 @@ def test_the_command_line_says_what_is_missing(monkeypatch, capsys):
         deaf.bind(("127.0.0.1", 0))
         address = "tcp://{}:{}".format(*deaf.getsockname())
         assert "No Dask scheduler answers" in refusal(address)
+        assert "unknown address scheme" in refusal(address.replace("tcp", "tpc"))
         monkeypatch.setitem(sys.modules, "distributed", None)
-        assert "qladder[dask]" in refusal(address)
+        assert "[dask]" in refusal(address)

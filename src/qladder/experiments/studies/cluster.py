@@ -59,10 +59,15 @@ def connect(address: str) -> Any:
     """A client of the scheduler at an address. Dask's own wait is long, for a typing slip."""
     patience = dask.config.get("distributed.comm.timeouts.connect")
     patience = "10s" if patience == "30s" else patience
+    # Made in two steps, since one that fails to start must be closed, or Python hangs at exit.
+    client: Any = Client.__new__(Client)
     try:
-        return Client(address, timeout=patience, set_as_default=False)  # type: ignore[no-untyped-call]
+        client.__init__(address, timeout=patience, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
+        with suppress(Exception):
+            client.close()
         raise Error(
             f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, "
             "and give the address that it prints, such as tcp://127.0.0.1:8786."
         ) from None
+    return client
