@@ -79,7 +79,8 @@ class Evaluation(Shown):
     def start_value(self) -> float:
         """The mean value over the start distribution."""
         starts = self.mdp.start > 0
-        return float(self.mdp.start[starts] @ self.values[starts])
+        # Not a dot product, whose last digit depends on how many threads BLAS has.
+        return float((self.mdp.start[starts] * self.values[starts]).sum())
 
     @cached_property
     def q(self) -> Floats:

@@ -12,6 +12,7 @@ from jax import Array
 
 from qladder.deep import replay as memory
 from qladder.deep.encoding import Observation
+from qladder.deep.networks import namespace
 from qladder.deep.replay import Replay, Ticks
 from qladder.deep.update import ADAM, Networks, Rates, greedy, update
 from qladder.deep.values import Architecture, Scaling, Weights
@@ -111,9 +112,13 @@ def act(q: Any, mask: Any, whims: Any) -> tuple[Any, Any]:
 
     A whim from 0 up to 1 picks among the available actions, and a negative one leaves it to `q`.
     """
-    best, ranks = greedy(q, mask), mask.cumsum(axis=1)
-    picked = (ranks > whims[:, None] * ranks[:, -1:]).argmax(axis=1)
-    action = q.__array_namespace__().where(whims < 0, best, picked)
+    best = greedy(q, mask)
+    if mask is None:
+        picked = (whims * q.shape[1]).astype(best.dtype)
+    else:
+        ranks = mask.cumsum(axis=1)
+        picked = (ranks > whims[:, None] * ranks[:, -1:]).argmax(axis=1)
+    action = namespace(q).where(whims < 0, best, picked)
     return action, action == best
 
 

@@ -39,7 +39,8 @@ class GymWorld:
             if self._spent:
                 break
             self._reset(ticks, t)
-            actions, ticks.greedy[t] = act(q(self._now), self._now.mask, whim)
+            mask = self._now.mask if self._masked else None
+            actions, ticks.greedy[t] = act(q(self._now), mask, whim)
             ticks.action[t] = actions
             self._step(ticks, t, actions + self._encoding.first_action)
         return ticks
@@ -59,8 +60,9 @@ class GymWorld:
         env, encoding = at[1], self._encoding
         values, images = encoding.split(observation)
         into.values[at] = self._now.values[env] = values
-        for kept, current, image in zip(into.images, self._now.images, images, strict=True):
-            kept[at], current[env] = image[-1] if encoding.padding else image, image
+        for i, image in enumerate(images):
+            into.images[i][at] = image[-1] if encoding.padding else image
+            self._now.images[i][env] = image
         mask = action_mask(observation, info, encoding.n_actions)
         if mask is not None or self._masked:
             self._masked = True

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 # Each layer's kernel, stride and channels, by the image's shorter side. The first is that of Mnih
@@ -20,43 +21,54 @@ CONVOLUTIONS = {
 }
 
 
-class Dense(eqx.Module):
+def namespace(array: Any) -> Any:
+    """NumPy or JAX's NumPy, for code that serves both."""
+    return np if type(array) is np.ndarray else jnp
+
+
+class Dense(NamedTuple):
     """Inputs by outputs, which XLA multiplies faster than the transpose in `eqx.nn.Linear`."""
 
-    weight: Array
-    bias: Array
+    weight: Any
+    bias: Any
 
-    def __init__(self, inputs: int, outputs: int, key: Array) -> None:
-        bound = 1 / math.sqrt(inputs)
-        drawn = jax.random.uniform(key, (inputs + 1, outputs), jnp.float32, -bound, bound)
-        self.weight, self.bias = drawn[:-1], drawn[-1]
-
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Any) -> Any:
         return x @ self.weight + self.bias
 
 
-class Convolution(eqx.Module):
-    """A product with the image's patches. On a CPU, the gradient of XLA's own is far slower."""
+def dense(inputs: int, outputs: int, key: Array) -> Dense:
+    bound = 1 / math.sqrt(inputs)
+    drawn = jax.random.uniform(key, (inputs + 1, outputs), jnp.float32, -bound, bound)
+    return Dense(drawn[:-1], drawn[-1])
 
-    dense: Dense
+
+class Convolution(eqx.Module):
+    """As one matrix product, since on a CPU the gradient of XLA's own is ten times as slow.
+
+    The image is cut into tiles of one stride. Each row of the kernel is applied to every run of
+    tiles across, and the rows' results are shifted and added. That copies less than whole patches.
+    """
+
+    rows: Dense
     span: int = eqx.field(static=True)
     stride: int = eqx.field(static=True)
 
     def __init__(self, inputs: int, kernel: int, stride: int, outputs: int, key: Array) -> None:
-        self.dense = Dense(kernel * kernel * inputs, outputs, key)
         self.span, self.stride = kernel // stride, stride
+        self.rows = dense(stride * kernel * inputs, self.span * outputs, key)
 
-    def __call__(self, images: Array) -> Array:
-        stride, span = self.stride, range(self.span)
+    def __call__(self, images: Array) -> Any:
+        stride, shifts = self.stride, range(self.span)
         margins = [(0, -side % stride) for side in images.shape[1:3]]
         images = jnp.pad(images, [(0, 0), *margins, (0, 0)])
         count, rows, columns = len(images), images.shape[1] // stride, images.shape[2] // stride
         tiles = images.reshape(count, rows, stride, columns, -1).swapaxes(2, 3)
-        # Or XLA would gather and rearrange the pixels again for each shift.
-        tiles = jax.lax.optimization_barrier(tiles.reshape(count, rows, columns, -1))
+        tiles = tiles.reshape(count, rows, columns, -1)
         rows, columns = rows - self.span + 1, columns - self.span + 1
-        shifted = [tiles[:, i : i + rows, j : j + columns] for i in span for j in span]
-        return self.dense(jnp.concatenate(shifted, axis=-1))
+        runs = jnp.concatenate([tiles[:, :, j : j + columns] for j in shifts], axis=-1)
+        parts = self.rows(runs)
+        width = parts.shape[-1] // self.span
+        return sum(parts[:, i : i + rows, :, i * width : (i + 1) * width] for i in shifts)
 
 
 class QNetwork(eqx.Module):
@@ -93,18 +105,18 @@ class QNetwork(eqx.Module):
             for x, plan in zip(inputs, plans, strict=True)
         )
         widths = [jax.eval_shape(_features, self.towers, example).size, *hidden]
-        self.layers = tuple(Dense(a, b, next(keys)) for a, b in pairwise(widths))
-        self.head = Dense(widths[-1], n_actions + dueling, next(keys))
+        self.layers = tuple(dense(a, b, next(keys)) for a, b in pairwise(widths))
+        self.head = dense(widths[-1], n_actions + dueling, next(keys))
 
     def __call__(self, inputs: Any) -> Any:
-        x = _features(self.towers, inputs) if any(self.towers) else inputs
-        xp, layer_norm = x.__array_namespace__(), self.layer_norm
+        xp, layer_norm = namespace(inputs), self.layer_norm
+        x = inputs if xp is np else _features(self.towers, inputs)
         for layer in self.layers:
             x = layer(x)
             if layer_norm:
                 x = x - _mean(x)
-                x = x * (_mean(x * x) + 1e-5) ** -0.5
-            x = jax.nn.relu(x) if xp is jnp else xp.maximum(x, 0)
+                x = x * (1 / xp.sqrt(_mean(x * x) + 1e-5))
+            x = jax.nn.relu(x) if xp is jnp else np.maximum(x, 0)
         x = self.head(x)
         return x[:, :1] + x[:, 1:] - _mean(x[:, 1:]) if self.dueling else x
 

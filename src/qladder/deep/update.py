@@ -11,6 +11,7 @@ import optax
 from jax import Array
 
 from qladder.deep.encoding import Observation
+from qladder.deep.networks import namespace
 from qladder.deep.replay import Sample
 from qladder.deep.values import Weights
 
@@ -67,7 +68,7 @@ def update(
 
 
 def greedy(q: Any, mask: Any) -> Any:
-    return q.__array_namespace__().where(mask, q, -jnp.inf).argmax(axis=1)
+    return (q if mask is None else namespace(q).where(mask, q, -jnp.inf)).argmax(axis=1)
 
 
 def _of(q: Array, action: Array) -> Array:

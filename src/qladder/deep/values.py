@@ -15,7 +15,7 @@ from jax import Array
 
 from qladder.core.errors import Error, check_size
 from qladder.deep.encoding import Encoding, Observation, Part
-from qladder.deep.networks import QNetwork
+from qladder.deep.networks import QNetwork, namespace
 from qladder.deep.runtime import prepare
 
 # A standardised input is cut off here: a value that has hardly varied yet may come to.
@@ -127,7 +127,7 @@ class Architecture:
 
         def inputs(observations: Observation) -> Any:
             vector = values = observations.values
-            xp = values.__array_namespace__()
+            xp = namespace(values)
             if self.normalize:
                 vector = xp.minimum((values - mean) * factor, MOST_DEVIATIONS)
                 vector = xp.maximum(vector, -MOST_DEVIATIONS)

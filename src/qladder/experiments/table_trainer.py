@@ -92,7 +92,7 @@ class TableTrainer(Trainer):
         values = np.where(mdp.terminal, 0.0, mdp.signed(self.stage.signed(run.values)))
         truth, seen = self._truth
         errors = (values - truth)[seen]
-        return float(mdp.start @ values), float(np.sqrt(np.mean(errors**2)))
+        return float((mdp.start * values).sum()), float(np.sqrt(np.mean(errors**2)))
 
 
 def has_free_loop(mdp: MDP, usable: Bools | bool = True) -> bool:
