@@ -16,7 +16,7 @@ from qladder.deep.encoding import Encoding
 from qladder.deep.values import Architecture, shared
 
 # A round is at most so many steps or updates: enough that calling JAX costs little beside it.
-ROUND_STEPS, ROUND_UPDATES = 128, 64
+ROUND_STEPS = ROUND_UPDATES = 128
 # Replay may take this share of the memory that is free.
 MOST_MEMORY = 0.85
 
