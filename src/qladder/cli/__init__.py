@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App
 
 from qladder import __version__
+from qladder.cli.algorithms import with_switches
 from qladder.cli.catalogue import catalogue
 from qladder.cli.compare import compare
 from qladder.cli.demo import demo
@@ -44,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack some of a name's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments)
+        app(with_switches(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
     except Error as error:
         from qladder.views.terminal import say

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -44,6 +44,22 @@ def spelt(value: Any) -> str:
     if isinstance(value, Decay):
         return f"{value.start:g}:{value.end:g}" + (f":{value.over:g}" if value.over < 1 else "")
     return "1/n" if value == Visits() else str(value).lower()
+
+
+def with_switches(arguments: Sequence[str]) -> list[str]:
+    """Spells `--dueling` and `--no-double` out, since the parser wants a value for each setting."""
+    if not arguments or arguments[0] not in ("train", "compare") or "--help" in arguments:
+        return list(arguments)
+    every = (item for kind in known().values() for item in settings(kind).items())
+    switches = {f"--{key}".replace("_", "-") for key, value in every if isinstance(value, bool)}
+    words = []
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=True):
+        if word in switches and literal(following) not in (True, False):
+            word += "=true"
+        elif word.replace("--no-", "--") in switches - {word}:
+            word = word.replace("--no-", "--") + "=false"
+        words.append(word)
+    return words
 
 
 def files_named(specs: list[str], flags: Mapping[str, str]) -> list[str]:

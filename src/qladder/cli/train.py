@@ -62,12 +62,12 @@ def train(
 
     Args:
         source: A built-in problem, a Gymnasium id, `module:function`, or a model's or log's file.
-        algorithm: One of those in `qladder list`. By default, q-learning.
+        algorithm: One of those in `qladder list`. By default q-learning, or dqn if the observations
+            cannot be listed.
         settings: The algorithm's own, as in `qladder list`. 0.5:0.01 is a decay, and a step size
             of 1/n goes by visits.
     """
-    spec = [algorithm or "q-learning"]
-    inputs = *problem.inputs(source), *files_named(spec, settings)
+    inputs = *problem.inputs(source), *files_named([algorithm or ""], settings)
     output.check(*inputs, checkpoint=plan.checkpoint)
     output.check(str(plan.resume or ""))
     results.announce_compiling()
@@ -75,7 +75,7 @@ def train(
     limit = training.max_episode_steps
     made = _log(source, plan, problem) if logged else problem.problem(source, time_limit=limit)
     if plan.resume is None:
-        (learner,) = algorithms(spec, settings, made)
+        (learner,) = algorithms([algorithm or _default(made)], settings, made)
         budget = vars(training) if logged else training.given(learner)
         run = ql.train(made, learner, seed=plan.seed, checkpoint=plan.checkpoint, **budget)
     elif algorithm or settings or (plan.seed, training.discount, limit) != (None, None, None):
@@ -103,6 +103,15 @@ def train(
     results.deliver(output, run, run.to_frame, lambda: _record(run) | facts, show, **model)
     if interrupted:
         sys.exit(130)
+
+
+def _default(made: Any) -> str:
+    from qladder.experiments.stage import staged
+
+    if isinstance(made, ql.MDP | ql.Log):
+        return "q-learning"
+    with staged(made, None) as stage:
+        return "dqn" if stage.spaces is None else "q-learning"
 
 
 def _log(source: str, plan: RunOptions, problem: ProblemOptions) -> ql.Log:

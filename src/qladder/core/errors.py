@@ -9,6 +9,7 @@ from itertools import islice
 from numbers import Integral, Real
 
 MAX_TABLE_BYTES = 8 * 2**30
+SURE_TO_FIT = 2**27
 
 
 class Error(ValueError):
@@ -54,9 +55,15 @@ def check_count(name: str, value: object, low: int = 1) -> int:
 
 
 def check_size(what: str, n_bytes: float, remedy: str) -> None:
-    """Refuse a dense table before it is allocated, if it is past the limit."""
-    if n_bytes > MAX_TABLE_BYTES:
+    """Refuse a dense table before it is allocated, if it is past the limit or cannot fit."""
+    if n_bytes < SURE_TO_FIT:
+        return
+    from qladder.core.memory import free_memory
+
+    room = min(MAX_TABLE_BYTES, free_memory())
+    if n_bytes > room:
+        limit = "the limit is" if room == MAX_TABLE_BYTES else "the memory that is free is"
         raise Error(
-            f"{what} would take {n_bytes / 2**30:,.1f} GiB, and the limit is "
-            f"{MAX_TABLE_BYTES // 2**30} GiB. {remedy}"
+            f"{what} would take {n_bytes / 2**30:,.1f} GiB, and {limit} {room / 2**30:.2g} GiB. "
+            f"{remedy}"
         )

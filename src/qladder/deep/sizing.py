@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
-from pathlib import Path
 
 import jax
-import psutil
 
 from qladder.core.errors import Error, check_size
+from qladder.core.memory import free_memory
 from qladder.deep.agent import Design
 from qladder.deep.dqn import DQN
 from qladder.deep.encoding import Encoding
@@ -31,7 +29,7 @@ def design_for(dqn: DQN, encoding: Encoding, n_envs: int) -> Design:
         raise Error(f"buffer_size is too small for {n_envs} environments. Give at least {least}.")
     draws = math.ceil(ticks * n_envs * dqn.updates_per_step) * dqn.batch_size
     check_size("A round's batches", 16 * draws * (4 + dqn.n_step), "Lower batch_size or n_envs.")
-    needed, free = replay_bytes(dqn, encoding), MOST_MEMORY * _free_memory()
+    needed, free = replay_bytes(dqn, encoding), MOST_MEMORY * _device_memory()
     if needed > free:
         raise Error(
             f"A replay buffer of {dqn.buffer_size:,} observations would take {needed / 1e9:,.1f} "
@@ -48,12 +46,9 @@ def replay_bytes(dqn: DQN, encoding: Encoding) -> int:
     return int(dqn.buffer_size * (observation + 11 + 4 * dqn.prioritized))
 
 
-def _free_memory() -> int:
-    """On the device that JAX uses, within any limit of the container."""
+def _device_memory() -> int:
+    """What is free on the device that JAX uses."""
     stats = jax.local_devices()[0].memory_stats()
     if stats and "bytes_limit" in stats:
         return int(stats["bytes_limit"] - stats["bytes_in_use"])
-    free = int(psutil.virtual_memory().available)
-    with suppress(OSError, ValueError):
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return free
+    return free_memory()

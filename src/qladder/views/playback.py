@@ -18,6 +18,7 @@ from qladder.views.terminal import say
 
 # Pillow holds a GIF's frames in memory until the last.
 MOST_FRAMES = 1000
+NO_SCREEN = "There is no screen to open a window on. Use --gif, or play in the terminal."
 
 
 class Moment(NamedTuple):
@@ -95,12 +96,12 @@ def in_terminal(env: gym.Env[Any, Any], seconds: float) -> Callable[[Moment], No
 
 def in_window(env: gym.Env[Any, Any], seconds: float) -> Callable[[Moment], None]:
     if env.render_mode == "human":  # it draws itself at each step
-        return lambda _: None
+        return _check_screen
     from matplotlib import pyplot
 
     draw, ax = _camera(env), pyplot.figure("qladder").add_axes((0, 0, 1, 1))
     if ax.figure.canvas.required_interactive_framework is None:
-        raise Error("There is no screen to open a window on. Use --gif, or play in the terminal.")
+        raise Error(NO_SCREEN)
 
     def show(moment: Moment) -> None:
         if not pyplot.fignum_exists("qladder"):
@@ -111,6 +112,13 @@ def in_window(env: gym.Env[Any, Any], seconds: float) -> Callable[[Moment], None
         pyplot.pause(max(seconds, 1e-3))
 
     return show
+
+
+def _check_screen(_: Moment) -> None:
+    """With no screen, pygame draws out of sight and says nothing."""
+    display = getattr(sys.modules.get("pygame"), "display", None)
+    if display and display.get_init() and display.get_driver() == "offscreen":
+        raise Error(NO_SCREEN)
 
 
 class Film:
