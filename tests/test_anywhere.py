@@ -20,7 +20,7 @@ def job(seed):
     best = ql.solve(ql.from_table(MACHINE), discount=0.95)
     run = ql.train("cliff", ql.Sarsa(), steps=20_000, seed=seed)
     study = ql.compare("snakes", {"q": ql.QLearning()}, steps=1000, seeds=[seed, 99])
-    return best.to_frame().rows(), run.q.tobytes(), study.greedy["q"].tolist()
+    return best.policy.to_dict(), best.values.tolist(), run.q.tobytes(), study.greedy["q"].tolist()
 
 
 def deep_job(seed):
@@ -45,8 +45,9 @@ def test_in_workers_once_the_parent_has_done_the_same(method):
         if method == "spawn":
             assert pool.apply_async(deep_job, [0]).get(120) == here[1]
         else:
-            with pytest.raises(ql.Error, match="spawn"):
-                pool.apply_async(deep_job, [0]).get(120)
+            for work, given in ((deep_job, 0), (ql.Solution.to_frame, ql.solve("cliff"))):
+                with pytest.raises(ql.Error, match="spawn"):
+                    pool.apply_async(work, [given]).get(120)
 
 
 FIRST_RUN = """

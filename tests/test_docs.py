@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import qladder
 from qladder.cli import main
 
 ROOT = Path(__file__).parent.parent
@@ -46,3 +47,13 @@ def test_random_walk_example_shows_td_ahead_of_monte_carlo():
     assert max(error[24] for error in td) < min(error[24] for error in monte_carlo)
     assert min(error[-1] for error in td) < 0.6 * min(error[-1] for error in monte_carlo)
     assert Path("random-walk.png").exists()
+
+
+def test_own_environment_example_beats_a_thermostat():
+    names = runpy.run_path("examples/own_environment.py")
+    assert names["learned"].mean > names["thermostat"].mean
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"::: qladder\.(\w+)", (ROOT / "docs/reference.md").read_text())
+    assert sorted(listed) == sorted(qladder.__all__)

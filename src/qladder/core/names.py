@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qladder.core.errors import Error, listing, suggest
+from qladder.core.forks import check_usable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -71,6 +72,7 @@ class Names(Sequence[Any]):
         """The names as a column: integers, floats or strings if all are, else their text."""
         import polars as pl
 
+        check_usable("polars")
         names = self._names
         if isinstance(names, range):
             return pl.int_range(names.start, names.stop, names.step, eager=True).alias(title)

@@ -13,6 +13,7 @@ from qladder.core.arrays import Bools, Floats, Ints, frozen
 from qladder.core.budget import Budget
 from qladder.core.display import Shown, Table
 from qladder.core.errors import Error
+from qladder.core.forks import check_usable
 from qladder.core.log import Log, support
 from qladder.core.model import MDP, Spaces
 from qladder.core.policy import Policy, QTable, best_of
@@ -74,6 +75,7 @@ class Episodes:
         """A row for each episode."""
         import polars as pl
 
+        check_usable("polars")
         columns = {"return": self.returns, "length": self.lengths, "truncated": self.truncated}
         return pl.DataFrame(columns).with_row_index("episode")
 

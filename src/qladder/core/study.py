@@ -13,6 +13,7 @@ import numpy as np
 from qladder.core.arrays import Bools, Floats, Ints
 from qladder.core.display import Shown, Table
 from qladder.core.errors import Error, check_count, listing
+from qladder.core.forks import check_usable
 from qladder.core.model import Spaces
 from qladder.core.policy import Policy
 from qladder.core.runs import Scores
@@ -109,6 +110,7 @@ class Study(Shown):
         """
         import polars as pl
 
+        check_usable("polars")
         standings, failed, rows = self._standings(last), self.failed, []
         for name in self.algorithms:
             training, training_iqm = _estimates(self.training_returns(name, last))
@@ -142,6 +144,7 @@ class Study(Shown):
         """
         import polars as pl
 
+        check_usable("polars")
         rows = []
         for measure, standing in self._standings(last).items():
             pairs = list(combinations(standing, 2))
@@ -190,6 +193,7 @@ class Study(Shown):
         """The columns that say which run a row is of."""
         import polars as pl
 
+        check_usable("polars")
         origins = [self.grids.get(name, (name, {})) for name in self.algorithms]
         columns = {"algorithm": list(self.algorithms), "family": [name for name, _ in origins]}
         for setting in dict.fromkeys(key for _, varied in origins for key in varied):

@@ -10,26 +10,18 @@ import jax
 from jax.experimental.compilation_cache import compilation_cache
 from platformdirs import user_cache_path
 
-from qladder.core.errors import Error
+from qladder.core.forks import check_usable
 
 # JAX's default of a second would leave out most of our programs.
 LEAST_SECONDS = 0.03
 
 
 def prepare() -> None:
-    if _first_process() != os.getpid():
-        raise Error(
-            "JAX hangs in a process that was forked after it began. Start workers with "
-            "multiprocessing.get_context('spawn'), or use compare."
-        )
+    check_usable("jax")
+    _keep_compiled_code()
 
 
 @cache
-def _first_process() -> int:
-    _keep_compiled_code()
-    return os.getpid()
-
-
 def _keep_compiled_code() -> None:
     """Leaves alone a cache that the user has set up, and does without if none can be written."""
     if jax.config.values["jax_compilation_cache_dir"] is not None:

@@ -55,7 +55,7 @@ class Architecture:
         return Scaling(zeros, zeros, np.float32(1))
 
     def q(self, weights: Weights, scaling: Scaling) -> Callable[[Observation], Any]:
-        """From a batch of observations to their Q-values, in `scaling.unit`s, whatever the masks."""
+        """From a batch of observations to their Q-values, in `scaling.unit`s, masks aside."""
         module = eqx.combine(jax.tree.unflatten(self._skeleton[0], weights), self._skeleton[1])
         inputs = self._inputs(scaling)
         if self.network is None:

@@ -12,6 +12,7 @@ from qladder.core.arrays import Bools
 from qladder.core.build import Draft, build, state_mask
 from qladder.core.errors import Error, check_number, listing
 from qladder.core.evidence import Evidence
+from qladder.core.forks import fork_safe
 from qladder.core.log import UNKNOWN, Log
 from qladder.core.model import MDP
 from qladder.core.names import Names
@@ -23,6 +24,7 @@ BEYOND = "<beyond the log>"
 PAIR = ["state", "action"]
 
 
+@fork_safe
 def from_log(
     log: Any,
     *,

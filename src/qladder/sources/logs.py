@@ -11,6 +11,7 @@ import polars as pl
 from qladder.core.arrays import Bools, Floats, Ints
 from qladder.core.build import MAX_REWARD, state_mask
 from qladder.core.errors import Error, suggest
+from qladder.core.forks import fork_safe
 from qladder.core.log import UNKNOWN, Log
 from qladder.core.model import Spaces
 from qladder.core.names import Names
@@ -37,6 +38,7 @@ PROPENSITY = (
 Titles = str | Sequence[str] | None
 
 
+@fork_safe
 def read_log(
     table: Any,
     *,
@@ -98,6 +100,7 @@ def read_log(
     return Log(spaces=spaces, **steps, minimize=minimize or paid == "cost")
 
 
+@fork_safe
 def looks_like_log(table: Any, encoding: str | None = None, sheet: str | None = None) -> bool:
     """Whether a table is a log, not a model: it has episodes, or no `probability` of outcomes."""
     telling = {"state": columns.STATE, "probability": columns.PROBABILITY, "episode": EPISODE}

@@ -10,6 +10,7 @@ import numpy as np
 
 from qladder.core.arrays import Floats, Ints, offsets, reduce_rows
 from qladder.core.errors import Error, check_size
+from qladder.core.forks import fork_safe
 from qladder.core.model import MDP, Spaces
 from qladder.core.policy import NO_ACTION, Policy
 from qladder.sources import cells, columns
@@ -25,6 +26,7 @@ COLUMNS = {
 }
 
 
+@fork_safe
 def read_policy(
     table: Any,
     model: MDP | Spaces,

@@ -12,6 +12,7 @@ import polars as pl
 from qladder.core.arrays import Bools, Floats, Ints
 from qladder.core.build import Draft, build, state_mask
 from qladder.core.errors import Error, listing, suggest
+from qladder.core.forks import fork_safe
 from qladder.core.model import MDP, Spaces
 from qladder.core.names import Names
 from qladder.sources import cells, columns
@@ -33,6 +34,7 @@ COLUMNS = {
 }
 
 
+@fork_safe
 def from_table(
     table: Any,
     rewards: Any = None,
