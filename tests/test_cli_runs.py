@@ -132,10 +132,13 @@ def test_list_as_json(run):
         ("solve mine.py:board --save mine.py", "would overwrite the input"),
         ("train pit.csv --checkpoint pit.csv", "would overwrite the input"),
         ("train cliff td-prediction:policy=pit.csv --out pit.csv", "would overwrite the input"),
+        ("solve mine:board --save mine.py", "would overwrite another file"),
+        ("train cliff --checkpoint c.csv --out c.csv", "does not write a .csv"),
+        ("train cliff --stepz 5", "Did you mean '--steps'?"),
         ("solve cliff --save values.csv", "Use --out"),
         ("solve cliff --report page.txt", "ends in .html"),
         ("train Pendulum-v1 dqn", "--discretize 5"),
-        ("train cliff sarsa --resume x", "keeps its algorithm"),
+        ("train cliff sarsa --resume pit.csv", "not written by qladder"),
         ("play cliff --window", "no screen"),
         ("play CartPole-v1 --window", "no screen"),
         ("play cartpole --gif x.gif", "draws no pictures"),
@@ -147,3 +150,17 @@ def test_refusals(run, capsys, command, words):
         run(command)
     assert stop.value.code
     assert words in capsys.readouterr().err + str(stop.value.code)
+
+
+def test_a_resumed_run_keeps_a_longer_time_limit(run):
+    rainy = "train Taxi-v4 --set is_rainy=true --steps 500"
+    run(f"{rainy} --max-episode-steps 300 --save r")
+    run(f"{rainy} --resume r --save r")
+    assert (ql.load("r").time_limit, ql.load("r").steps) == (300, 1000)
+
+
+def test_a_run_is_delivered_even_if_its_closing_test_fails(run, monkeypatch):
+    monkeypatch.setattr(ql, "rollout", lambda *_, **__: 1 / 0)
+    with pytest.raises(SystemExit, match="1"):
+        run("train Taxi-v4 --steps 100 --out p.csv")
+    assert (ql.load("stopped-1.qladder").steps, len(pl.read_csv("p.csv"))) == (100, 500)

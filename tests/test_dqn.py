@@ -220,3 +220,43 @@ def test_refusals(problem, settings, words):
 def test_bad_settings_are_named(settings):
     with pytest.raises(ql.Error, match=next(iter(settings))):
         ql.DQN(**settings)
+
+
+class Lock(gym.Env):
+    """Only the right action in each place goes on, and any other goes back to the start."""
+
+    observation_space, action_space = spaces.Discrete(6), spaces.Discrete(3)
+
+    def __init__(self, toll=0.0, prize=1.0):
+        self.toll, self.prize = toll, prize
+
+    def reset(self, *, seed=None, options=None):
+        self.place = 0
+        return 0, {}
+
+    def step(self, action):
+        if self.place == 5:
+            return 5, self.prize * (1 + action / 4), True, False, {}
+        self.place = self.place + 1 if action == self.place % 3 else 0
+        return self.place, -self.toll, False, False, {}
+
+
+@pytest.mark.parametrize(("toll", "prize"), [(1e-5, 1), (0, 1e4), (0, 1e-9)])
+def test_a_prize_behind_varied_actions_is_found_and_valued_whatever_its_size(toll, prize):
+    agent = dqn(epsilon=ql.Decay(1, 0.3), learning_starts=0)
+    run = ql.train(partial(Lock, toll, prize), agent, steps=12_000, discount=0.9, seed=0)
+    assert run.q[5] / prize == pytest.approx([1, 1.25, 1.5], abs=0.05)
+    assert run.policy.table.tolist() == [0, 1, 2, 0, 1, 2]
+
+
+@pytest.mark.parametrize("mode", gym.vector.AutoresetMode)
+def test_masks_hold_in_a_vector_whose_infos_are_a_list(mode):
+    vector = gym.vector.SyncVectorEnv([partial(Corridor, masked=True)] * 4, autoreset_mode=mode)
+    run = ql.train(gym.wrappers.vector.DictInfoToList(vector), dqn(), steps=400, seed=0)
+    assert run.returns.max() == 2
+
+
+def test_an_endless_vector_is_refused_under_a_budget_of_episodes(monkeypatch):
+    monkeypatch.setattr("qladder.deep.gym_worlds.ENDLESS", 100)
+    with pytest.raises(ql.Error, match="time limit"):
+        ql.train(gym.vector.SyncVectorEnv([partial(Corridor, ends=False)] * 4), dqn(), episodes=1)

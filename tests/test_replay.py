@@ -32,7 +32,7 @@ def drawn(problem, agent, steps, discount=0.5):
 
     @jax.jit
     def draw(replay, draws):
-        encoding = learner.ledger.encoding
+        encoding = learner.tally.encoding
         batch = memory.sample(replay, draws, agent.n_step, encoding.frames, discount, 1.0)
         seen = [
             (
@@ -151,11 +151,11 @@ def test_priorities_set_the_odds_and_the_weights_undo_them():
 @pytest.mark.parametrize(("epsilon", "persistence"), [(0.1, 1), (0.1, 32), (0.7, 32)])
 def test_epsilon_is_the_share_of_random_steps(epsilon, persistence):
     explorer, rng = Explorer(8, persistence), np.random.default_rng(0)
-    whims = np.concatenate([explorer.whims(16, epsilon, rng) for _ in range(2000)])
+    whims = np.concatenate([explorer.whims(16, epsilon, 128 * i, rng) for i in range(2000)])
     assert np.mean(whims >= 0) == pytest.approx(epsilon, rel=0.06)
     repeats = np.mean((whims[1:] == whims[:-1])[whims[1:] >= 0])
     mean_length = persistence / sum(1 / n for n in range(1, persistence + 1))
-    assert repeats == pytest.approx(1 - 1 / mean_length, abs=0.02)
+    assert repeats == pytest.approx((1 - 1 / mean_length) / 2, abs=0.03)
 
 
 def table_update(networks, double=False, mask=(True, True), tau=1.0):

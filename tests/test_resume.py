@@ -174,3 +174,10 @@ def test_refusals(tmp_path):
         with pytest.raises(ql.Error, match=words):
             call()
     assert (ql.load(path).steps, (tmp_path / "notes").read_text()) == (1, "mine")
+
+
+def test_an_environment_with_other_options_or_limit_is_refused():
+    run = ql.train(gym.make("FrozenLake-v1", is_slippery=False), ql.QLearning(), steps=10)
+    for words, options in {"options": {}, "time limit": {"max_episode_steps": 5}}.items():
+        with pytest.raises(ql.Error, match=f"differs in its {words}"):
+            ql.resume(run, gym.make("FrozenLake-v1", is_slippery=not options, **options), steps=1)

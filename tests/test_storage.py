@@ -202,3 +202,12 @@ def test_the_format_is_plain_zip_json_and_npy(path):
     with np.load(path) as members:
         model = json.loads(members["qladder.json"])["content"]["model"]
         assert members[str(model["start"]["array"])].tolist() == [1, 0]
+
+
+def test_what_came_in_as_float32_or_through_pandas_is_saved_too(path):
+    import pandas as pd
+
+    mdp = ql.from_arrays(np.float32([[[0, 1]], [[1, 0]]]), np.float32([1, 0]), discount=0.5)
+    assert ql.solve(through(path, mdp)).values == pytest.approx([4 / 3, 2 / 3])
+    run = ql.train(battery(), ql.TDPrediction(pd.Series(ACTIONS)), steps=10)
+    assert through(path, run).algorithm.policy == ACTIONS

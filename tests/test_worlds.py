@@ -133,3 +133,32 @@ def test_a_function_and_random_actions_play_on_any_spaces():
     one, other = (ql.rollout("Pendulum-v1", episodes=2, seed=0).returns for _ in range(2))
     assert one.tolist() == other.tolist()
     assert one[0] != one[1]
+
+
+class Creep(Ladder):
+    action_mask = property()  # it has none
+
+    def reset(self, key):
+        return 0, 0
+
+    def step(self, key, state, action):
+        return state + 0.25, 0, 1.0, state + 0.25 >= 1
+
+
+def test_a_state_may_start_as_an_integer_and_go_on_in_floats():
+    assert set(ql.train(Creep(), dqn(), steps=200, seed=0).lengths) == {4}
+
+
+@pytest.mark.parametrize(
+    ("method", "words"),
+    [
+        ({"reset": lambda self, key: 0}, "reset must return"),
+        ({"step": lambda self, key, state, action: (state, 0, 1, False, {})}, "step must return"),
+        ({"step": lambda self, key, state, action: (state, 0, jnp.ones(1), False)}, "scalars"),
+        ({"step": lambda self, key, state, action: (0, 0, 1, False)}, "different shapes"),
+        ({"action_mask": lambda self, state: jnp.ones(1)}, "each of 2 actions"),
+    ],
+)
+def test_a_mistake_in_a_jax_environment_is_named(method, words):
+    with pytest.raises(ql.Error, match=words):
+        ql.train(type("Mistaken", (Ladder,), method)(), dqn(), steps=200)

@@ -19,6 +19,7 @@ from qladder.cli.play import play
 from qladder.cli.solve import solve
 from qladder.cli.train import train
 from qladder.core.errors import Error
+from qladder.core.progress import announce_compiling
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo,
@@ -44,6 +45,7 @@ for position, (name, command) in enumerate(COMMANDS.items()):
 def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack some of a name's letters
         sys.stdout.reconfigure(errors="backslashreplace")
+    announce_compiling()
     try:
         app(with_switches(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()

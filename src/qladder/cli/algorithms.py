@@ -7,16 +7,37 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
-from qladder.cli.options import assignments, literal
+from qladder.cli.options import assignments, listed, literal
+from qladder.core.algorithms import ALGORITHMS, class_at
 from qladder.core.errors import Error, suggest
+
+# A slip in one of a command's own flags arrives here too.
+COMMON_FLAGS = [
+    "--steps",
+    "--episodes",
+    "--discount",
+    "--max-episode-steps",
+    "--seeds",
+    "--seed",
+    "--checkpoint",
+    "--resume",
+    "--grid",
+    "--workers",
+    "--folder",
+    "--set",
+    "--start",
+    "--terminal",
+    "--discretize",
+    "--out",
+    "--save",
+    "--report",
+    "--json",
+]
 
 
 def known() -> dict[str, Any]:
     """The algorithms, by their names on the command line."""
-    from qladder.deep.dqn import DQN
-    from qladder.tabular.algorithms import ALGORITHMS
-
-    return {**ALGORITHMS, "dqn": DQN}
+    return {name: class_at(place) for name, place in ALGORITHMS.items()}
 
 
 def algorithms(specs: list[str], flags: Mapping[str, str], problem: Any) -> list[Any]:
@@ -26,7 +47,7 @@ def algorithms(specs: list[str], flags: Mapping[str, str], problem: Any) -> list
     _check_known(flags, kinds)
     made = []
     for spec, kind in zip(specs, kinds, strict=True):
-        own = assignments(re.findall(r"(?:\([^)]*\)|[^,])+", spec.partition(":")[2]))
+        own = assignments(listed(spec.partition(":")[2]))
         _check_known(own, [kind])
         given = {key: text for key, text in flags.items() if key in settings(kind)} | own
         made.append(kind(**{key: _value(key, text, problem) for key, text in given.items()}))
@@ -48,7 +69,8 @@ def spelt(value: Any) -> str:
 
 def with_switches(arguments: Sequence[str]) -> list[str]:
     """Spells `--dueling` and `--no-double` out, since the parser wants a value for each setting."""
-    if not arguments or arguments[0] not in ("train", "compare") or "--help" in arguments:
+    learns = arguments and arguments[0] in ("train", "compare") and "--help" not in arguments
+    if not learns or not any(word.startswith("--") for word in arguments):
         return list(arguments)
     every = (item for kind in known().values() for item in settings(kind).items())
     switches = {f"--{key}".replace("_", "-") for key, value in every if isinstance(value, bool)}
@@ -68,19 +90,22 @@ def files_named(specs: list[str], flags: Mapping[str, str]) -> list[str]:
 
 
 def _kind(name: str) -> Any:
-    squeezed = {key.replace("-", ""): kind for key, kind in known().items()}
-    kind = squeezed.get(re.sub("[-_]", "", name).lower())
-    if kind is None:
-        hint = suggest(name, known()) or f" Choose from {', '.join(known())}."
+    squeezed = {key.replace("-", ""): place for key, place in ALGORITHMS.items()}
+    place = squeezed.get(re.sub("[-_]", "", name).lower())
+    if place is None:
+        hint = suggest(name, ALGORITHMS) or f" Choose from {', '.join(ALGORITHMS)}."
         raise Error(f"There is no algorithm {name!r}.{hint}")
-    return kind
+    return class_at(place)
 
 
 def _check_known(given: Mapping[str, str], kinds: list[Any]) -> None:
     flags = {f"--{key}".replace("_", "-"): None for kind in kinds for key in settings(kind)}
     for flag in (f"--{key}".replace("_", "-") for key in given):
         if flag not in flags:
-            hint = suggest(flag, flags) or f" The settings are {', '.join(flags)}."
+            hint = (
+                suggest(flag, {*flags, *COMMON_FLAGS} - {flag})
+                or f" The settings are {', '.join(flags)}."
+            )
             raise Error(f"{flag} is not a setting of {' or '.join(k.title for k in kinds)}.{hint}")
 
 

@@ -13,7 +13,7 @@ from cyclopts import Parameter
 import qladder as ql
 from qladder.cli import output as results
 from qladder.cli.algorithms import algorithms, files_named
-from qladder.cli.options import OutputOptions, Repeated, TrainingOptions, assignments
+from qladder.cli.options import OutputOptions, Repeated, TrainingOptions, assignments, listed
 from qladder.cli.problems import ProblemOptions
 from qladder.core.errors import Error
 
@@ -68,8 +68,9 @@ def compare(
 
     if not algorithm:
         raise Error("Name the algorithms to compare, such as: sarsa q-learning. See qladder list.")
+    if plan.folder is not None and not plan.folder.exists():  # other outputs may go inside it
+        plan.folder.mkdir(parents=True)
     output.check(*problem.inputs(source), *files_named([*algorithm, *plan.grid], settings))
-    results.announce_compiling()
     if problem.is_log(source):
         raise Error(f"{source} is a log, where all learners tend to one answer. Use train.")
     made = problem.problem(source, time_limit=training.max_episode_steps)
@@ -112,7 +113,7 @@ def _named(
     bases = algorithms(specs, flags, problem)
     varied: list[dict[str, list[Any]]] = [{} for _ in specs]
     for key, texts in axes.items():
-        for text in re.findall(r"(?:\([^)]*\)|[^,])+", texts) or [""]:
+        for text in listed(texts) or [""]:
             made = algorithms(specs, flags | {key: text.strip()}, problem)
             for spec, one, values in zip(specs, made, varied, strict=True):
                 if hasattr(one, key) and not re.search(f"[:,] *{key} *=", spec.replace("-", "_")):

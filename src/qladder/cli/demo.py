@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from qladder.cli.output import announce_compiling
 from qladder.core.errors import Error
 
 
@@ -16,12 +15,11 @@ def demo(*, out: Path = Path("qladder-demo")) -> None:
     Args:
         out: The folder for the pictures and report.html.
     """
-    from qladder.cli.studies import STUDIES
+    from qladder.cli.demo_studies import STUDIES
     from qladder.core.files import atomic
     from qladder.views.page import write_page
     from qladder.views.terminal import say
 
-    announce_compiling()
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -28,7 +28,6 @@ def evaluate(
             makes it stochastic. Or a file from `--save`.
     """
     output.check(*problem.inputs(model), policy)
-    results.announce_compiling()
     mdp = problem.model(model)
     given = problem.policy(policy, mdp)
     worth = ql.evaluate(mdp, given, **criterion.of(mdp))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+import qladder as ql
 from qladder.core.errors import Error
 
 if TYPE_CHECKING:
@@ -69,22 +71,27 @@ class OutputOptions:
     report: Path | None = None
     json: Flag = False
 
-    def check(self, *inputs: str, checkpoint: Path | None = None) -> None:
+    def check(self, *inputs: str, checkpoint: Path | None = None, resumed: Any = None) -> None:
         """Refuse a bad destination before any work is done."""
         from qladder.core import export, files
 
-        if self.out is not None:
-            export.check_destination(self.out)
-        if self.report is not None:
-            files.page_destination(self.report)
-        if self.save is not None and self.save.suffix.lower() in (*export.SUFFIXES, ".html"):
-            raise Error(f"--save does not write a {self.save.suffix}. Use --out or --report.")
-        named = {"--out": self.out, "--save": self.save, "--report": self.report}
-        for flag, path in (named | {"--checkpoint": checkpoint}).items():
-            if path is not None and (target := files.destination(path)).exists():
-                sources = (Path(name).expanduser() for name in inputs)
-                if any(os.path.isfile(source) and target.samefile(source) for source in sources):  # noqa: PTH113
-                    raise Error(f"{flag} {path} would overwrite the input. Choose another name.")
+        named = {"--out": self.out, "--report": self.report, "--save": self.save}
+        named["--checkpoint"] = checkpoint
+        for flag, path in named.items():
+            if path is None:
+                continue
+            target = files.destination(path)
+            sources = (Path(name).expanduser() for name in inputs if target.exists())
+            if any(os.path.isfile(source) and target.samefile(source) for source in sources):  # noqa: PTH113
+                raise Error(f"{flag} {path} would overwrite the input. Choose another name.")
+            if flag in ("--out", "--report"):
+                (export.check_destination if flag == "--out" else files.page_destination)(path)
+            elif path.suffix.lower() in (*export.WRITERS, ".html", ".htm"):
+                raise Error(f"{flag} does not write a {path.suffix}. Use --out or --report.")
+            else:
+                from qladder.storage import check_replaceable
+
+                check_replaceable(path, resumed)
 
 
 @Parameter(name="*", group="Training")
@@ -106,7 +113,7 @@ class TrainingOptions:
 
     def given(self, *algorithms: object) -> dict[str, Any]:
         unset = self.steps is None and self.episodes is None
-        deep = any(hasattr(getattr(a, "algorithm", a), "hidden") for a in algorithms)
+        deep = any(isinstance(getattr(a, "algorithm", a), ql.DQN) for a in algorithms)
         return vars(self) | ({"steps": 100_000 if deep else 1_000_000} if unset else {})
 
 
@@ -115,6 +122,11 @@ def assignments(texts: list[str]) -> dict[str, str]:
         if "=" not in text:
             raise Error(f"{text!r} is not a setting. Write it as NAME=VALUE.")
     return {key.strip().replace("-", "_"): value for key, value in (t.split("=", 1) for t in texts)}
+
+
+def listed(text: str) -> list[str]:
+    """Split at the commas that are outside brackets."""
+    return re.findall(r"(?:\([^)]*\)|[^,])+", text)
 
 
 def literal(text: str) -> Any:

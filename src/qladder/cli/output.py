@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import math
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -17,21 +16,6 @@ if TYPE_CHECKING:
     from qladder.core.model import Spaces
     from qladder.core.policy import Policy
     from qladder.core.solution import Evaluation
-
-
-def announce_compiling() -> None:
-    """Say once, when it happens, why the first run is slow."""
-    from numba.core import event
-
-    said: list[bool] = []
-
-    def on_start(_: object, __: object) -> None:
-        if not said:
-            said.append(True)
-            print("Compiling for this machine. Later runs skip this.", file=sys.stderr)
-
-    hooks = {"on_start": on_start, "on_end": lambda *_: None}
-    event.register("numba:compile", type("Notice", (event.Listener,), hooks)())
 
 
 def deliver(
@@ -96,11 +80,12 @@ def values_record(result: Evaluation) -> dict[str, Any]:
 
 def show_values(result: Evaluation) -> None:
     from qladder.core.display import numbers
+    from qladder.core.tabulate import worth
     from qladder.views.terminal import say, show_states
 
     show_states(result.to_frame(), result.mdp.spaces, result.error_bound)
     (start,) = numbers([result.start_value], result.error_bound)
-    kind = "cost" if result.mdp.minimize else "value"
+    kind = worth(result.mdp.minimize)
     say(f"\nStart {kind} {start} ({result.criterion}), error at most {result.error_bound:.1e}.")
     if result.criterion.horizon:
         say("The table is for the first step.")

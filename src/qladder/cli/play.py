@@ -50,13 +50,13 @@ def play(
     from gymnasium.error import DependencyNotInstalled
 
     from qladder.core.files import destination
+    from qladder.core.model import model_behind
     from qladder.sources.gym_spaces import time_limit
     from qladder.views import playback
     from qladder.views.terminal import say
 
     if gif is not None and (window or destination(gif).suffix.lower() != ".gif"):
         raise Error("--gif takes a name that ends in .gif, and no --window. Give one or the other.")
-    results.announce_compiling()
     mode = "rgb_array" if gif else "human" if window else "ansi"
     with closing(problem.environment(source, mode, max_episode_steps)) as env:
         chosen = _policy(policy, source, env, problem)
@@ -72,7 +72,7 @@ def play(
             played = ql.rollout(playback.Watched(env, show), chosen, **given, progress=False)
         except DependencyNotInstalled as error:
             raise Error(f"Gymnasium cannot draw {source}: {error}") from None
-    mdp = playback.model_behind(env)
+    mdp = model_behind(env)
     totals = played.returns if mdp is None else mdp.signed(played.returns)
     notes = played.notes
     if gif is not None:

@@ -6,7 +6,7 @@ import re
 import runpy
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from inspect import Parameter as Argument
@@ -170,7 +170,13 @@ class ProblemOptions:
             saved = load(name)
             if not isinstance(model := getattr(saved, "mdp", saved), MDP):
                 raise Error(f"{name} holds a {type(saved).__name__}. Give a model as the problem.")
-            return model
+            criterion = getattr(saved, "criterion", None)  # a solution's discount comes with it
+            stated = criterion and not criterion.average and model.discount is None
+            return (
+                replace(model, discount=criterion.discount)
+                if stated and not criterion.horizon
+                else model
+            )
         reading: dict[str, Any] = {key: vars(self)[key] for key in _READING}
         return from_table(name, **reading)
 

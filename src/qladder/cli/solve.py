@@ -1,26 +1,30 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any
 
 import qladder as ql
 from qladder.cli import output as results
 from qladder.cli.options import CriterionOptions, OutputOptions
 from qladder.cli.problems import ProblemOptions
-from qladder.core.errors import Error
+from qladder.core.errors import Error, suggest
 
 if TYPE_CHECKING:
     import polars as pl
 
-MethodName = Literal[
-    "auto", "value-iteration", "policy-iteration", "generalized-policy-iteration", "vi", "pi", "gpi"
-]
+# The solvers' public names, by their names here. Each also answers to its initials.
+METHODS = {
+    "auto": "Automatic",
+    "value-iteration": "ValueIteration",
+    "policy-iteration": "PolicyIteration",
+    "generalized-policy-iteration": "GeneralizedPolicyIteration",
+}
 
 
 def solve(
     model: str,
     /,
     *,
-    method: MethodName = "auto",
+    method: str = "auto",
     sweeps: int | None = None,
     criterion: CriterionOptions = CriterionOptions(),
     problem: ProblemOptions = ProblemOptions(),
@@ -36,17 +40,12 @@ def solve(
 
     Args:
         model: A file, a built-in problem, a Gymnasium id or `module:function`.
-        method: The default is the fastest.
+        method: auto, the fastest; or value-iteration (vi), policy-iteration (pi) or
+            generalized-policy-iteration (gpi).
         sweeps: For generalized policy iteration, the evaluation sweeps to each improvement.
     """
     output.check(*problem.inputs(model))
-    results.announce_compiling()
-    generalized = method in ("gpi", "generalized-policy-iteration")
-    if sweeps is not None and not generalized:
-        raise Error("--sweeps is a setting of generalized policy iteration. Add --method gpi.")
-    kinds = {"a": ql.Automatic, "v": ql.ValueIteration, "p": ql.PolicyIteration}
-    settings = {} if sweeps is None else {"sweeps": sweeps}
-    solver = ql.GeneralizedPolicyIteration(**settings) if generalized else kinds[method[0]]()
+    solver = _solver(method, sweeps)
     mdp = problem.model(model)
     best = ql.solve(mdp, solver, **criterion.of(mdp))
     counts = {"method": best.method, "iterations": best.iterations, "sweeps": best.sweeps}
@@ -60,6 +59,17 @@ def solve(
         show=lambda: results.show_values(best),
         title=model,
     )
+
+
+def _solver(method: str, sweeps: int | None) -> Any:
+    initials = {"".join(word[0] for word in name.split("-")): name for name in METHODS}
+    if (name := initials.get(method, method)) not in METHODS:
+        hint = suggest(method, METHODS) or f" Choose from {', '.join(METHODS)}."
+        raise Error(f"There is no method {method!r}.{hint}")
+    kind = getattr(ql, METHODS[name])
+    if sweeps is not None and not hasattr(kind, "sweeps"):
+        raise Error("--sweeps is a setting of generalized policy iteration. Add --method gpi.")
+    return kind() if sweeps is None else kind(sweeps=sweeps)
 
 
 def _every_step(best: ql.Solution) -> pl.DataFrame:

@@ -14,9 +14,10 @@ from qladder.cli.options import OutputOptions, Repeated, TrainingOptions
 from qladder.cli.problems import ProblemOptions
 from qladder.core.errors import Error
 
-TEST_EPISODES = 100
+INTERRUPTED = 130
+VERDICT_EPISODES = 100
 # A game's episodes take seconds each.
-TEST_GAMES = 10
+VERDICT_GAMES = 10
 
 Verdict = tuple[dict[str, Any], list[str]]
 
@@ -67,28 +68,40 @@ def train(
         settings: The algorithm's own, as in `qladder list`. 0.5:0.01 is a decay, and a step size
             of 1/n goes by visits.
     """
-    inputs = *problem.inputs(source), *files_named([algorithm or ""], settings)
-    output.check(*inputs, checkpoint=plan.checkpoint)
-    output.check(str(plan.resume or ""))
-    results.announce_compiling()
-    logged = bool(plan.state) or problem.is_log(source)
+    resumed = None if plan.resume is None else ql.load(plan.resume)
     limit = training.max_episode_steps
+    if resumed is not None:
+        if not isinstance(resumed, ql.Run) or resumed.state is None:
+            raise Error(f"{plan.resume} holds a {type(resumed).__name__}, not a run to resume.")
+        if algorithm or settings or (plan.seed, training.discount, limit) != (None, None, None):
+            raise Error("A resumed run keeps its algorithm, settings, seed and limits. Drop them.")
+        limit = resumed.state["max_episode_steps"]
+    inputs = *problem.inputs(source), *files_named([algorithm or ""], settings)
+    output.check(*inputs, checkpoint=plan.checkpoint, resumed=resumed)
+    logged = bool(plan.state) or problem.is_log(source)
     made = _log(source, plan, problem) if logged else problem.problem(source, time_limit=limit)
-    if plan.resume is None:
+    if resumed is None:
         (learner,) = algorithms([algorithm or _default(made)], settings, made)
         budget = vars(training) if logged else training.given(learner)
         run = ql.train(made, learner, seed=plan.seed, checkpoint=plan.checkpoint, **budget)
-    elif algorithm or settings or (plan.seed, training.discount, limit) != (None, None, None):
-        raise Error("A resumed run keeps its algorithm, settings, seed and limits. Leave them out.")
     else:
         more: dict[str, Any] = {"steps": training.steps, "episodes": training.episodes}
-        run = ql.resume(ql.load(plan.resume), made, **more, checkpoint=plan.checkpoint)
+        run = ql.resume(resumed, made, **more, checkpoint=plan.checkpoint)
     assert run.state is not None
     steps, episodes = run.state["goal"]
-    interrupted = run.steps < steps and len(run.returns) < episodes
-    if interrupted and not (plan.checkpoint or output.save):
+    status = INTERRUPTED if run.steps < steps and len(run.returns) < episodes else 0
+    facts: dict[str, Any] = {}
+    lines: list[str] = []
+    # Whatever happens to the closing test, the run is still delivered.
+    try:
+        facts, lines = (facts, lines) if status else _verdict(made, run)
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    except Exception as error:
+        status, facts = 1, {"test_error": f"{type(error).__name__}: {error}"}
+        print(f"Error: testing the policy failed ({facts['test_error']})", file=sys.stderr)
+    if status and not (plan.checkpoint or output.save):
         _rescue(run)
-    facts, lines = ({}, []) if interrupted else _verdict(made, run)
 
     def show() -> None:
         from qladder.views.terminal import say, show_states
@@ -101,8 +114,8 @@ def train(
 
     model = {"problem": made} if isinstance(made, ql.MDP) else {}
     results.deliver(output, run, run.to_frame, lambda: _record(run) | facts, show, **model)
-    if interrupted:
-        sys.exit(130)
+    if status:
+        sys.exit(status)
 
 
 def _default(made: Any) -> str:
@@ -127,7 +140,7 @@ def _rescue(run: ql.Run) -> None:
 
     names = (Path(f"stopped-{n}.qladder") for n in range(1, 10**6))
     ql.save(run, path := next(name for name in names if not name.exists()))
-    say(f"Wrote {path}. To finish it, train the same problem with --resume {path}", stderr=True)
+    say(f"Wrote {path}. Go on with --resume {path}, and the same problem.", stderr=True)
 
 
 def _record(run: ql.Run) -> dict[str, Any]:
@@ -162,7 +175,7 @@ def _tested(env: Any, run: ql.Run) -> Verdict:
     if run.target is not None:
         return {}, []
     games = run.network is not None and run.network.architecture.encoding.padding
-    count = TEST_GAMES if games else TEST_EPISODES
+    count = VERDICT_GAMES if games else VERDICT_EPISODES
     limit = run.state["max_episode_steps"] if run.state else None
     test = ql.rollout(env, run, episodes=count, seed=run.seed, max_episode_steps=limit)
     line = (

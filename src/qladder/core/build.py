@@ -122,6 +122,7 @@ def build(
     if discount is not None:
         discount = check_number("discount", discount, 0, 1)
 
+    draft = replace(draft, reward=draft.reward.astype(np.float64, copy=False))
     draft = _in_order(draft, spaces, state_mask(spaces.states, terminal))
     draft = _with_sound_probabilities(draft, spaces, sum_tolerance)
     _check_rewards(draft, spaces, "cost" if minimize else "reward")

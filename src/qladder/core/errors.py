@@ -10,6 +10,8 @@ from numbers import Integral, Real
 
 MAX_TABLE_BYTES = 8 * 2**30
 SURE_TO_FIT = 2**27
+# A study tells such a failure from a fault in the code by these opening words.
+DIVERGED = "Learning diverged"
 
 
 class Error(ValueError):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import math
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +15,6 @@ from qladder.core.files import PathLike, atomic, destination
 if TYPE_CHECKING:
     import polars as pl
 
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 # A spreadsheet runs a cell that starts so as a formula. In a text file, an apostrophe in front
 # keeps it text, and the readers here take that off again.
 FORMULA = r"'*[=+\-@\t\r]"
@@ -22,28 +23,32 @@ EXCEL_ROWS, EXCEL_CHARACTERS, EXCEL_INTEGERS = 2**20 - 1, 2**15 - 1, 10**15
 
 
 def check_destination(path: PathLike) -> Path:
-    if Path(path).suffix.lower() not in SUFFIXES:
-        raise Error(f"Cannot tell which format {path} should have. Use {', '.join(SUFFIXES)}.")
+    if Path(path).suffix.lower() not in WRITERS:
+        raise Error(f"Cannot tell which format {path} should have. Use {', '.join(WRITERS)}.")
     return destination(path)
 
 
 def write_table(frame: pl.DataFrame, path: PathLike) -> None:
     """Write CSV, TSV, xlsx or Parquet, by the suffix. A failure leaves any earlier file whole."""
+    check_destination(path)
+    data = WRITERS[Path(path).suffix.lower()](frame, path)
+    with atomic(path) as file:
+        file.write(data)
+
+
+# Each goes by way of memory, since polars reports a full disk as an error of its own.
+def _text(frame: pl.DataFrame, _: PathLike, separator: str = ",") -> memoryview:
     import polars as pl
 
-    check_destination(path)
-    suffix = Path(path).suffix.lower()
-    with atomic(path) as file:
-        if suffix == ".xlsx":
-            file.write(_workbook(frame, path))
-        elif suffix == ".parquet":
-            # By way of memory, since polars reports a full disk here as an error of its own.
-            frame.write_parquet(packed := io.BytesIO())
-            file.write(packed.getbuffer())
-        else:
-            text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
-            safe = frame.with_columns(text.str.replace(f"^({FORMULA})", "'$1"))
-            safe.write_csv(file, separator="\t" if suffix == ".tsv" else ",")
+    text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
+    safe = frame.with_columns(text.str.replace(f"^({FORMULA})", "'$1"))
+    safe.write_csv(packed := io.BytesIO(), separator=separator)
+    return packed.getbuffer()
+
+
+def _parquet(frame: pl.DataFrame, _: PathLike) -> memoryview:
+    frame.write_parquet(packed := io.BytesIO())
+    return packed.getbuffer()
 
 
 def _workbook(frame: pl.DataFrame, path: PathLike) -> bytes:
@@ -83,3 +88,11 @@ def _is_number(cell: object) -> bool:
     if isinstance(cell, int):
         return abs(cell) < EXCEL_INTEGERS
     return isinstance(cell, float) and math.isfinite(cell)
+
+
+WRITERS: dict[str, Callable[[pl.DataFrame, PathLike], bytes | memoryview]] = {
+    ".csv": _text,
+    ".tsv": partial(_text, separator="\t"),
+    ".xlsx": _workbook,
+    ".parquet": _parquet,
+}

@@ -18,11 +18,22 @@ PathLike = str | os.PathLike[str]
 def destination(path: PathLike) -> Path:
     """Where a file would be written, through any link. Call it to refuse a bad place early."""
     target = Path(path).expanduser()
-    if not target.parent.is_dir():
-        raise Error(f"Cannot write {target}: there is no folder {target.parent}. Make it first.")
-    if target.exists() and not target.is_file():
-        raise Error(f"Cannot write {target}: it is a folder or a device. Name a file.")
+    try:
+        if not target.parent.is_dir():
+            raise Error(
+                f"Cannot write {target}: there is no folder {target.parent}. Make it first."
+            )
+        if target.exists() and not target.is_file():
+            raise Error(f"Cannot write {target}: it is a folder or a device. Name a file.")
+        if not os.access(target.resolve().parent, os.W_OK):
+            raise PermissionError(0, "its folder is read-only")
+    except OSError as error:
+        raise _unwritable(path, error) from None
     return target.resolve()
+
+
+def _unwritable(path: PathLike, error: OSError) -> Error:
+    return Error(f"Cannot write {path}: {error.strerror or error}. Choose another place.")
 
 
 def page_destination(path: PathLike) -> Path:
@@ -47,9 +58,7 @@ def atomic(path: PathLike) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
-        raise Error(
-            f"Cannot write {path}: {error.strerror or error}. Choose another place."
-        ) from None
+        raise _unwritable(path, error) from None
     finally:
         if draft.exists():
             draft.unlink()

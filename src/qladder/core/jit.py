@@ -2,7 +2,7 @@
 
 Numba checks only a kernel's own file, so code inlined from another file would outlive an edit or
 an upgrade. It names its cache files after the function, so each kernel's name here carries a
-fingerprint of all that it can see: its file, and the kernels and constants among its globals.
+fingerprint of all that it can see: its file, and the kernels and numbers among its globals.
 Import those by name: what a kernel reaches through a module's attribute is not seen.
 """
 
@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from numbers import Number
 from pathlib import Path
@@ -18,6 +19,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
+from numba.extending import is_jitted
+
+from qladder.core.errors import Error
+from qladder.core.progress import compiling
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,6 +35,21 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
+if numba.config.DISABLE_JIT:
+    raise Error("qladder's kernels cannot run as plain Python. Unset NUMBA_DISABLE_JIT.")
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    def on_start(self, _: object) -> None:
+        compiling()
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
+
+
 @cache
 def _file_digest(path: str) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
@@ -37,7 +58,7 @@ def _file_digest(path: str) -> str:
 def _fingerprint(function: Any) -> str:
     parts = [_file_digest(__file__), _file_digest(function.__code__.co_filename)]
     for name, value in function.__globals__.items():
-        if isinstance(value, numba.core.dispatcher.Dispatcher):
+        if is_jitted(value):
             parts.append(f"{name}={value.py_func.__qualname__}")
         elif isinstance(value, Number):
             parts.append(f"{name}={value!r}")
@@ -49,10 +70,8 @@ def _compile(function: F, *, cached: bool, **options: Any) -> F:
     # Kernels never allocate. Without reference counting, arrays pass between them for free.
     compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False, **options)(function)
     if cached:
-        try:
+        with suppress(RuntimeError):  # no writable folder: compile in each process
             compiled.enable_caching()
-        except RuntimeError:  # no writable folder: compile in each process
-            return cast(F, compiled)
     return cast(F, compiled)
 
 

@@ -105,7 +105,7 @@ class Log:
         return pl.DataFrame({name: cells for name, cells in columns.items() if cells is not None})
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Write CSV, TSV or Parquet, by the suffix."""
+        """Write CSV, TSV, xlsx or Parquet, by the suffix."""
         write_table(self.to_frame(), path)
 
     def _columns(self) -> dict[str, Any]:

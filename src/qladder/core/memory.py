@@ -12,7 +12,9 @@ def free_memory() -> int:
     """Within the machine's, and any limit on the container or the process."""
     free = [int(psutil.virtual_memory().available)]
     with suppress(OSError, ValueError):
-        free.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        usage = Path("/sys/fs/cgroup/memory.stat").read_text().split()
+        free.append(limit - int(usage[usage.index("anon") + 1]))  # cached files can be dropped
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -44,6 +44,10 @@ class Spaces:
     action_labels: tuple[str, ...] | None = None
     by_name: bool = False
     partial: bool = False
+
+    @property
+    def action_words(self) -> Sequence[Any]:
+        return self.action_labels or self.actions
 
     def find(self, state: Any) -> int | None:
         """The position of a state, or None. In a log's file, one such as (1, 2) was text."""
@@ -234,6 +238,10 @@ class MDP(Shown):
         table[row_of_each(self.first_pair), self.pair_action] = per_pair
         return table
 
+    def offered(self) -> Bools:
+        """States by actions: which are available."""
+        return self.by_state_and_action(1.0, 0.0) > 0
+
     def expected(self, values: Floats, pairs: slice | None = None) -> Floats:
         """The mean value of what follows each pair. The end of an episode is worth zero."""
         first = self.first_outcome
@@ -253,7 +261,7 @@ class MDP(Shown):
         return [model_table(self)]
 
     def _headline(self) -> str:
-        n_terminal = np.count_nonzero(row_lengths(self.first_pair) == 0)
+        n_terminal = np.count_nonzero(self.terminal)
         parts = [
             f"{self.n_states:,} states" + (f" ({n_terminal:,} terminal)" if n_terminal else ""),
             f"{self.n_actions:,} actions",
@@ -262,3 +270,9 @@ class MDP(Shown):
             *([f"discount {self.discount:g}"] if self.discount is not None else []),
         ]
         return f"{type(self).__name__}: {', '.join(parts)}"
+
+
+def model_behind(env: Any) -> MDP | None:
+    """The model that an environment from `to_gymnasium` plays."""
+    mdp = getattr(getattr(env, "unwrapped", None), "mdp", None)
+    return mdp if isinstance(mdp, MDP) else None

@@ -155,7 +155,9 @@ def as_choices(spaces: Spaces, policy: Any) -> Any:
     if isinstance(policy, Mapping):
         return _from_mapping(spaces, policy)
     if hasattr(policy, "architecture"):
-        raise Error("This policy is a network for other observations than this problem's states.")
+        raise Error(
+            "A network is no table of these states. If it was trained on them, pass run.policy."
+        )
     if callable(policy):
         raise Error("A policy cannot be a function. Pass {s: function(s) for s in mdp.states}.")
     array = as_floats("A policy that is not a mapping", policy)

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -15,6 +16,17 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 QUIET_SECONDS = 1.0
+_notices: list[str] = []
+
+
+def announce_compiling() -> None:
+    """Have this process say once, if it comes to compile, why the first run is slow."""
+    _notices[:] = ["Compiling for this machine. Later runs skip this."]
+
+
+def compiling() -> None:
+    with suppress(IndexError):
+        print(_notices.pop(), file=sys.stderr)
 
 
 class Progress:

@@ -96,7 +96,7 @@ class Evaluation(Shown):
         return np.array([self.mdp.by_state_and_action(self._pair_q(t)) for t in range(steps)])
 
     def value(self, state: Hashable, t: int = 0) -> float:
-        return float(self._values_at(t)[self.mdp.states.index(state)])
+        return float(self.values_at(t)[self.mdp.states.index(state)])
 
     def q_values(self, state: Hashable, t: int = 0) -> dict[Any, float]:
         """`{action: Q-value}` for the actions that a state offers."""
@@ -109,7 +109,7 @@ class Evaluation(Shown):
 
         bias = {} if self.bias is None else {"bias": self.bias}
         states = self.mdp.states.to_series("state")
-        return pl.DataFrame({"state": states, "value": self._values_at(t), **bias})
+        return pl.DataFrame({"state": states, "value": self.values_at(t), **bias})
 
     def q_frame(self, t: int = 0) -> pl.DataFrame:
         """A row for each state and action that it offers, by name."""
@@ -121,7 +121,8 @@ class Evaluation(Shown):
         rows = {} if mdp.evidence is None else {"rows": mdp.evidence.rows}
         return pl.DataFrame({"state": states, "action": actions, "q": self._pair_q(t), **rows})
 
-    def _values_at(self, t: int) -> Floats:
+    def values_at(self, t: int) -> Floats:
+        """With `t` steps taken, which matters only under a horizon."""
         steps = self.values_by_step
         return self.values if steps is None else steps[check_step(t, len(steps))]
 

@@ -100,3 +100,16 @@ def _blocks(n: int) -> Iterator[tuple[int, int]]:
     """The shapes of blocks of resamples, each small enough for the processor's cache."""
     rows = max(1, 2**17 // n)
     return ((min(rows, RESAMPLES - done), n) for done in range(0, RESAMPLES, rows))
+
+
+def mean_and_margin(samples: Floats) -> tuple[Any, Any]:
+    """The mean along the first axis, and half the width of Student's 95% interval for it."""
+    from scipy.special import stdtrit
+
+    count = len(samples)
+    if count == 0:
+        return np.nan, np.nan
+    mean = samples.mean(axis=0)
+    if count == 1 or not np.isfinite(samples).all():
+        return mean, np.nan * mean
+    return mean, stdtrit(count - 1, 0.975) * samples.std(axis=0, ddof=1) / np.sqrt(count)

@@ -253,16 +253,3 @@ def _cells(values: list[Any]) -> list[Any]:
     if all(isinstance(value, Real) for value in given):
         kind = float
     return [None if value is None else kind(value) for value in values]
-
-
-def mean_and_margin(samples: Floats) -> tuple[Any, Any]:
-    """The mean along the first axis, and half the width of Student's 95% interval for it."""
-    from scipy.special import stdtrit
-
-    count = len(samples)
-    if count == 0:
-        return np.nan, np.nan
-    mean = samples.mean(axis=0)
-    if count == 1 or not np.isfinite(samples).all():
-        return mean, np.nan * mean
-    return mean, stdtrit(count - 1, 0.975) * samples.std(axis=0, ddof=1) / np.sqrt(count)

@@ -32,9 +32,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def spread(work: Callable[[T], R], items: Sequence[T], most: int | None = None) -> list[R]:
-    """`work` on each item, on all or `most` cores. The calling thread takes a share."""
-    threads = min(len(items), cores(), most or len(items))
+def spread(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`work` on each item, on all the cores. The calling thread takes a share."""
+    threads = min(len(items), cores())
     if threads <= 1:
         return [work(item) for item in items]
     waiting = list(enumerate(items))[::-1]

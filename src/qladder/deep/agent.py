@@ -17,6 +17,9 @@ from qladder.deep.replay import Replay, Ticks
 from qladder.deep.update import ADAM, Networks, Rates, greedy, update
 from qladder.deep.values import Architecture, Scaling, Weights
 
+# The unit of values is renewed once the rewards are this many times its size.
+OUTGROWN = 4
+
 
 class Actor(NamedTuple):
     """All that acting needs. It is only ever replaced, so it can be read while the agent learns."""
@@ -30,7 +33,7 @@ class Memory(NamedTuple):
 
     Attributes:
         seen: How many observations the scaling rests on.
-        paid: The count, and the summed size, of the rewards other than 0 before the first update.
+        paid: The count, and the root mean square, of the rewards other than 0.
     """
 
     target: Weights
@@ -75,7 +78,8 @@ class Design:
             ticks = ticks._replace(reward=ticks.reward.clip(-1, 1))
         scaling, replay = actor.scaling, memory.append(state.replay, ticks)
         if architecture.normalize:
-            scaling, state = _rescaled(scaling, state, ticks)
+            actor, state = _in_new_unit(architecture, actor, state, ticks)
+            scaling, state = _standardised(actor.scaling, state, ticks)
 
         # Drawing all the batches at once leaves the loop little but the network's arithmetic.
         batches = memory.sample(
@@ -132,8 +136,8 @@ def compiled(design: Design) -> Program:
     return Program(jax.jit(design.initial), jax.jit(design.learn, donate_argnums=1))
 
 
-def _rescaled(scaling: Scaling, state: Memory, ticks: Ticks) -> tuple[Scaling, Memory]:
-    """Chan's update of a mean and a variance. The unit is fixed once the network has learned."""
+def _standardised(scaling: Scaling, state: Memory, ticks: Ticks) -> tuple[Scaling, Memory]:
+    """Chan's update of a mean and a variance."""
     kept = jnp.concatenate([ticks.started, ticks.stepped]).reshape(-1, 1)
     values = jnp.concatenate([ticks.start.values, ticks.reached.values]).reshape(len(kept), -1)
     seen = state.seen + kept.sum(dtype=jnp.float32)
@@ -143,8 +147,28 @@ def _rescaled(scaling: Scaling, state: Memory, ticks: Ticks) -> tuple[Scaling, M
 
     mean = scaling.mean + averaged(values - scaling.mean)
     before = (scaling.variance + (mean - scaling.mean) ** 2) * state.seen / seen.clip(min=1)
-    sizes = abs(ticks.reward) * ticks.stepped * (state.adam.count == 0)
-    paid = state.paid + jnp.stack([(sizes > 0).sum(dtype=jnp.float32), sizes.sum()])
-    unit = jnp.where(paid[0] > 0, paid[1] / paid[0], 1)
-    scaling = Scaling(mean, before + averaged((values - mean) ** 2), unit)
-    return scaling, state._replace(seen=seen, paid=paid)
+    variance = before + averaged((values - mean) ** 2)
+    return scaling._replace(mean=mean, variance=variance), state._replace(seen=seen)
+
+
+def _in_new_unit(
+    architecture: Architecture, actor: Actor, state: Memory, ticks: Ticks
+) -> tuple[Actor, Memory]:
+    """The unit is the root mean square of the rewards other than 0.
+
+    Once learning has begun it moves only if they have far outgrown it, and the network's outputs
+    are then scaled to match, as in van Hasselt and others' (2016) Pop-Art.
+    """
+    (count, size), old = state.paid, actor.scaling.unit
+    sizes = abs(ticks.reward) * ticks.stepped
+    top = jnp.maximum(size, sizes.max()).clip(min=1e-30)  # so that no square overflows
+    total = count + (sizes > 0).sum(dtype=jnp.float32)
+    size = top * jnp.sqrt((count * (size / top) ** 2 + ((sizes / top) ** 2).sum()) / total.clip(1))
+    unlearned = (state.adam.count == 0) | (count == 0)
+    unit = jnp.where((total > 0) & (unlearned | (size > OUTGROWN * old)), size, old)
+    weights, target = (
+        architecture.scaled(each, jnp.where(unlearned, 1, old / unit))
+        for each in (actor.weights, state.target)
+    )
+    actor = Actor(weights, actor.scaling._replace(unit=unit))
+    return actor, state._replace(target=target, paid=jnp.stack([total, size]))

@@ -18,6 +18,7 @@ from qladder.deep.encoding import Observation
 from qladder.deep.exploration import GREEDY
 from qladder.deep.policy import NetworkPolicy
 from qladder.deep.replay import Ticks
+from qladder.deep.runtime import to_numpy
 from qladder.deep.values import Architecture
 from qladder.sources.jax_env import JaxEnv
 
@@ -49,7 +50,7 @@ class CompiledWorld:
     def play(self, actor: Actor, whims: Any, rng: np.random.Generator, _: Goal) -> Ticks:
         keys = rng.integers(2**32, size=(2, *whims.shape, 2), dtype=np.uint32)
         self.state, ticks = self._play(*self._given, actor, self.state, whims, keys)
-        return cast(Ticks, jax.tree.map(np.asarray, ticks))
+        return cast(Ticks, to_numpy(ticks))
 
 
 def first_episodes(
@@ -111,6 +112,9 @@ def _key(words: Array) -> Any:
 
 def _reset(env: Any, architecture: Architecture, key: Array) -> Lanes:
     state, observation = env.reset(_key(key))
+    # A state that starts as the integer 0 may go on in floats.
+    later = jax.eval_shape(lambda *given: env.step(*given)[0], _key(key), state, np.int32(0))
+    state = jax.tree.map(lambda x, like: jnp.asarray(x, jnp.result_type(x, like)), state, later)
     return Lanes(state, _observed(env, architecture, state, observation), jnp.int32(0))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any, ClassVar
 
 from qladder.core.errors import Error, check_count, check_number
@@ -24,7 +25,7 @@ class DQN:
         batch_size: Transitions in each update.
         learning_rate: Adam's: a constant or a `Decay`.
         epsilon: The share of steps that take a random action: a constant or a `Decay`.
-        persistence: A random action is held for up to this many steps. 1 draws afresh each step.
+        persistence: Half the time, a random action is held for up to this many steps.
         buffer_size: How many observations replay keeps.
         learning_starts: Steps to take before the first update.
         updates_per_step: Gradient updates for each step of any environment.
@@ -87,7 +88,13 @@ class DQN:
         for name in SWITCHES:
             if getattr(self, name) not in (True, False):
                 raise Error(f"{name} is {getattr(self, name)!r}. Give true or false.")
-        if self.network is not None and not callable(self.network):
-            raise Error(f"network is {self.network!r}. Give a function (example, n_actions, key).")
+        try:
+            if self.network is not None:
+                signature(self.network).bind("example", "n_actions", "key")
+        except (TypeError, ValueError):
+            raise Error(
+                "network must be a function (example, n_actions, key) that makes an Equinox "
+                "module. If you have a module, make it inside such a function."
+            ) from None
         if self.network is not None and (self.hidden is not None or self.dueling):
             raise Error("hidden and dueling shape the built-in network. Drop them, or network.")

@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import iterate
 
-from qladder.core.budget import Goal
+from qladder.core.budget import UNLIMITED, Goal
 from qladder.core.errors import Error
 from qladder.deep.agent import Actor, act
 from qladder.deep.encoding import Observation
 from qladder.deep.replay import Ticks, no_ticks
 from qladder.deep.values import Architecture
 from qladder.sources.gym_spaces import action_mask
+from qladder.sources.gym_vectors import final_of, lanes_of, reset_mode
+
+ENDLESS = 50_000
 
 
 class GymWorld:
@@ -116,45 +118,38 @@ class VectorWorld(GymWorld):
 
     def __init__(self, env: VectorEnv[Any, Any, Any], architecture: Architecture) -> None:
         super().__init__(architecture, env.num_envs)
-        if "autoreset_mode" not in env.metadata:
-            raise Error("The vector environment must say how it resets: set its autoreset_mode.")
-        self._env = env
-        # Vector environments of one kind may share their metadata, so the attribute comes first.
-        stated = getattr(env.unwrapped, "autoreset_mode", env.metadata["autoreset_mode"])
-        self._mode = AutoresetMode(stated)
+        self._env, self._mode = env, reset_mode(env)
         self._due = np.ones(env.num_envs, bool)
         self._latest: list[tuple[Any, Any]] = []
 
     def _reset(self, ticks: Ticks, t: int) -> None:
         assert self._seeds is not None
         if not self._latest:
-            self._latest = self._apart(*self._env.reset(seed=self._seeds[0]))
+            self._latest = lanes_of(self._env, *self._env.reset(seed=self._seeds[0]))
         elif self._mode is AutoresetMode.NEXT_STEP or not self._due.any():
             return
         elif self._mode is AutoresetMode.DISABLED:
-            self._latest = self._apart(*self._env.reset(options={"reset_mask": self._due.copy()}))
+            self._latest = lanes_of(
+                self._env, *self._env.reset(options={"reset_mask": self._due.copy()})
+            )
         for env in np.flatnonzero(self._due).tolist():
             self._started(ticks, (t, env), *self._latest[env])
         self._due[:] = False
 
     def _step(self, ticks: Ticks, t: int, actions: Any) -> None:
         observations, rewards, terminated, truncated, infos = self._env.step(actions)
-        self._latest, resetting = self._apart(observations, infos), self._due
+        self._latest, resetting = lanes_of(self._env, observations, infos), self._due
         self._due = np.logical_or(terminated, truncated) & ~resetting
         for env, (seen, info) in enumerate(self._latest):
             if resetting[env]:  # this step only reset it
                 self._started(ticks, (t, env), seen, info)
                 continue
             if self._due[env] and self._mode is AutoresetMode.SAME_STEP:
-                seen, info = infos["final_obs"][env], _info(infos["final_info"], env)
+                seen, info = final_of(infos, env)
+            if self._lengths[env] >= ENDLESS and self._episodes_left < UNLIMITED / 2:
+                raise Error(
+                    f"An episode has passed {ENDLESS:,} steps, and a vector environment cannot be "
+                    "cut off from outside. Give it a time limit, or give a budget of steps."
+                )
             ends = terminated[env], truncated[env]
             self._stepped(ticks, (t, env), seen, rewards[env], *ends, info)
-
-    def _apart(self, observations: Any, infos: Any) -> list[tuple[Any, Any]]:
-        each = iterate(self._env.observation_space, observations)
-        return [(seen, _info(infos, env)) for env, seen in enumerate(each)]
-
-
-def _info(infos: dict[str, Any], env: int) -> dict[str, Any]:
-    given = "action_mask" in infos and ("_action_mask" not in infos or infos["_action_mask"][env])
-    return {"action_mask": infos["action_mask"][env]} if given else {}

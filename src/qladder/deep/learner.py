@@ -14,13 +14,14 @@ import jax
 import numpy as np
 
 from qladder.core.budget import Budget, Goal, restored
-from qladder.core.errors import Error
+from qladder.core.errors import DIVERGED, Error
 from qladder.core.schedules import Decay, as_decay
 from qladder.deep.agent import Actor, Design, compiled
 from qladder.deep.dqn import DQN
 from qladder.deep.exploration import Explorer
-from qladder.deep.ledger import Ledger
 from qladder.deep.replay import Ticks, no_ticks
+from qladder.deep.runtime import to_numpy
+from qladder.deep.tally import Tally
 from qladder.deep.update import Rates
 
 # Under prioritised replay, the importance weights come to correct it fully by the end.
@@ -46,7 +47,8 @@ class DeepLearner:
         self._schedules = as_decay("", dqn.epsilon), as_decay("", dqn.learning_rate), CORRECTION
         self._rng = np.random.default_rng([seed, *b"DQN"])
         self._program = compiled(design)
-        actor, self._memory = self._program.initial(self._rng.integers(2**32, size=2, dtype="u4"))
+        key = self._rng.integers(2**32, size=2, dtype=np.uint32)
+        actor, self._memory = jax.block_until_ready(self._program.initial(key))
         self._learning = _done(actor)
         self._explorer = Explorer(design.n_envs, dqn.persistence)
         self._idle = self._pending = no_ticks(
@@ -54,13 +56,13 @@ class DeepLearner:
         )
         self._room = math.ceil(design.ticks * design.n_envs * dqn.updates_per_step)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="qladder")
-        self.ledger = Ledger(design.architecture.encoding, design.n_envs)
+        self.tally = Tally(design.architecture.encoding, design.n_envs)
         self.steps = self.episodes = self.updates = 0
         self._loss = math.nan
 
     @property
     def finished(self) -> list[Any]:
-        return [self.ledger.episodes[: self.episodes]]
+        return [self.tally.episodes[: self.episodes]]
 
     @property
     def actor(self) -> Actor:
@@ -72,24 +74,24 @@ class DeepLearner:
         return self._memory
 
     def advance(self, goal: Goal, end: Goal) -> None:
-        ledger = self.ledger
-        if ledger.steps < goal.steps and len(ledger.ends) < goal.episodes:
-            self._round(Goal(end.steps - ledger.steps, end.episodes - len(ledger.ends)))
-        enough = len(ledger.ends) >= goal.episodes
-        self.steps = min(goal.steps, ledger.ends[goal.episodes - 1] if enough else ledger.steps)
-        self.episodes = bisect_right(ledger.ends, self.steps)
+        tally = self.tally
+        if tally.steps < goal.steps and len(tally.ends) < goal.episodes:
+            self._round(Goal(end.steps - tally.steps, end.episodes - len(tally.ends)))
+        enough = len(tally.ends) >= goal.episodes
+        self.steps = min(goal.steps, tally.ends[goal.episodes - 1] if enough else tally.steps)
+        self.episodes = bisect_right(tally.ends, self.steps)
 
     def gauges(self) -> dict[str, float]:
         return {"epsilon": self._scheduled()[0], "loss": self._loss}
 
     def _scheduled(self) -> list[float]:
-        time = len(self.ledger.ends) if self._budget.by_episodes else self.ledger.steps
+        time = len(self.tally.ends) if self._budget.by_episodes else self.tally.steps
         return [schedule.at(time / self._budget.amount) for schedule in self._schedules]
 
     def _round(self, most: Goal) -> None:
         dqn, rng = self._dqn, self._rng
         epsilon, learning_rate, correction = self._scheduled()
-        since = self.ledger.steps - dqn.learning_starts
+        since = self.tally.steps - dqn.learning_starts
         count = min(self._room, math.floor(max(0, since) * dqn.updates_per_step) - self.updates)
         draws = rng.random((self._room, dqn.batch_size, 2), np.float32)
         rates = Rates(self._discount, learning_rate, dqn.tau, dqn.target_every, correction)
@@ -97,10 +99,11 @@ class DeepLearner:
         last, given = self._learning, (self._pending, draws, count, rates)
         self._learning = self._thread.submit(self._learn, last, *given)
         self._pending, self.updates = self._idle, self.updates + count
-        whims = self._explorer.whims(self._design.ticks, epsilon if since >= 0 else 1.0, rng)
+        epsilon = epsilon if since >= 0 else 1.0
+        whims = self._explorer.whims(self._design.ticks, epsilon, self.tally.steps, rng)
         actor, self._loss = last.result()
         ticks = self._world.play(actor, whims, rng, most)
-        self.ledger.add(ticks)
+        self.tally.add(ticks)
         self._pending = ticks
 
     def _learn(self, last: Any, ticks: Ticks, draws: Any, count: int, rates: Rates) -> Any:
@@ -110,14 +113,14 @@ class DeepLearner:
         actor, self._memory, loss = self._program.learn(actor, self._memory, *given)
         if not math.isfinite(loss := float(loss)):
             raise Error(
-                f"Learning diverged: the loss became {loss} by step {self.ledger.steps:,}. Lower "
+                f"{DIVERGED}: the loss became {loss} by step {self.tally.steps:,}. Lower "
                 "learning_rate, raise target_every, or scale the rewards and observations down."
             )
         return actor, loss if count else earlier
 
     def snapshot(self) -> dict[str, Any]:
         def leaves(tree: Any) -> list[Any]:
-            return [np.asarray(leaf) for leaf in jax.tree.leaves(tree)]
+            return list(to_numpy(jax.tree.leaves(tree)))
 
         memory = self.memory
         used = int(np.max(np.asarray(memory.replay.size)))
@@ -128,7 +131,7 @@ class DeepLearner:
             "pending": leaves(self._pending._replace(reward=self._pending.reward.astype(float))),
             "world": leaves(self._world.state),
             "spells": self._explorer.spells.copy(),
-            "ledger": self.ledger.snapshot(),
+            "tally": self.tally.snapshot(),
             "rng": self._rng.bit_generator.state,
             "counts": [self.steps, self.updates],
         }
@@ -145,6 +148,11 @@ class DeepLearner:
             room[1] = 0, self._design.capacity - column.shape[1]
             return jax.numpy.pad(column, room)
 
+        if (before := np.shape(state["spells"])[-1]) != self._design.n_envs:
+            raise Error(
+                f"This run played {before} environments at once, and this problem gives "
+                f"{self._design.n_envs}. Pass it as in training: an id or a function makes several."
+            )
         replay = self.memory.replay
         rows = like(replay.rows, "rows", grows=1)
         self._memory = self.memory._replace(replay=replay._replace(rows=None))
@@ -157,7 +165,7 @@ class DeepLearner:
         self._pending = like(self._idle, "pending")
         self._world.state = jax.device_put(like(self._world.state, "world"))
         self._explorer.spells = restored("exploration", state["spells"], self._explorer.spells) + 0
-        self.ledger.restore(state["ledger"])
+        self.tally.restore(state["tally"])
         self._rng.bit_generator.state = state["rng"]
         (self.steps, self.updates), self.episodes = state["counts"], len(finished)
 

@@ -27,11 +27,13 @@ class NetworkPolicy:
 
     Attributes:
         family: Problems of one family give their observations and actions the same meaning.
+        minimize: Whether its Q-values are costs.
     """
 
     architecture: Architecture
     actor: Actor
     family: str | None
+    minimize: bool = False
 
     def __call__(self, observation: Any, *, action_mask: Any = None) -> int:
         """The action for `env.step`, among those that `action_mask` allows."""
@@ -45,7 +47,7 @@ class NetworkPolicy:
 
     def actions(self, observations: Sequence[Any], infos: Sequence[Any]) -> list[int]:
         """For several observations at once, each with the info that came with it."""
-        q = self._q_of(observations)
+        q = self._q_of(observations) * (-1 if self.minimize else 1)
         best: list[int] = q.argmax(axis=1).tolist()
         for i, given in enumerate(zip(observations, infos, strict=True)):
             if (mask := mask_of(*given, q.shape[1])) is not None:
@@ -90,14 +92,15 @@ class NetworkPolicy:
 
     def _q(self, values: Any, images: tuple[Any, ...]) -> Floats:
         q = self._function(Observation(values, images, None))
-        return np.multiply(q, self.actor.scaling.unit, dtype=np.float64)
+        unit = self.actor.scaling.unit
+        return np.multiply(q, -unit if self.minimize else unit, dtype=np.float64)
 
     @cached_property
     def _function(self) -> Any:
         return shared(self.architecture).q_on_host(*self.actor)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return NetworkPolicy, (self.architecture, self.actor, self.family)
+        return NetworkPolicy, (self.architecture, self.actor, self.family, self.minimize)
 
     def __repr__(self) -> str:
         count = sum(weight.size for weight in self.actor.weights)

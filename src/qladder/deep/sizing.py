@@ -38,7 +38,10 @@ def design_for(dqn: DQN, encoding: Encoding, n_envs: int) -> Design:
         )
     shape = dqn.hidden, dqn.dueling, dqn.layer_norm, dqn.normalize, dqn.network
     switches = dqn.n_step, dqn.double, dqn.prioritized, dqn.clip_rewards
-    return Design(shared(Architecture(encoding, *shape)), n_envs, ticks, capacity, *switches)
+    architecture = shared(Architecture(encoding, *shape))
+    size = 20 * sum(weight.size for weight in architecture.shapes)
+    check_size("The network and its optimiser", size, "Use narrower layers, or observe less.")
+    return Design(architecture, n_envs, ticks, capacity, *switches)
 
 
 def replay_bytes(dqn: DQN, encoding: Encoding) -> int:

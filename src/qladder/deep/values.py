@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -13,10 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from qladder.core.errors import Error, check_size
-from qladder.deep.encoding import Encoding, Observation, Part
+from qladder.core.errors import Error
+from qladder.deep.encoding import SMALLEST_SIDE, Encoding, Observation, Part
 from qladder.deep.networks import QNetwork, namespace
-from qladder.deep.runtime import prepare
+from qladder.deep.runtime import prepare, to_numpy
 
 # A standardised input is cut off here: a value that has hardly varied yet may come to.
 MOST_DEVIATIONS = 10.0
@@ -54,6 +55,10 @@ class Architecture:
         zeros = np.zeros(self.encoding.width, np.float32)
         return Scaling(zeros, zeros, np.float32(1))
 
+    def scaled(self, weights: Weights, factor: Array) -> Weights:
+        """With the outputs multiplied. A user's network is left to learn that for itself."""
+        return weights if self.network else (*weights[:-2], *(factor * w for w in weights[-2:]))
+
     def q(self, weights: Weights, scaling: Scaling) -> Callable[[Observation], Any]:
         """From a batch of observations to their Q-values, in `scaling.unit`s, masks aside."""
         module = eqx.combine(jax.tree.unflatten(self._skeleton[0], weights), self._skeleton[1])
@@ -78,7 +83,7 @@ class Architecture:
             return self.q(tuple(map(np.asarray, weights)), Scaling(*map(np.asarray, scaling)))
         prepare()
         given = jax.device_put((weights, scaling))
-        return lambda seen: np.asarray(self._compiled_q(*given, seen.values, seen.images))
+        return lambda seen: to_numpy(self._compiled_q(*given, seen.values, seen.images))
 
     @cached_property
     def _compiled_q(self) -> Any:
@@ -105,15 +110,14 @@ class Architecture:
                 "network must make an Equinox module whose arrays are all weights to learn, as "
                 "floats. Mark any other field as static."
             )
-        size = 20 * sum(shape.size for shape in shapes)
-        check_size("The network and its optimiser", size, "Use narrower layers, or observe less.")
         return tree, rest, shapes
 
     def _module(self, key: Array) -> Any:
         n_actions = self.encoding.n_actions
         batch = self._inputs(self.unscaled())(jax.tree.map(jnp.asarray, self.encoding.blank(1)))
         if self.network is not None:
-            return self.network(jax.tree.map(lambda x: x[0], batch), n_actions, key)
+            module = self.network(jax.tree.map(lambda x: x[0], batch), n_actions, key)
+            return eqx.nn.inference_mode(module)  # there is no key to give a dropout layer
         return QNetwork(batch, n_actions, key, self.hidden, self.dueling, self.layer_norm)
 
     def _inputs(self, scaling: Scaling) -> Callable[[Observation], Any]:
@@ -149,8 +153,8 @@ def shared(architecture: Architecture) -> Architecture:
 
 
 def _images(part: Part, pixels: Array) -> Array:
-    """Rows by columns by channels. The two longest neighbouring axes are the rows and columns."""
-    sides = [min(part.shape[axis : axis + 2]) for axis in range(len(part.shape) - 1)]
-    rows = 1 + int(np.argmax(sides))
+    """Rows by columns by channels. Those are two neighbouring axes: equal ones, or the longest."""
+    ranks = [(a == b >= SMALLEST_SIDE, min(a, b)) for a, b in pairwise(part.shape)]
+    rows = 1 + ranks.index(max(ranks))
     moved = jnp.moveaxis(pixels, (rows, rows + 1), (1, 2))
     return moved.reshape(*moved.shape[:3], -1).astype(jnp.float32) / part.top

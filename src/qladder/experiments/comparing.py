@@ -84,7 +84,6 @@ def compare(
     optimum = np.nan if runner.scorer is None else runner.scorer.optimum
     # Going on for ever is no fault where the best policy does.
     should_end = runner.scorer is None or runner.scorer.best_ends
-    on_log = stage.mdp is not None and stage.mdp.evidence is not None
     return Study(
         problem=stage.title,
         algorithms=named,
@@ -92,7 +91,7 @@ def compare(
         seeds=chosen,
         steps=steps,
         episodes=episodes,
-        max_episode_steps=None if on_log or stage.vector else stage.time_limit,
+        max_episode_steps=None if stage.on_log or stage.vector else stage.time_limit,
         spaces=stage.spaces,
         discount=discount,
         minimize=stage.minimize,

@@ -6,9 +6,10 @@ from typing import Any
 
 import jax
 import numpy as np
+from gymnasium.wrappers import NormalizeObservation
 
 from qladder.core.budget import Budget
-from qladder.core.errors import Error
+from qladder.core.errors import DIVERGED, Error
 from qladder.deep.compiled_world import CompiledWorld
 from qladder.deep.dqn import DQN
 from qladder.deep.encoding import Encoding
@@ -16,7 +17,7 @@ from qladder.deep.gym_worlds import SingleWorld, VectorWorld
 from qladder.deep.learner import DeepLearner, World
 from qladder.deep.model_env import CompiledModel
 from qladder.deep.policy import NetworkPolicy
-from qladder.deep.runtime import prepare
+from qladder.deep.runtime import prepare, to_numpy
 from qladder.deep.sizing import design_for
 from qladder.experiments.stage import Stage
 from qladder.experiments.trainer import Trainer
@@ -50,24 +51,24 @@ class DeepTrainer(Trainer):
         return DeepLearner(self.algorithm, design, world, self.budget, self.discount, seed)
 
     def learned(self, learner: DeepLearner) -> dict[str, Any]:
-        stage, actor = self.stage, jax.tree.map(np.asarray, learner.actor)
+        stage, actor = self.stage, to_numpy(learner.actor)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(actor)):
             raise Error(
-                "Learning diverged: the network's weights are no longer finite. Lower "
+                f"{DIVERGED}: the network's weights are no longer finite. Lower "
                 "learning_rate, or scale the rewards and observations down."
             )
         family = stage.mdp.spaces.family if stage.mdp else gym_spaces.family_of(stage.env)
-        network = NetworkPolicy(self._design.architecture, actor, family)
+        network = NetworkPolicy(self._design.architecture, actor, family, stage.minimize)
         fields: dict[str, Any] = {"network": network, "notes": self._notes(learner)}
-        seen = learner.ledger.allowed
-        if len(seen) and stage.spaces is not None:
+        seen = learner.tally.allowed
+        if stage.model is not None or (len(seen) and stage.spaces is not None):
             if stage.model is None:
                 allowed = seen | ~seen.any(axis=1, keepdims=True)
             else:
-                allowed = stage.model.by_state_and_action(1.0, 0.0) > 0
+                allowed = stage.model.offered()
             counts = network.architecture.encoding.counts
             q = network.table(np.indices(counts).reshape(len(counts), -1).T)
-            fields |= {"spaces": stage.spaces, "q": stage.signed(np.where(allowed, q, np.nan))}
+            fields |= {"spaces": stage.spaces, "q": np.where(allowed, q, np.nan)}
         return fields
 
     def _notes(self, learner: DeepLearner) -> tuple[str, ...]:
@@ -78,5 +79,10 @@ class DeepTrainer(Trainer):
             notes.append(
                 f"n_envs is {asked}, but the environment that was given plays {n_envs}. For more, "
                 "give an id or a function that makes one."
+            )
+        if any(isinstance(w, NormalizeObservation) for w in gym_spaces.wrappers(self.stage.env)):
+            notes.append(
+                "NormalizeObservation keeps other statistics in each environment, so the policy "
+                "may do worse in a new one. Drop it: DQN standardises its inputs itself."
             )
         return tuple(notes)

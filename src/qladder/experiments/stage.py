@@ -15,7 +15,7 @@ import numpy as np
 from qladder.core.arrays import Bools, Floats
 from qladder.core.digest import digest
 from qladder.core.errors import Error, check_count, check_number
-from qladder.core.model import MDP, Spaces
+from qladder.core.model import MDP, Spaces, model_behind
 from qladder.core.policy import NO_ACTION, as_choices, check_probabilities, pair_weights, stationary
 from qladder.problems.lookup import is_file, resolve
 
@@ -89,19 +89,28 @@ class Stage:
     @property
     def model(self) -> MDP | None:
         """The model, or the one behind an environment from `to_gymnasium`, to check policies on."""
-        behind = None if self.env is None else getattr(self.env.unwrapped, "mdp", None)
-        same = isinstance(behind, MDP) and self.spaces and not self.spaces.by_name
-        return behind if same else self.mdp
+        behind = model_behind(self.env)
+        return behind if behind and self.spaces and not self.spaces.by_name else self.mdp
 
     @property
-    def identity(self) -> str:
-        """What tells this problem from others, as far as can be known."""
-        if self.mdp is not None:
-            return digest(self.mdp)
-        from qladder.sources.gym_spaces import family_of, single_spaces
+    def on_log(self) -> bool:
+        return self.mdp is not None and self.mdp.evidence is not None
 
-        shapes = [getattr(space, "n", space.shape) for space in single_spaces(self.env)]
-        return f"{family_of(self.env)}, {', '.join(map(str, shapes))}, {bool(self.compiled)}"
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What tells this problem from others. A part that cannot be known is None."""
+        if self.mdp is not None:
+            return {"kind": "a model", "contents": digest(self.mdp)}
+        from qladder.sources.gym_spaces import family_of, options_of, single_spaces
+
+        shapes = [str(getattr(space, "n", space.shape)) for space in single_spaces(self.env)]
+        return {
+            "kind": "an environment" + " in JAX" * (self.compiled is not None),
+            "contents": self.model and digest(self.model),
+            "family": family_of(self.env),
+            "spaces": shapes,
+            "options": options_of(self.env),
+        }
 
     def lanes(self, count: int) -> list[Any]:
         """`env`, and as many more like it as can be made, up to `count` in all."""
@@ -135,7 +144,7 @@ class Stage:
         return 0.0 - values if self.minimize else values.copy()
 
     def available(self) -> Bools | None:
-        return None if self.mdp is None else self.mdp.by_state_and_action(1.0, 0.0) > 0
+        return None if self.mdp is None else self.mdp.offered()
 
     def probabilities(self, policy: Any) -> Floats:
         """A policy as states by actions. None is any available action at random."""
@@ -170,8 +179,12 @@ def staged(problem: Any, max_episode_steps: int | None) -> Iterator[Stage]:
     named = problem
     if is_file(problem):
         from qladder.sources.logs import looks_like_log, read_log
+        from qladder.storage import is_saved, load
 
-        problem = read_log(problem) if looks_like_log(problem) else problem
+        if is_saved(problem):
+            problem = load(problem)
+        elif looks_like_log(problem):
+            problem = read_log(problem)
     found = resolve(problem, limit)
     if isinstance(found, MDP):
         own = limit or found.time_limit
@@ -189,7 +202,7 @@ def staged(problem: Any, max_episode_steps: int | None) -> Iterator[Stage]:
 
     try:
         own = min(filter(None, (limit, gym_spaces.time_limit(found))), default=None)
-        stated = getattr(getattr(found.unwrapped, "mdp", None), "discount", None)
+        stated = getattr(model_behind(found), "discount", None)
         given = own or DEFAULT_TIME_LIMIT, bool(own), stated, limit
         stage = Stage(None, found, gym_spaces.title(found), *given, another if made else None)
         if stage.vector and limit:

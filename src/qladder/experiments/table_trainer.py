@@ -9,7 +9,7 @@ import numpy as np
 
 from qladder.core.arrays import Bools, Floats
 from qladder.core.budget import Budget
-from qladder.core.errors import Error
+from qladder.core.errors import DIVERGED, Error
 from qladder.core.model import MDP
 from qladder.core.runs import Run
 from qladder.experiments.stage import Stage
@@ -66,7 +66,7 @@ class TableTrainer(Trainer):
         if broken.any():
             state = self.task.spaces.states[int(np.argmax(broken.any(axis=1)))]
             raise Error(
-                f"Learning diverged: a value of state {state!r} became {q[broken][0]}. Lower the "
+                f"{DIVERGED}: a value of state {state!r} became {q[broken][0]}. Lower the "
                 "step size. Your own rule must skip, and keep, the NaN of unavailable actions."
             )
         if self.task.policies is not None and self.stage.mdp is not None:
@@ -77,7 +77,7 @@ class TableTrainer(Trainer):
     def _truth(self) -> tuple[Floats, Bools]:
         """The target's exact values, and the states in which the behaviour can come to act."""
         assert self.task.policies is not None
-        acting, target = self.task.policies * (self.scorer.mdp.by_state_and_action(1.0, 0.0) > 0)
+        acting, target = self.task.policies * self.scorer.mdp.offered()
         return self.scorer.truth(target), self.scorer.reachable(acting)
 
     def score(self, run: Run, learner: Any) -> tuple[float, float]:

@@ -59,9 +59,9 @@ def train(
     watch = Watch(callback, callback_every, checkpoint, checkpoint_every, progress)
     seed = as_seed(seed)
     if checkpoint is not None:
-        from qladder.storage import check_checkpoint
+        from qladder.storage import check_replaceable
 
-        check_checkpoint(checkpoint)
+        check_replaceable(checkpoint, only_run=True)
     with staged(problem, max_episode_steps) as stage:
         given = steps, episodes, stage.discount(discount), scores, evaluations
         trainer = trainer_for(stage, algorithm, *given)
@@ -92,7 +92,7 @@ def resume(
         problem: The one that it was trained on.
         algorithm: The one that it was trained with, if that holds your own code.
     """
-    from qladder.storage import check_checkpoint, with_code
+    from qladder.storage import check_replaceable, with_code
 
     if not isinstance(run, Run) or run.state is None:
         raise Error("resume takes a run from train, resume or load, and then its problem.")
@@ -100,13 +100,9 @@ def resume(
     more = None if steps is None and episodes is None else Budget.of(steps, episodes)
     algorithm = with_code(run.algorithm, algorithm)
     if checkpoint is not None:
-        check_checkpoint(checkpoint, run)
+        check_replaceable(checkpoint, run, only_run=True)
     with staged(problem, run.state["max_episode_steps"]) as stage:
-        if stage.identity != run.state["identity"]:
-            raise Error(
-                f"This run was trained on {run.problem}, and {stage.title} is not the same "
-                "problem, or has changed. Pass the same one, or train afresh."
-            )
+        _check_same(run, stage)
         trainer = _trainer_of(run, stage, algorithm)
         course = trainer.take_up(run)
         if more is not None:
@@ -120,6 +116,24 @@ def final_score(run: Run, problem: Any) -> tuple[float, float]:
     """The `value` and `gap` of `Scores`, for a run on a model."""
     with staged(problem, None) as stage:
         return _trainer_of(run, stage, run.algorithm).score(run, None)
+
+
+def _check_same(run: Run, stage: Stage) -> None:
+    assert run.state is not None
+    then = run.state["identity"] | {"time limit": run.time_limit}
+    now = stage.identity | {"time limit": stage.time_limit}
+    if run.spaces is not None and stage.spaces is not None:
+        then, now = (
+            parts | {"states": spaces.states, "actions": spaces.actions}
+            for parts, spaces in ((then, run.spaces), (now, stage.spaces))
+        )
+    for part, old in then.items():
+        if old is not None and now.get(part) is not None and old != now[part]:
+            change = "" if part == "contents" else f" ({old} then, and {now[part]} now)"
+            raise Error(
+                f"This run was trained on {run.problem}, and this is not the same problem: it "
+                f"differs in its {part}{change}. Pass the same one, or train afresh."
+            )
 
 
 def _trainer_of(run: Run, stage: Stage, algorithm: Any) -> Trainer:
@@ -139,7 +153,7 @@ def trainer_for(
     evaluations: int = 0,
 ) -> Trainer:
     trainer: Trainer
-    if stage.mdp is not None and stage.mdp.evidence is not None:
+    if stage.on_log:
         from qladder.experiments.log_trainer import LogTrainer
 
         if episodes is not None or stage.own_limit or scores or evaluations:

@@ -67,15 +67,15 @@ class Watch:
     def see_through(self, trainer: Trainer, course: Course) -> Run:
         learner, budget = course.learner, trainer.budget
         every = int(self.callback_every or max(1, budget.amount // 100))
-        saved = -np.inf
+        saved, held = -np.inf, None
 
         def report(_: Learner) -> bool:
-            nonlocal saved
+            nonlocal saved, held
             share = max(learner.steps / course.goal.steps, learner.episodes / course.goal.episodes)
             bar.update(share, lambda: str(_status(trainer, course)))
             if self.checkpoint is not None and monotonic() - saved >= self.checkpoint_every:
                 self._save(trainer.result(course, resumable=True))
-                saved = monotonic()
+                saved, held = monotonic(), learner.steps
             return bool(pressed)
 
         with closing(learner), _noting_interrupts() as pressed:
@@ -91,6 +91,10 @@ class Watch:
                     if pressed:  # twice, and so at any point: the run may not be whole
                         raise
                     pressed.append(True)
+                except Exception as error:
+                    if held is not None:
+                        error.add_note(f"{self.checkpoint} holds the run as of step {held:,}.")
+                    raise
             run = trainer.result(course, resumable=True)
             if self.checkpoint is not None:
                 self._save(run)

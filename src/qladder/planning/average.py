@@ -7,7 +7,6 @@ import numpy as np
 from qladder.core.arrays import EPS, Floats, offsets, row_lengths, row_of_each
 from qladder.planning.automatic import Automatic
 from qladder.planning.bellman import advantages
-from qladder.planning.goal import DEFAULT_ERROR, Goal
 from qladder.planning.graph import Graph
 from qladder.planning.howard import LongRun, howard, long_run
 from qladder.planning.iterate import Iterate, Method
@@ -15,6 +14,7 @@ from qladder.planning.monitor import Monitor
 from qladder.planning.proof import Answer, converge, unprovable
 from qladder.planning.quotient import Quotient
 from qladder.planning.system import NONE, System, assemble, follow
+from qladder.planning.tolerance import DEFAULT_ERROR, Tolerance
 
 
 def solve_average(
@@ -25,7 +25,7 @@ def solve_average(
         return _by_sweeps(system, method, tol, monitor, start)
     policy = None
     if start is not None or not isinstance(method, Automatic):
-        iterate = Iterate(system, Goal(tol, system), monitor.aside(), start)
+        iterate = Iterate(system, Tolerance(tol, system), monitor.aside(), start)
         iterate.improve(0.0)
         policy = iterate.policy
     run = howard(system, monitor, policy)
@@ -41,7 +41,7 @@ def _by_sweeps(
 ) -> Answer:
     """Sweep until the values rise by the gain at each step. It looks at ever longer intervals."""
     lazy = _lazy(system)
-    iterate = Iterate(lazy, Goal(tol, lazy), monitor, start)
+    iterate = Iterate(lazy, Tolerance(tol, lazy), monitor, start)
     evaluate = method.evaluator(iterate)
     look_at, allowed = 1, 0.0
     while True:

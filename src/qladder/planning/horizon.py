@@ -8,11 +8,11 @@ import numpy as np
 
 from qladder.core.arrays import Floats, Indices
 from qladder.core.errors import Error
-from qladder.planning.goal import Goal
 from qladder.planning.iterate import Iterate
 from qladder.planning.monitor import Monitor
 from qladder.planning.proof import Answer, unprovable
 from qladder.planning.system import System, only_policy
+from qladder.planning.tolerance import Tolerance
 
 
 def solve_horizon(
@@ -36,7 +36,7 @@ def solve_horizon(
             "memory. Shorten the horizon, or plan with a discount or for the long-run average."
         ) from None
     values[horizon] = final
-    iterate = Iterate(system, Goal(tol, system), monitor, final)
+    iterate = Iterate(system, Tolerance(tol, system), monitor, final)
     first_pairs = only_policy(system)
     bound = 0.0
     for step in reversed(range(horizon)):

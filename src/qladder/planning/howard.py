@@ -9,11 +9,11 @@ import numpy as np
 from qladder.core.arrays import EPS, Bools, Floats, Indices, row_of_each
 from qladder.planning.automatic import Automatic
 from qladder.planning.bellman import advantages, greediest
-from qladder.planning.goal import Goal
 from qladder.planning.iterate import Iterate
 from qladder.planning.monitor import Monitor
 from qladder.planning.recurrence import Recurrence
 from qladder.planning.system import NONE, System, follow, only_policy
+from qladder.planning.tolerance import Tolerance
 
 
 class LongRun(NamedTuple):
@@ -51,7 +51,7 @@ def _far_sighted(system: System, monitor: Monitor) -> Indices:
     if np.diff(system.first_pair).max() == 1:
         return only_policy(system)
     discounted = system._replace(discount=1 - 1e-5)
-    iterate = Iterate(discounted, Goal(None, discounted), monitor.aside())
+    iterate = Iterate(discounted, Tolerance(None, discounted), monitor.aside())
     iterate.run(Automatic())
     return iterate.result()[1]
 

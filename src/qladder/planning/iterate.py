@@ -12,12 +12,12 @@ from qladder.core.arrays import Floats, Indices
 from qladder.core.errors import ConvergenceError
 from qladder.core.threads import spread
 from qladder.planning import bellman
-from qladder.planning.goal import Goal
 from qladder.planning.graph import Graph
 from qladder.planning.monitor import Monitor, Snapshot
 from qladder.planning.renumbering import carry, renumber
 from qladder.planning.screen import NO_CEILINGS, Screen
 from qladder.planning.system import NONE, System, only_policy
+from qladder.planning.tolerance import Tolerance
 
 
 @runtime_checkable
@@ -56,7 +56,7 @@ class Iterate:
     def __init__(
         self,
         system: System,
-        goal: Goal,
+        goal: Tolerance,
         monitor: Monitor,
         start: Floats | None = None,
         base: Floats | None = None,

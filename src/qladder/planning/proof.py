@@ -18,10 +18,10 @@ from qladder.core.errors import ConvergenceError
 from qladder.core.jit import kernel
 from qladder.planning.automatic import Automatic
 from qladder.planning.bellman import advantages
-from qladder.planning.goal import Goal
 from qladder.planning.iterate import Iterate, Method
 from qladder.planning.monitor import Monitor
 from qladder.planning.system import NONE, System
+from qladder.planning.tolerance import Tolerance
 
 # Each correction gains ten digits or so, and rewards span at most 120 orders of magnitude.
 MAX_CORRECTIONS = 16
@@ -46,7 +46,7 @@ def converge(
     system: System, method: Method, tol: float | None, monitor: Monitor, start: Floats | None = None
 ) -> Answer:
     """The optimal values, and a policy that earns them, both within the bound."""
-    goal = Goal(tol, system)
+    goal = Tolerance(tol, system)
     if start is not None and not reduce_rows(np.maximum, system.reward, system.first_pair).any():
         start = None  # the answer is zero, which no other start reaches to a relative accuracy
     equations, base, doubt = system, None, np.zeros(1)
@@ -160,7 +160,7 @@ def _radius(
 
 def _ceiling(inflated: System, margin: float, monitor: Monitor) -> float:
     """The largest entry of a vector that no backup raises by more than `margin`, or infinity."""
-    goal = Goal(margin / 4, inflated)
+    goal = Tolerance(margin / 4, inflated)
     goal.horizon = 1.0
     iterate = Iterate(inflated, goal, monitor.aside(60), np.zeros(inflated.n))
     try:

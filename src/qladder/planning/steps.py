@@ -11,11 +11,11 @@ from qladder.core.errors import Error
 from qladder.core.model import MDP
 from qladder.core.policy import Policy, as_choices, pair_weights
 from qladder.core.progress import Progress
-from qladder.planning.goal import Goal
 from qladder.planning.iterate import Iterate
 from qladder.planning.monitor import Monitor
 from qladder.planning.solve import action_positions, check_finite, state_values, stated_discount
 from qladder.planning.system import from_model, mix, only_policy
+from qladder.planning.tolerance import Tolerance
 from qladder.problems.lookup import Problem, as_model
 
 
@@ -45,7 +45,7 @@ def _backed_up(mdp: MDP, values: Any, policy: Any, discount: float | None) -> It
         system = mix(system, pair_weights(mdp, as_choices(mdp.spaces, policy)))
     start = np.where(mdp.terminal, 0.0, state_values(mdp, "values", values))
     monitor = Monitor(1, Progress("", show=False))
-    iterate = Iterate(system, Goal(None, system), monitor, check_finite(mdp, "values", start))
+    iterate = Iterate(system, Tolerance(None, system), monitor, check_finite(mdp, "values", start))
     iterate.policy = only_policy(system)
     iterate.improve(0.0)
     return iterate

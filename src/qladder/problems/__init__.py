@@ -3,9 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from qladder.problems.board import snakes
-from qladder.problems.grids import cliff, grid
-from qladder.problems.textbook import car_rental, forest, gambler, random_walk, stock, tiger
+from qladder.problems.board import snakes as snakes
+from qladder.problems.grids import cliff as cliff
+from qladder.problems.grids import grid as grid
+from qladder.problems.textbook import car_rental as car_rental
+from qladder.problems.textbook import forest as forest
+from qladder.problems.textbook import gambler as gambler
+from qladder.problems.textbook import random_walk as random_walk
+from qladder.problems.textbook import stock as stock
+from qladder.problems.textbook import tiger as tiger
 
 
 def cartpole() -> Any:
@@ -20,17 +26,3 @@ BUILT_IN: dict[str, Callable[..., Any]] = {
     make.__name__: make
     for make in (cliff, snakes, gambler, car_rental, random_walk, forest, stock, tiger, cartpole)
 }
-
-__all__ = [
-    "BUILT_IN",
-    "car_rental",
-    "cartpole",
-    "cliff",
-    "forest",
-    "gambler",
-    "grid",
-    "random_walk",
-    "snakes",
-    "stock",
-    "tiger",
-]

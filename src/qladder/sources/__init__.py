@@ -1,1 +1,1 @@
-"""Ways in: arrays, tables, functions, beliefs and Gymnasium."""
+"""The ways in: arrays, tables, functions, logs, beliefs, and environments."""

@@ -77,7 +77,7 @@ class _Hidden(NamedTuple):
     start: Floats
 
 
-class _Grid(NamedTuple):
+class _Lattice(NamedTuple):
     resolution: int
     coarseness: float
     beliefs: Floats
@@ -171,7 +171,7 @@ def _hidden(known: MDP, observations: Any) -> _Hidden:
     return _Hidden(moves[..., :n].copy(), odds / sums, rewards, known.start)
 
 
-def _explore(hidden: _Hidden, resolution: int, limit: int) -> _Grid | None:
+def _explore(hidden: _Hidden, resolution: int, limit: int) -> _Lattice | None:
     """The grid's beliefs that can be reached, a batch at a time. None if there are too many."""
     n_actions, n, n_observations = hidden.observations.shape
     beliefs = [hidden.start]
@@ -211,7 +211,7 @@ def _explore(hidden: _Hidden, resolution: int, limit: int) -> _Grid | None:
     reward = table @ hidden.rewards
     reward[np.abs(reward) <= 1e-15 * (table @ np.abs(hidden.rewards))] = 0.0
     draft = Draft.from_rows(state, action, target.astype(int), odds, reward[state, action], ends)
-    return _Grid(resolution, 0.0 if coarseness < 1e-12 else coarseness, table, draft)
+    return _Lattice(resolution, 0.0 if coarseness < 1e-12 else coarseness, table, draft)
 
 
 def _corners(beliefs: Floats, resolution: int) -> tuple[Ints, Floats, Floats]:

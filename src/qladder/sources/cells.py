@@ -15,7 +15,7 @@ from qladder.core.errors import Error, suggest
 from qladder.core.export import FORMULA
 from qladder.core.names import Names
 from qladder.sources.columns import categorical
-from qladder.sources.reader import Table
+from qladder.sources.reader import Rows
 
 _INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 _DATE = r"^\d{4}-\d\d-\d\d"
@@ -30,7 +30,7 @@ _FLAGS = {"true": True, "yes": True, "y": True, "t": True, "1": True, "1.0": Tru
 _FLAGS |= {"false": False, "no": False, "n": False, "f": False, "0": False, "0.0": False}
 
 
-def names(table: Table, kind: str, *roles: str, gaps: bool = False) -> tuple[Names, list[Ints]]:
+def names(table: Rows, kind: str, *roles: str, gaps: bool = False) -> tuple[Names, list[Ints]]:
     """The names that some columns share, and each cell's position among them.
 
     Plain integers give ints, sorted. Anything else gives strings, in order of first appearance.
@@ -60,7 +60,7 @@ def names(table: Table, kind: str, *roles: str, gaps: bool = False) -> tuple[Nam
     ]
 
 
-def positions(table: Table, role: str, known: Names, *, gaps: bool = False) -> Ints:
+def positions(table: Rows, role: str, known: Names, *, gaps: bool = False) -> Ints:
     """Each cell's position among a model's names. They match as text, so (0, 1) reads back."""
     typed, (codes,) = names(table, known.kind, role, gaps=gaps)
     by_text = {text.strip(): position for position, text in enumerate(known.to_text())}
@@ -90,13 +90,13 @@ def _loosely(text: str) -> str:
         return text.lower().removesuffix(" 00:00:00")
 
 
-def require(table: Table, role: str, empty: Bools) -> None:
+def require(table: Rows, role: str, empty: Bools) -> None:
     """Refuse the first of the `empty` cells."""
     if empty.any():
         raise table.refuse(int(np.argmax(empty)), role, "Fill it in.")
 
 
-def payoff(table: Table) -> str | None:
+def payoff(table: Rows) -> str | None:
     """Whether the table has a reward column, a cost column or neither."""
     if "reward" in table and "cost" in table:
         raise Error(
@@ -116,7 +116,7 @@ def as_typed(known: Names, chosen: object) -> object:
     return chosen
 
 
-def numbers(table: Table, column: str, *, gaps: bool = False) -> Floats:
+def numbers(table: Rows, column: str, *, gaps: bool = False) -> Floats:
     """A column of numbers, typed as 0.25, 0,25, 25%, 1/4 or 1,250.00. With `gaps`, empty is NaN."""
     cells = table.frame[column]
     if isinstance(cells.dtype, pl.Categorical | pl.Enum | pl.Null):
@@ -144,7 +144,7 @@ def numbers(table: Table, column: str, *, gaps: bool = False) -> Floats:
     return values.to_numpy(writable=True)
 
 
-def flags(table: Table, role: str) -> Bools:
+def flags(table: Rows, role: str) -> Bools:
     """A column of true and false. An empty cell is false, and so is a missing column."""
     if role not in table:
         return np.zeros(len(table.frame), bool)
@@ -187,7 +187,7 @@ def _coded(cells: pl.Series) -> tuple[pl.Series, Callable[[Ints], Ints]]:
     return distinct.cast(pl.String), place
 
 
-def _decimal_mark(table: Table) -> str | None:
+def _decimal_mark(table: Rows) -> str | None:
     """The decimal mark that the table's numbers show, or None if they leave it open."""
     shown = set()
     for column in ("probability", "reward", "cost"):

@@ -47,7 +47,7 @@ REWARD_UNLESS_COST = REWARD._replace(required=True, unless=COST.titles)
 TERMINATED = Column(("terminated", "done", "terminal"))
 
 
-class Grid(NamedTuple):
+class Cells(NamedTuple):
     """The cells under a header, as a file or a frame holds them.
 
     Attributes:

@@ -17,9 +17,9 @@ from qladder.core.errors import MAX_TABLE_BYTES, Error, check_size
 from qladder.sources.columns import (
     CELL_BYTES,
     HEADER_LINES,
+    Cells,
     Column,
     Columns,
-    Grid,
     check_cells,
     expected,
     lacking,
@@ -37,7 +37,7 @@ class _Header(NamedTuple):
     line_end: str
 
 
-def read_delimited(path: Path, columns: Columns, encoding: str | None, most: int | None) -> Grid:
+def read_delimited(path: Path, columns: Columns, encoding: str | None, most: int | None) -> Cells:
     size = path.stat().st_size
     check_size(f"Reading {path}", size, "Select the part that you need, and pass the frame.")
     try:
@@ -54,7 +54,7 @@ def read_delimited(path: Path, columns: Columns, encoding: str | None, most: int
             f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV in UTF-8, or give its "
             "encoding, such as cp1252, gbk or utf-16."
         ) from None
-    return Grid(cells, header.titles, str(path), header.line + 2, header.separator)
+    return Cells(cells, header.titles, str(path), header.line + 2, header.separator)
 
 
 def _count(path: Path, line_end: str) -> int:

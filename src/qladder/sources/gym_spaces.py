@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import product
+from numbers import Real
 from typing import Any, cast
+from zlib import crc32
 
 import gymnasium as gym
 import numpy as np
@@ -19,7 +21,7 @@ from qladder.core.model import Spaces
 from qladder.core.names import Names
 from qladder.sources.environment import ModelEnv
 from qladder.sources.jax_env import JaxAdapter, as_gymnasium, is_jax_env
-from qladder.sources.wrappers import atari, is_atari
+from qladder.sources.wrappers import Discretize, atari, is_atari
 
 Env = gym.Env[Any, Any]
 
@@ -52,7 +54,8 @@ def make_env(source: Any, time_limit: int | None = None, **options: Any) -> Any:
         return as_gymnasium(env, time_limit)
     raise Error(
         f"A {type(env).__name__} is not a problem. Give a model, a built-in problem's name, a "
-        "table's path, or a Gymnasium environment, its id or a function that makes it."
+        "table's path, or a Gymnasium environment, its id or a function that makes it. One "
+        "written in JAX needs its two spaces, reset(key) and step(key, state, action)."
     )
 
 
@@ -68,7 +71,11 @@ def wrappers(env: Env) -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
         env = env.env
 
 
-def time_limit(env: Env) -> int | None:
+def time_limit(env: Any) -> int | None:
+    if isinstance(env, VectorEnv):
+        inner: Any = env.unwrapped
+        stated = getattr(inner, "max_episode_steps", getattr(inner.spec, "max_episode_steps", None))
+        return time_limit(inner.envs[0]) if hasattr(inner, "envs") else stated
     limits = [w._max_episode_steps for w in wrappers(env) if isinstance(w, gym.wrappers.TimeLimit)]
     return min(limits, default=None)
 
@@ -98,14 +105,30 @@ def family_of(env: Any) -> str | None:
     """Problems of one family give their observations and actions the same meaning."""
     inner = env.unwrapped
     if isinstance(inner, VectorEnv):
-        return family_of(inner.envs[0]) if hasattr(inner, "envs") else None
+        if hasattr(inner, "envs"):
+            return family_of(inner.envs[0])
+        if hasattr(inner, "env_fns"):
+            with closing(inner.env_fns[0]()) as sample:
+                return family_of(sample)
+        return "CartPoleEnv" if type(inner).__name__ == "CartPoleVectorEnv" else None
     if isinstance(inner, ModelEnv):
         return inner.mdp.spaces.family
     if isinstance(inner, JaxAdapter):
         return getattr(inner.compiled, "family", None)
     # A subclass keeps the meaning of its parent's actions.
     kinds = [kind for kind in type(inner).__mro__ if issubclass(kind, gym.Env)]
-    return kinds[max(0, len(kinds) - 2)].__name__
+    lists = (np.ravel(w.choices).tolist() for w in wrappers(env) if isinstance(w, Discretize))
+    marks = "".join(f" with choices {crc32(str(choices).encode()):x}" for choices in lists)
+    return kinds[max(0, len(kinds) - 2)].__name__ + marks
+
+
+def options_of(env: Any) -> dict[str, str] | None:
+    """The id and the plain options that a single environment was made from, if they are known."""
+    spec = None if isinstance(env, VectorEnv) else env.unwrapped.spec
+    if spec is None:
+        return None
+    plain = {key: repr(x) for key, x in spec.kwargs.items() if isinstance(x, str | Real | list)}
+    return {"id": spec.id} | {key: text for key, text in plain.items() if key != "render_mode"}
 
 
 def stack_padding(env: Any) -> str | None:

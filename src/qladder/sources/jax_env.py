@@ -8,6 +8,8 @@ from typing import Any, Protocol
 import gymnasium as gym
 import numpy as np
 
+from qladder.core.errors import Error, check_count
+
 
 class JaxEnv(Protocol):
     """One environment as pure functions, which qladder compiles and runs many of at once.
@@ -34,7 +36,7 @@ def is_jax_env(thing: object) -> bool:
     code = getattr(getattr(thing, "step", None), "__code__", None)
     has_all = all(hasattr(thing, name) for name in ("reset", "observation_space", "action_space"))
     return (
-        has_all and getattr(code, "co_argcount", 4) == 4 and not isinstance(thing, gym.Env | type)
+        has_all and getattr(code, "co_argcount", 0) == 4 and not isinstance(thing, gym.Env | type)
     )
 
 
@@ -61,6 +63,7 @@ class JaxAdapter(gym.Env[Any, Any]):
 
         # Tracing needs JAX's arrays, to index with traced ones.
         env = jax.tree.map(lambda x: jax.numpy.asarray(x) if eqx.is_array(x) else x, env)
+        _check(env)
         self.compiled = env
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self._reset, self._step = jax.jit(reset), jax.jit(step)
@@ -76,12 +79,44 @@ class JaxAdapter(gym.Env[Any, Any]):
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self._carried, results = self._step(*self._carried, np.int32(action))
+        self._carried, results = self._step(
+            *self._carried, np.asarray(action, self.action_space.dtype)
+        )
         observation, reward, terminated, info = self._plain(results)
         return observation, float(reward), bool(terminated), False, info
 
 
+def _check(env: Any) -> None:
+    import jax
+
+    def trial(key: Any, action: Any) -> None:
+        state, _ = _results(env.reset(key), "reset", "state, observation")
+        given = env.step(key, state, action)
+        later, _, *scalars = _results(given, "step", "state, observation, reward, terminated")
+        if any(map(np.shape, scalars)):
+            raise Error("step must give the reward and terminated as scalars, of shape ().")
+        if jax.tree.map(np.shape, state) != jax.tree.map(np.shape, later):
+            raise Error("reset and step give states of different shapes. Make them the same.")
+        if hasattr(env, "action_mask") and np.shape(env.action_mask(state)) != (space.n,):
+            raise Error(f"action_mask must give a flag for each of {space.n} actions.")
+
+    space = env.action_space
+    action = jax.ShapeDtypeStruct(space.shape, jax.dtypes.canonicalize_dtype(space.dtype))
+    jax.eval_shape(lambda action: trial(jax.random.key(0), action), action)
+
+
+def _results(given: Any, method: str, names: str) -> Any:
+    if not isinstance(given, tuple) or len(given) != names.count(",") + 1:
+        raise Error(f"In an environment written in JAX, {method} must return ({names}).")
+    return given
+
+
 def as_gymnasium(env: JaxEnv, time_limit: int | None = None) -> gym.Env[Any, Any]:
     """`time_limit` replaces the environment's own."""
+    adapter = JaxAdapter(env)
     limit = time_limit or getattr(env, "max_episode_steps", None)
-    return gym.wrappers.TimeLimit(JaxAdapter(env), limit) if limit else JaxAdapter(env)
+    return (
+        gym.wrappers.TimeLimit(adapter, check_count("max_episode_steps", limit))
+        if limit
+        else adapter
+    )

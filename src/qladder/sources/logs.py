@@ -17,7 +17,7 @@ from qladder.core.model import Spaces
 from qladder.core.names import Names
 from qladder.sources import cells, columns
 from qladder.sources.columns import Column, categorical, spelling
-from qladder.sources.reader import Table, read_table
+from qladder.sources.reader import Rows, read_table
 from qladder.sources.times import times
 
 EPISODE = Column(("episode", "episode id", "trajectory"), quick=[pl.Int64])
@@ -144,7 +144,7 @@ def _columns(
     }
 
 
-def _states(rows: Table, n_parts: int) -> tuple[Names, Ints, Ints | None]:
+def _states(rows: Rows, n_parts: int) -> tuple[Names, Ints, Ints | None]:
     """The states, each row's, and each row's next if there are columns for it."""
     has_next = [f"next_state {i}" in rows for i in range(n_parts)]
     if any(has_next) and not all(has_next):
@@ -169,7 +169,7 @@ def _states(rows: Table, n_parts: int) -> tuple[Names, Ints, Ints | None]:
     return names, codes[0], codes[1] if all(has_next) else None
 
 
-def _episodes(rows: Table) -> tuple[Ints | None, Ints | None, Floats | None]:
+def _episodes(rows: Rows) -> tuple[Ints | None, Ints | None, Floats | None]:
     """The order that puts the rows in episodes and in time, if they are not; and then each row's
     episode and step, where the log has those."""
     if "episode" not in rows:
@@ -216,7 +216,7 @@ def _link(steps: dict[str, Any], number: Ints | None, time: Floats | None) -> No
             steps[name] = steps[name] | np.append((steps[name] & closing)[1:], False)
 
 
-def _check_endings(rows: Table, steps: dict[str, Any], order: Ints | None, by_order: bool) -> None:
+def _check_endings(rows: Rows, steps: dict[str, Any], order: Ints | None, by_order: bool) -> None:
     """Where only the order of the rows says what followed what, an ending must come last."""
     if by_order:
         goes_on = (np.diff(steps["episode"]) == 0) & (steps["action"][1:] >= 0)
@@ -227,7 +227,7 @@ def _check_endings(rows: Table, steps: dict[str, Any], order: Ints | None, by_or
             raise rows.refuse(row if order is None else int(order[row]), "terminated", remedy)
 
 
-def _check(rows: Table, steps: dict[str, Any], order: Ints | None, acts: Bools, paid: str) -> None:
+def _check(rows: Rows, steps: dict[str, Any], order: Ints | None, acts: Bools, paid: str) -> None:
     def refuse(wrong: Bools, role: str, remedy: str) -> None:
         if wrong.any():
             step = int(np.argmax(wrong))

@@ -15,7 +15,7 @@ from qladder.core.model import MDP, Spaces
 from qladder.core.policy import NO_ACTION, Policy
 from qladder.sources import cells, columns
 from qladder.sources.columns import Column
-from qladder.sources.reader import Table, read_table
+from qladder.sources.reader import Rows, read_table
 from qladder.sources.rounding import undo_rounding
 
 COLUMNS = {
@@ -64,7 +64,7 @@ def read_policy(
 
 
 def _stochastic(
-    rows: Table, spaces: Spaces, state: Ints, action: Ints, report: Callable[[str], object]
+    rows: Rows, spaces: Spaces, state: Ints, action: Ints, report: Callable[[str], object]
 ) -> Floats:
     if "t" in rows:
         raise Error(f"There is both a probability column and a t column in {rows.name}. Keep one.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from qladder.core.errors import Error
-from qladder.sources.columns import Columns, Grid, check_cells, match
+from qladder.sources.columns import Cells, Columns, check_cells, match
 from qladder.sources.delimited import read_delimited
 
 WORKBOOKS = (".xlsx", ".xlsm")
@@ -22,14 +22,14 @@ ROW = "_row"
 
 
 @dataclass(frozen=True)
-class Table:
+class Rows:
     """The columns looked for, under their roles, without blank rows or outer spaces.
 
     Attributes:
         titles: The user's title of each column found.
         others: The columns that were not recognised.
 
-    The rest are those of `Grid`.
+    The rest are those of `Cells`.
     """
 
     frame: pl.DataFrame
@@ -61,7 +61,7 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
     most: int | None = None,
-) -> Table:
+) -> Rows:
     """Read a CSV, TSV, xlsx or Parquet file, up to `most` rows; or a polars or pandas frame."""
     is_path = isinstance(source, str | os.PathLike)
     if sheet is not None and not is_workbook(source):
@@ -78,7 +78,7 @@ def read_table(
     if known.is_empty():
         raise Error(f"There are no rows in {name}. Put them under the header.")
     named = {role: titles[i] for role, i in found.items()}
-    return Table(known, named, pl.DataFrame(rest), name, grid.first_line, grid.separator)
+    return Rows(known, named, pl.DataFrame(rest), name, grid.first_line, grid.separator)
 
 
 def is_workbook(source: Any) -> bool:
@@ -87,18 +87,14 @@ def is_workbook(source: Any) -> bool:
 
 def _from_file(
     source: Any, columns: Columns, encoding: str | None, sheet: str | None, most: int | None
-) -> Grid:
+) -> Cells:
     path = Path(source).expanduser()
     if path.suffix.lower() in OTHER_WORKBOOKS:
         raise Error(f"{path} is in a format that cannot be read here. Save it as .xlsx or CSV.")
+    if path.suffix.lower() == ".qladder":
+        raise Error(f"{path} is a saved file, not a table. Pass ql.load(path).")
     try:
-        if is_workbook(path):
-            from qladder.sources.workbook import read_workbook
-
-            return read_workbook(path, columns, sheet, most)
-        if path.suffix.lower() == ".parquet":
-            return _from_parquet(path, most)
-        return read_delimited(path, columns, encoding, most)
+        return READERS.get(path.suffix.lower(), _from_text)(path, columns, encoding, sheet, most)
     except OSError as error:
         raise Error(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error) as error:
@@ -108,17 +104,34 @@ def _from_file(
         ) from None
 
 
-def _from_parquet(path: Path, most: int | None) -> Grid:
+def _from_text(path: Path, columns: Columns, encoding: Any, _: Any, most: int | None) -> Cells:
+    return read_delimited(path, columns, encoding, most)
+
+
+def _from_workbook(path: Path, columns: Columns, _: Any, sheet: Any, most: int | None) -> Cells:
+    from qladder.sources.workbook import read_workbook
+
+    return read_workbook(path, columns, sheet, most)
+
+
+def _from_parquet(path: Path, _: Columns, __: Any, ___: Any, most: int | None) -> Cells:
     scan = pl.scan_parquet(path, n_rows=most, glob=False)
     titles = scan.collect_schema().names()
     check_cells(str(path), scan.select(pl.len()).collect().item(), len(titles))
-    return Grid(scan.collect(), titles, str(path))
+    return Cells(scan.collect(), titles, str(path))
 
 
-def _from_frame(source: Any) -> Grid:
+# Any other suffix is taken for delimited text.
+READERS: dict[str, Callable[..., Cells]] = {
+    ".parquet": _from_parquet,
+    **dict.fromkeys(WORKBOOKS, _from_workbook),
+}
+
+
+def _from_frame(source: Any) -> Cells:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         frame = source.lazy().collect()
-        return Grid(frame, frame.columns, "the frame")
+        return Cells(frame, frame.columns, "the frame")
     if not hasattr(source, "iloc") or not hasattr(source, "columns"):
         raise Error(
             f"A table is a path, or a polars or pandas frame, not a {type(source).__name__}."
@@ -137,7 +150,7 @@ def _from_frame(source: Any) -> Grid:
             columns[str(i)] = pl.Series(
                 [None if gap else str(c) for c, gap in pairs], dtype=pl.String
             )
-    return Grid(pl.DataFrame(columns), [str(title) for title in source.columns], "the frame")
+    return Cells(pl.DataFrame(columns), [str(title) for title in source.columns], "the frame")
 
 
 def _trimmed(cells: pl.Series) -> pl.Series:

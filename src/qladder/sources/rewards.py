@@ -12,7 +12,7 @@ from qladder.core.build import MAX_REWARD
 from qladder.core.errors import Error
 from qladder.core.model import Spaces
 from qladder.sources import cells, columns
-from qladder.sources.reader import Table
+from qladder.sources.reader import Rows
 
 COLUMNS = {
     "state": columns.STATE,
@@ -24,7 +24,7 @@ COLUMNS = {
 
 
 def join_rewards(
-    rewards: Table, moves: Table, positions: Mapping[str, Ints], spaces: Spaces, needed: Bools
+    rewards: Rows, moves: Rows, positions: Mapping[str, Ints], spaces: Spaces, needed: Bools
 ) -> Floats:
     """The reward of each row of `moves`, by whichever of its names `rewards` has columns for.
 

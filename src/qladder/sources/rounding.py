@@ -10,19 +10,19 @@ import polars as pl
 
 from qladder.core.arrays import Floats, Ints, reduce_rows, row_lengths, take_rows
 from qladder.core.build import SUM_TOLERANCE
-from qladder.sources.reader import Table
+from qladder.sources.reader import Rows
 
 # The most that rounding is ever allowed to explain.
 MAX_ROUNDING = 0.01
 _TYPED = re.compile(r"\+?\d*(?:[.,](\d*))?(?:e([-+]?\d{1,3}))?\s*(%?)", re.IGNORECASE)
 
 
-def sum_tolerance(rows: Table) -> float:
+def sum_tolerance(rows: Rows) -> float:
     return 1e-5 if rows.frame["probability"].dtype == pl.Float32 else SUM_TOLERANCE
 
 
 def undo_rounding(
-    rows: Table, probability: Floats, first: Ints, origin: Ints, place: Callable[[int], str]
+    rows: Rows, probability: Floats, first: Ints, origin: Ints, place: Callable[[int], str]
 ) -> list[str]:
     """Rescale, in place, each group whose sum is off by less than its typed digits explain.
 

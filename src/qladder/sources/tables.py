@@ -18,7 +18,7 @@ from qladder.core.names import Names
 from qladder.sources import cells, columns
 from qladder.sources.columns import spelling
 from qladder.sources.lookalikes import lookalikes
-from qladder.sources.reader import Table, read_table
+from qladder.sources.reader import Rows, read_table
 from qladder.sources.rewards import COLUMNS as REWARD_COLUMNS
 from qladder.sources.rewards import join_rewards
 from qladder.sources.rounding import sum_tolerance, undo_rounding
@@ -102,7 +102,7 @@ def from_table(
         raise Error(" ".join([str(error), *alike])) from None
 
 
-def _check_is_model(rows: Table) -> None:
+def _check_is_model(rows: Rows) -> None:
     for title in rows.others.columns:
         if spelling(title) in ("episode", "truncated"):
             raise Error(
@@ -116,7 +116,7 @@ def _check_is_model(rows: Table) -> None:
             )
 
 
-def _no_rewards(rows: Table) -> Floats:
+def _no_rewards(rows: Rows) -> Floats:
     """A chain may go without, unless a column of numbers may be its rewards under another title."""
     plain = (c for c in rows.others if c.count() and (c.dtype.is_numeric() or c.dtype == pl.String))
     numeric = [c.name for c in plain if c.cast(pl.String).str.contains(r"^\W*\d").all()]
@@ -130,7 +130,7 @@ def _no_rewards(rows: Table) -> Floats:
 
 
 def _dead_ends(
-    rows: Table, states: Names, state: Ints, next_state: Ints, possible: Bools, declared: Bools
+    rows: Rows, states: Names, state: Ints, next_state: Ints, possible: Bools, declared: Bools
 ) -> list[str]:
     """Refuse a state with no rows unless it is terminal: a slip must not be a free exit."""
     has_rows = np.bincount(state, minlength=len(states)) > 0

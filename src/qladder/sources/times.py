@@ -9,12 +9,12 @@ import polars as pl
 
 from qladder.core.arrays import Floats
 from qladder.sources import cells
-from qladder.sources.reader import Table
+from qladder.sources.reader import Rows
 
 _DAY = r"^(\d{4}|\d\d?)[-/. ](\d\d?|[A-Za-z]{3})[-/. ](\d{4}|\d\d?)(?:[T ]+|$)"
 
 
-def times(table: Table, role: str) -> Floats:
+def times(table: Rows, role: str) -> Floats:
     """Numbers, or dates and times as numbers in the same order."""
     column = table.frame[role]
     cells.require(table, role, column.is_null().to_numpy())
@@ -32,7 +32,7 @@ def times(table: Table, role: str) -> Floats:
     return np.asarray(2.0 * (ticks - ticks.min()))
 
 
-def _dates(table: Table, role: str, text: pl.Series) -> pl.Series:
+def _dates(table: Rows, role: str, text: pl.Series) -> pl.Series:
     """By the one order of day and month that fits the whole column."""
     first = text[0]
     if re.match(r"\d{4}", first):

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from qladder.core.errors import Error, listing, suggest
-from qladder.sources.columns import HEADER_LINES, Columns, Grid, expected, lacking, match
+from qladder.sources.columns import HEADER_LINES, Cells, Columns, expected, lacking, match
 from qladder.sources.survey import Survey, sheets, survey
 
 # The ways in which the libraries report a file that is not a sound workbook.
@@ -37,7 +37,7 @@ class _Page(NamedTuple):
     header: _Header
 
 
-def read_workbook(path: Path, columns: Columns, sheet: str | None, most: int | None) -> Grid:
+def read_workbook(path: Path, columns: Columns, sheet: str | None, most: int | None) -> Cells:
     """The named sheet, or else the one visible sheet that has the required columns."""
     try:
         with ZipFile(path) as archive:
@@ -86,7 +86,7 @@ def _chosen(pages: list[_Page], columns: Columns, path: Path) -> _Page:
     return min(filled, key=lambda page: page.header.lacking)
 
 
-def _grid(book: fastexcel.ExcelReader, page: _Page, columns: Columns) -> Grid:
+def _grid(book: fastexcel.ExcelReader, page: _Page, columns: Columns) -> Cells:
     text, titles, first = page.text, page.header.titles, page.header.row + 1
     found = match(titles, columns, page.name)
     used = {page.loaded.selected_columns[i].absolute_index: i for i in found.values()}
@@ -111,7 +111,7 @@ def _grid(book: fastexcel.ExcelReader, page: _Page, columns: Columns) -> Grid:
         is_number = flags.is_not_null() & words.cast(pl.Float64, strict=False).is_not_null()
         values = values.set(~is_number, None)
         cells[i] = _amounts(words, values) if columns[role].numeric else _names(words, values)
-    return Grid(
+    return Cells(
         pl.DataFrame({str(i): c for i, c in enumerate(cells)}), titles, page.name, first + 1
     )
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from qladder.core.arrays import by_label
 from qladder.core.names import Names
 from qladder.core.policy import QTable
 from qladder.core.solution import Solution
@@ -26,12 +27,14 @@ def encode(thing: Any) -> tuple[Any, list[Any]]:
     arrays: list[Any] = []
     numbers: dict[int, int] = {}
 
-    def node(value: Any) -> Any:
+    def node(value: Any, labelled: bool = False) -> Any:
         if isinstance(getattr(value, "__self__", None), Solution):  # a policy's Q-values
             value = QTable(value.__self__.q_by_step())
         if (tag := tag_of(value)) is not None:
             names = [f.name for f in fields(value)] if is_dataclass(value) else value._fields
             return {tag: {name: field(tag, name, getattr(value, name)) for name in names}}
+        if hasattr(value, "iloc"):  # a setting given through pandas
+            return node(by_label(value) if value.ndim == 1 and labelled else value.to_numpy())
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
             if numbers.setdefault(id(value), len(arrays)) == len(arrays):
                 arrays.append(value)
@@ -50,7 +53,11 @@ def encode(thing: Any) -> tuple[Any, list[Any]]:
         return encode_name(value)
 
     def field(tag: str, name: str, value: Any) -> Any:
-        return {"code": None} if CODE_FIELDS.get(tag) == name and value else node(value)
+        return (
+            {"code": None}
+            if CODE_FIELDS.get(tag) == name and value
+            else node(value, name != "initial")
+        )
 
     return node(thing), arrays
 

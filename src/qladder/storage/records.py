@@ -6,8 +6,9 @@ and convert the old content as it is read.
 
 from __future__ import annotations
 
-import pkgutil
 from typing import Any
+
+from qladder.core.algorithms import ALGORITHMS, class_at
 
 CLASSES = {
     "model": "core.model:MDP",
@@ -32,16 +33,8 @@ CLASSES = {
     "study": "core.study:Study",
     "decay": "core.schedules:Decay",
     "visits": "core.schedules:Visits",
-    "q-learning": "tabular.algorithms:QLearning",
-    "double-q-learning": "tabular.algorithms:DoubleQLearning",
-    "dyna-q": "tabular.algorithms:DynaQ",
-    "sarsa": "tabular.algorithms:Sarsa",
-    "expected-sarsa": "tabular.algorithms:ExpectedSarsa",
-    "monte-carlo": "tabular.algorithms:MonteCarlo",
-    "td-prediction": "tabular.algorithms:TDPrediction",
-    "monte-carlo-prediction": "tabular.algorithms:MonteCarloPrediction",
+    **ALGORITHMS,
     "rule": "tabular.algorithms:Rule",
-    "dqn": "deep.dqn:DQN",
     "network-policy": "deep.policy:NetworkPolicy",
     "architecture": "deep.values:Architecture",
     "scaling": "deep.values:Scaling",
@@ -63,4 +56,4 @@ def tag_of(thing: object) -> str | None:
 
 
 def class_of(tag: str) -> Any:
-    return pkgutil.resolve_name(f"qladder.{CLASSES[tag]}")
+    return class_at(CLASSES[tag])

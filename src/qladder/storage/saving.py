@@ -55,22 +55,30 @@ def is_saved(path: object) -> bool:
     return source is not None and os.path.isfile(source) and archive.is_archive(source)  # noqa: PTH113
 
 
-def check_checkpoint(path: PathLike, resumed: Run | None = None) -> None:
-    """Refuse to write over anything but a finished run, or the one that is being resumed."""
+def check_replaceable(path: PathLike, resumed: Run | None = None, only_run: bool = False) -> None:
+    """Refuse to write over a file that is not ours, or an unfinished run but for `resumed`."""
     if not destination(path).exists() or not destination(path).stat().st_size:
         return
     if not is_saved(path):
-        raise Error(f"The checkpoint {path} would overwrite another file. Choose another name.")
+        raise Error(f"Saving to {path} would overwrite another file. Choose another name.")
     with archive.opened(path) as file:
-        fields = file.content.get("run")
-        unfinished = fields and fields["stopped"]
-        same = (
-            fields and resumed and all(fields[f] == vars(resumed)[f] for f in ("seed", "problem"))
+        kind, there = file.kind, file.content.get("run")
+        ours = there and resumed and _lineage(there) == _lineage(encode(resumed)[0]["run"])
+        lost = (
+            there
+            and there["stopped"]
+            and not (ours and resumed and there["steps"] <= resumed.steps)
         )
-    if not fields or (unfinished and not same):
-        remedy = "Resume it, delete it, or choose" if unfinished else "Choose"
-        held = "an unfinished run" if unfinished else f"a {file.kind}"
-        raise Error(f"The checkpoint {path} already holds {held}. {remedy} another name.")
+    if lost:
+        raise Error(
+            f"{path} holds an unfinished run. Resume it, delete it, or choose another name."
+        )
+    if only_run and not there:
+        raise Error(f"The checkpoint {path} holds a {kind}. Choose another name.")
+
+
+def _lineage(run: Any) -> list[Any]:
+    return [run[field] for field in ("seed", "problem", "algorithm", "budget", "discount")]
 
 
 def _with_network(policy: Any, algorithm: Any) -> Any:

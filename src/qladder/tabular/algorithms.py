@@ -254,18 +254,6 @@ class MonteCarloPrediction(Prediction):
         return _monte_carlo(self.first_visit, self.weighted)
 
 
-# By their names on the command line.
-ALGORITHMS: dict[str, type[Tabular]] = {
-    "q-learning": QLearning,
-    "double-q-learning": DoubleQLearning,
-    "dyna-q": DynaQ,
-    "sarsa": Sarsa,
-    "expected-sarsa": ExpectedSarsa,
-    "monte-carlo": MonteCarlo,
-    "td-prediction": TDPrediction,
-    "monte-carlo-prediction": MonteCarloPrediction,
-}
-
 _checked = cache(checked)
 
 

@@ -1,1 +1,1 @@
-"""Pictures and terminal tables."""
+"""Pictures, reports, terminal tables and playback."""

@@ -13,7 +13,8 @@ from matplotlib.ticker import EngFormatter
 from qladder.core.arrays import Bools, Floats, Ints
 from qladder.core.errors import Error, check_count, check_number, listing
 from qladder.core.runs import Run
-from qladder.core.study import Study, mean_and_margin
+from qladder.core.statistics import mean_and_margin
+from qladder.core.study import Study
 from qladder.views.measures import LACKING, Measure, check_measure, label, optimum_of, predicts
 from qladder.views.style import axes, chart, legend, lettered, looks, optimum_line
 

@@ -11,9 +11,10 @@ import gymnasium as gym
 import numpy as np
 
 from qladder.core.errors import Error
-from qladder.core.files import PathLike, atomic
-from qladder.core.model import MDP
+from qladder.core.files import PathLike
+from qladder.core.model import MDP, model_behind
 from qladder.core.tabulate import action_name
+from qladder.views.gif import write_gif
 from qladder.views.terminal import say
 
 # Pillow holds a GIF's frames in memory until the last.
@@ -59,11 +60,6 @@ class Watched(gym.Wrapper[Any, Any, Any, Any]):
             small = observation.size <= 8
             return f", sees {np.array2string(observation, 200, 3, True)}" if small else ""
         return "" if isinstance(observation, dict) else f", sees {observation}"
-
-
-def model_behind(env: gym.Env[Any, Any]) -> MDP | None:
-    mdp = getattr(env.unwrapped, "mdp", None)
-    return mdp if isinstance(mdp, MDP) else None
 
 
 def in_terminal(env: gym.Env[Any, Any], seconds: float) -> Callable[[Moment], None]:
@@ -138,11 +134,7 @@ class Film:
             self._frames.append(image.quantize(method=Image.Quantize.FASTOCTREE))
 
     def save(self, path: PathLike) -> None:
-        first, *rest = self._frames
-        # Browsers slow down any frame that is shorter than 20 ms.
-        durations = [max(20, round(1000 * self._seconds))] * len(rest) + [1000]
-        with atomic(path) as file:
-            first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+        write_gif(path, self._frames, 1000 * self._seconds)
 
 
 def _camera(env: gym.Env[Any, Any]) -> Callable[[Moment], Any]:

@@ -83,7 +83,7 @@ def timetable(plan: Solution | Policy, *, ax: Axes | None = None) -> Axes:
     y = scale_of("state", [spaces.states[s] for s in states.tolist()])
     x = Scale("steps taken", np.repeat(steps, len(states)).astype(float))
     actions, ax = plan.table[np.ix_(steps, states)].ravel(), axes(ax)
-    names = spaces.action_labels or spaces.actions
+    names = spaces.action_words
     draw_actions(ax, x, y._replace(at=np.tile(y.at, len(steps))), names, actions)
     return lettered(ax)
 

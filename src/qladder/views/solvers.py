@@ -14,12 +14,13 @@ from PIL import Image
 
 from qladder.core.arrays import Floats
 from qladder.core.errors import Error, check_count, check_number
-from qladder.core.files import PathLike, atomic, destination
+from qladder.core.files import PathLike, destination
 from qladder.core.solution import Solution
 from qladder.planning.solve import solve
 from qladder.planning.steps import backup, greedy
 from qladder.planning.textbook import GeneralizedPolicyIteration, PolicyIteration, ValueIteration
 from qladder.problems.lookup import Problem, as_model
+from qladder.views.gif import write_gif
 from qladder.views.maps import legible_map
 from qladder.views.policies import aspect_of, draw
 from qladder.views.style import axes, chart, legend, lettered, looks
@@ -121,11 +122,7 @@ def animation(
         pixels = io.BytesIO()
         figure.savefig(pixels, format="png", dpi=100, pil_kwargs={"compress_level": 0})
         frames.append(Image.open(pixels).convert("RGB").quantize())
-    with atomic(path) as file:
-        pauses = [pause] * (len(frames) - 1) + [pause + 2000]
-        frames[0].save(
-            file, "GIF", save_all=True, append_images=frames[1:], duration=pauses, loop=0
-        )
+    write_gif(path, frames, pause)
     return ax
 
 

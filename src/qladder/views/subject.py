@@ -53,7 +53,7 @@ class Subject:
         return states, actions
 
     def action_names(self) -> Any:
-        return self.spaces.action_labels or self.spaces.actions
+        return self.spaces.action_words
 
     def only(self, where: Callable[[Any], object] | None) -> Subject:
         if where is None:
@@ -108,8 +108,7 @@ def of_values(problem: Any, result: Any, t: int = 0) -> Subject:
             shown &= result.visits.any(axis=1)
     else:
         label = worth(result.mdp.minimize) + (" per step" if result.criterion.average else "")
-        steps = result.values_by_step
-        values = result.values if steps is None else steps[check_step(t, len(steps))]
+        values = result.values_at(t)
     return Subject(spaces, mdp, shown, values=values, label=label)
 
 

@@ -32,7 +32,7 @@ class Folder:
         self._path, self._brief = Path(path).expanduser(), brief
         self._unsaved: dict[str, Batch] = {}
         self._identity = identify(brief)
-        if not brief.supply.compiled:
+        if not brief.supply.releases_gil:
             self._identity = settled(self._identity, identify(brief))
         try:
             self._path.mkdir(parents=True, exist_ok=True)
@@ -69,7 +69,7 @@ class Folder:
         """A study that stopped at once on a mistake leaves the folder free for the mended one."""
         while self._unsaved and (self._stored or not mistaken):
             self._write(self._unsaved.popitem()[1])
-        if self._stored and not self._brief.supply.compiled:
+        if self._stored and not self._brief.supply.releases_gil:
             after = settled(self._identity, identify(self._brief))
             moved = {part: None for part, digest in after.items() if digest is None}
             if (identity := self._stored["identity"] | moved) != self._stored["identity"]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from qladder.experiments.stage import Stage
 from qladder.experiments.trainer import TEST_EPISODES
 
 
-def tested(stage: Stage, run: Run) -> tuple[float, bool]:
+def greedy_return(stage: Stage, run: Run) -> tuple[float, bool]:
     """The mean return of fresh episodes, and whether the policy is stuck.
 
     Lasting until the time limit is the aim on a cart-pole. It counts as stuck only where it pays no
@@ -33,27 +32,29 @@ def tested(stage: Stage, run: Run) -> tuple[float, bool]:
 def _rounds(stage: Stage, run: Run) -> Iterator[tuple[Floats, Bools]]:
     """Only each lane's first episode counts: taking the first to end would favour short ones."""
     from gymnasium.vector import AutoresetMode
-    from gymnasium.vector.utils import iterate
+
+    from qladder.sources.gym_vectors import lanes_of, reset_mode
 
     env, rng = stage.env, np.random.default_rng([run.seed, *b"play"])
-    mode = getattr(env.unwrapped, "autoreset_mode", env.metadata["autoreset_mode"])
     for _ in range(0, TEST_EPISODES, env.num_envs):
-        seen, infos = env.reset(seed=int(rng.integers(2**31)))
+        lanes = lanes_of(env, *env.reset(seed=int(rng.integers(2**31))))
         totals, live = np.zeros(env.num_envs), np.ones(env.num_envs, bool)
         cut_off = live.copy()
         for _ in range(stage.time_limit):
-            masks: Any = infos.get("action_mask", [None] * env.num_envs)
-            each = list(iterate(env.observation_space, seen))
-            actions = run.network.actions(each, [{"action_mask": mask} for mask in masks])
+            # A lane that has just ended may allow no action, and its next is ignored.
+            masks = [info if np.any(info.get("action_mask")) else {} for _, info in lanes]
+            actions = run.network.actions([seen for seen, _ in lanes], masks)
             seen, rewards, terminated, truncated, infos = env.step(np.array(actions))
+            lanes = lanes_of(env, seen, infos)
             totals += np.where(live, rewards, 0.0)
             cut_off &= ~(live & terminated)
             over = terminated | truncated
             live &= ~over
             if not live.any():
                 break
-            if over.any() and AutoresetMode(mode) is AutoresetMode.DISABLED:
-                seen, fresh = env.reset(options={"reset_mask": over})
-                if "action_mask" in fresh:
-                    infos["action_mask"][over] = fresh["action_mask"][over]
+            if over.any() and reset_mode(env) is AutoresetMode.DISABLED:
+                fresh = lanes_of(env, *env.reset(options={"reset_mask": over}))
+                lanes = [
+                    new if end else old for old, new, end in zip(lanes, fresh, over, strict=True)
+                ]
         yield totals, cut_off

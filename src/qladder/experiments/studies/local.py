@@ -25,7 +25,7 @@ PATIENCE_SECONDS, WORTHWHILE_SECONDS = 0.3, 2.0
 def run_here(runner: Runner, ledger: Ledger, most: int | None) -> tuple[str, ...]:
     """Returns notes on anything that kept cores idle."""
     workers = min(cores(), most or cores())
-    if not runner.brief.supply.compiled:
+    if not runner.brief.supply.releases_gil:
         return _Crew(runner, ledger, workers).run()
 
     def drain(_: int) -> None:

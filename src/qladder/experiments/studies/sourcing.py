@@ -18,16 +18,16 @@ class Supply:
     """A problem in a form that any process can stage.
 
     Attributes:
-        compiled: Whether it is a model or is written in JAX. Runs on those release the GIL.
+        releases_gil: Whether it is a model or is written in JAX. Runs on those release the GIL.
         spec: The environment's entry in Gymnasium's registry, which a worker may lack.
     """
 
     problem: Any
-    compiled: bool
+    releases_gil: bool
     spec: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrived, (self.problem, self.compiled, self.spec)
+        return _arrived, (self.problem, self.releases_gil, self.spec)
 
     @contextmanager
     def stage(self, max_episode_steps: int | None) -> Iterator[Stage]:
@@ -45,7 +45,7 @@ class Supply:
 
     @cached_property
     def _copies(self) -> Any:
-        if self.compiled or isinstance(self.problem, str) or callable(self.problem):
+        if self.releases_gil or isinstance(self.problem, str) or callable(self.problem):
             return None
         try:
             make = copier(self.problem)
@@ -68,8 +68,8 @@ def supply(problem: Any, max_episode_steps: int | None) -> tuple[Supply, Stage]:
         with staged(problem, max_episode_steps) as again:
             if again.env.unwrapped is stage.env.unwrapped:  # such as `lambda: env`
                 problem = stage.env
-    compiled = stage.compiled is not None and stage.env is not problem
-    return Supply(problem, compiled, _registered(stage)), stage
+    releases_gil = stage.compiled is not None and stage.env is not problem
+    return Supply(problem, releases_gil, _registered(stage)), stage
 
 
 def _registered(stage: Stage) -> Any:
@@ -82,9 +82,9 @@ def _registered(stage: Stage) -> Any:
     return spec
 
 
-def _arrived(problem: Any, compiled: bool, spec: Any) -> Supply:
+def _arrived(problem: Any, releases_gil: bool, spec: Any) -> Supply:
     if spec is not None:
         import gymnasium as gym
 
         gym.registry[spec.id] = spec
-    return Supply(problem, compiled, spec)
+    return Supply(problem, releases_gil, spec)

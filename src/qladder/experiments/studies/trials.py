@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qladder.core.arrays import Floats, Ints
-from qladder.core.errors import Error
+from qladder.core.errors import DIVERGED, Error
 from qladder.core.model import MDP
 from qladder.core.policy import Policy
 from qladder.core.runs import Run
 from qladder.core.versions import versions
 from qladder.experiments.scoring import Scorer
-from qladder.experiments.studies.greedy import tested
+from qladder.experiments.studies.greedy import greedy_return
 from qladder.experiments.studies.sourcing import Supply
 from qladder.experiments.trainer import Trainer
 from qladder.experiments.training import trainer_for
@@ -51,7 +51,7 @@ class Trial(NamedTuple):
     @property
     def diverged(self) -> bool:
         """Whether the failure lay in the learning, and not in the code or the environment."""
-        return self.failure.startswith("Learning diverged")
+        return self.failure.startswith(DIVERGED)
 
 
 class Batch(NamedTuple):
@@ -93,7 +93,7 @@ class Runner:
         with brief.supply.stage(brief.max_episode_steps) as stage:
             budget = brief.steps, brief.episodes, brief.discount, brief.scores
             trainer = trainer_for(stage, brief.algorithms[name], *budget)
-            if brief.supply.compiled:
+            if brief.supply.releases_gil:
                 kept[name] = trainer
             yield trainer
 
@@ -128,7 +128,7 @@ class Runner:
             if self.scorer is not None and table is not None:
                 greedy, never_ends = self.scorer.greedy(table)
             else:
-                greedy, never_ends = tested(stage, run)
+                greedy, never_ends = greedy_return(stage, run)
         scores = None if run.scores is None else np.array(run.scores, np.float64)
         returns, cut_off = np.asarray(run.returns, np.float64), int(run.truncated.sum())
         counted = stage.cut_off(cut_off, len(returns))

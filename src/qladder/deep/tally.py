@@ -16,8 +16,9 @@ from qladder.deep.replay import Ticks
 LARGEST_TABLE = 10**7
 
 
-class Ledger:
-    """
+class Tally:
+    """It also refuses rewards, observations and masks that no network could learn from.
+
     Attributes:
         ends: The step at which each episode ended.
         allowed: Observations by actions, where those are few: whether a mask has allowed it.

@@ -18,7 +18,7 @@ SMALL_OUTCOMES = 100_000
 FEW_STATES, THEIR_OUTCOMES = 2000, 2_000_000
 
 
-class Goal:
+class Tolerance:
     """The error allowed, and the Bellman residual to aim for so as to meet it.
 
     Attributes:

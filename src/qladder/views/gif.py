@@ -1,0 +1,19 @@
+"""Writing a GIF."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from qladder.core.files import PathLike, atomic
+
+
+def write_gif(path: PathLike, frames: Sequence[Any], milliseconds: float) -> None:
+    """From Pillow's images. It rests on the last, and then starts again."""
+    # Browsers slow down any frame that is shorter than 20 ms.
+    pause = max(20, round(milliseconds))
+    pauses = [pause] * (len(frames) - 1) + [pause + 2000]
+    with atomic(path) as file:
+        frames[0].save(
+            file, "GIF", save_all=True, append_images=frames[1:], duration=pauses, loop=0
+        )
