@@ -170,13 +170,10 @@ class ProblemOptions:
             saved = load(name)
             if not isinstance(model := getattr(saved, "mdp", saved), MDP):
                 raise Error(f"{name} holds a {type(saved).__name__}. Give a model as the problem.")
-            criterion = getattr(saved, "criterion", None)  # a solution's discount comes with it
-            stated = criterion and not criterion.average and model.discount is None
-            return (
-                replace(model, discount=criterion.discount)
-                if stated and not criterion.horizon
-                else model
-            )
+            # A solution's discount comes with it.
+            if model is saved or saved.criterion.average or saved.criterion.horizon:
+                return model
+            return replace(model, discount=saved.criterion.discount)
         reading: dict[str, Any] = {key: vars(self)[key] for key in _READING}
         return from_table(name, **reading)
 

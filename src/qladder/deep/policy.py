@@ -93,7 +93,7 @@ class NetworkPolicy:
     def _q(self, values: Any, images: tuple[Any, ...]) -> Floats:
         q = self._function(Observation(values, images, None))
         unit = self.actor.scaling.unit
-        return np.multiply(q, -unit if self.minimize else unit, dtype=np.float64)
+        return np.asarray(q, np.float64) * float(-unit if self.minimize else unit)
 
     @cached_property
     def _function(self) -> Any:

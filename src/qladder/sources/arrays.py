@@ -192,7 +192,10 @@ def _reading(shape: tuple[int, ...], action_axis: int | None) -> tuple[int, int,
         )
     axis = fits[0] if action_axis is None else action_axis
     if axis not in fits:
-        raise Error(f"transitions has shape {shape}, which needs action_axis={fits[0]}.")
+        raise Error(
+            f"transitions has shape {shape}, which needs action_axis={fits[0]}, or else its first "
+            "two axes swapped."
+        )
     return shape[2], shape[axis], axis
 
 

@@ -15,7 +15,6 @@ from qladder.core.errors import Error
 from qladder.sources.columns import Cells, Columns, check_cells, match
 from qladder.sources.delimited import read_delimited
 
-WORKBOOKS = (".xlsx", ".xlsm")
 OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 # The column that keeps each row's position once blank ones are gone.
 ROW = "_row"
@@ -82,7 +81,10 @@ def read_table(
 
 
 def is_workbook(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in WORKBOOKS
+    return (
+        isinstance(source, str | os.PathLike)
+        and READERS.get(Path(source).suffix.lower()) is _from_workbook
+    )
 
 
 def _from_file(
@@ -94,7 +96,8 @@ def _from_file(
     if path.suffix.lower() == ".qladder":
         raise Error(f"{path} is a saved file, not a table. Pass ql.load(path).")
     try:
-        return READERS.get(path.suffix.lower(), _from_text)(path, columns, encoding, sheet, most)
+        read: Callable[..., Cells] = READERS.get(path.suffix.lower()) or _from_text
+        return read(path, columns, encoding, sheet, most)
     except OSError as error:
         raise Error(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error) as error:
@@ -124,7 +127,8 @@ def _from_parquet(path: Path, _: Columns, __: Any, ___: Any, most: int | None) -
 # Any other suffix is taken for delimited text.
 READERS: dict[str, Callable[..., Cells]] = {
     ".parquet": _from_parquet,
-    **dict.fromkeys(WORKBOOKS, _from_workbook),
+    ".xlsx": _from_workbook,
+    ".xlsm": _from_workbook,
 }
 
 

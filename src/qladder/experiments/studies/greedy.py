@@ -42,7 +42,9 @@ def _rounds(stage: Stage, run: Run) -> Iterator[tuple[Floats, Bools]]:
         cut_off = live.copy()
         for _ in range(stage.time_limit):
             # A lane that has just ended may allow no action, and its next is ignored.
-            masks = [info if np.any(info.get("action_mask")) else {} for _, info in lanes]
+            masks: list[Any] = [
+                info if np.any(info.get("action_mask")) else {} for _, info in lanes
+            ]
             actions = run.network.actions([seen for seen, _ in lanes], masks)
             seen, rewards, terminated, truncated, infos = env.step(np.array(actions))
             lanes = lanes_of(env, seen, infos)

@@ -63,7 +63,7 @@ def supply(problem: Any, max_episode_steps: int | None) -> tuple[Supply, Stage]:
     """With a stage that tells of the problem, but is closed."""
     with staged(problem, max_episode_steps) as stage:
         if stage.mdp is not None:
-            return Supply(stage.mdp, compiled=True), stage
+            return Supply(stage.mdp, releases_gil=True), stage
     if callable(problem):
         with staged(problem, max_episode_steps) as again:
             if again.env.unwrapped is stage.env.unwrapped:  # such as `lambda: env`
