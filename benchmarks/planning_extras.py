@@ -1,10 +1,6 @@
-"""Small models, the total against Storm, memory, `from_function`, chains and start-up."""
+"""Small models, the total against Storm, memory, `from_function` and chains."""
 
 import argparse
-import os
-import subprocess
-import sys
-import tempfile
 from collections import deque
 from functools import partial
 from pathlib import Path
@@ -13,7 +9,7 @@ import families
 import numpy as np
 from peers import storm_minimum_cost
 from scipy import sparse
-from timing import header, ms, race, row, timed
+from timing import header, ms, race, resident, row, timed
 
 import qladder as ql
 
@@ -54,11 +50,6 @@ def storm():
     row(ms(peer), ms(own), f"{peer / own:.1f}")
 
 
-def _resident(field):
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(1024 * int(line.split()[1]) for line in lines if line.startswith(field))
-
-
 def memory():
     """Linux only. The input arrays are dropped before the solve."""
     header("Memory", "model", "states", "non-zeros", "model, GB", "peak over model", "solve, s")
@@ -68,13 +59,13 @@ def memory():
     }
     for warm_up in (families.garnet(5000), families.tandem_queue(100)):
         ql.solve(model(warm_up), ql.Automatic(lean=True), discount=0.95)
-    imports = _resident("VmRSS")
+    imports = resident("VmRSS")
     for name, make in makers.items():
         mdp = model(make())
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         seconds, _ = timed(partial(ql.solve, mdp, discount=0.95))
         sizes = f"{mdp.n_states / 1e6:.0f}M", f"{len(mdp.successor) / 1e6:.0f}M"
-        peak = (_resident("VmHWM") - imports) / mdp.nbytes
+        peak = (resident("VmHWM") - imports) / mdp.nbytes
         row(name, *sizes, f"{mdp.nbytes / 1e9:.2f}", f"{peak:.2f}", f"{seconds:.0f}")
         del mdp, _
 
@@ -164,32 +155,8 @@ def chains():
         row(name, *(f"{timed(question)[0]:.1f}" for question in questions))
 
 
-def start_up():
-    header("Whole processes, in s", "command", "first ever", "later")
-    table = Path(__file__).parent.parent / "examples" / "machine.csv"
-    commands = {
-        "import numpy": ["-c", "import numpy"],
-        "import qladder": ["-c", "import qladder"],
-        "qladder --help": ["-m", "qladder", "--help"],
-        "qladder solve, a small file": ["-m", "qladder", "solve", table, "--discount", "0.95"],
-        "qladder train cliff": ["-m", "qladder", "train", "cliff"],
-        "qladder demo": ["-m", "qladder", "demo"],
-    }
-    for name, arguments in commands.items():
-        with tempfile.TemporaryDirectory() as folder:
-            fresh = {"cwd": folder, "env": os.environ | {"NUMBA_CACHE_DIR": folder}}
-            run = partial(
-                subprocess.run,
-                [sys.executable, *arguments],
-                capture_output=True,
-                check=True,
-                **fresh,
-            )
-            row(name, f"{timed(run)[0]:.2f}", f"{race(run, rounds=3)[0]:.2f}")
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (small, storm, functions, chains, start_up, memory)}
+    parts = {part.__name__: part for part in (small, storm, functions, chains, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts)
     for name in parser.parse_args().parts or parts:

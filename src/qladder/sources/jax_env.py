@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from inspect import signature
 from typing import Any, Protocol
 
 import gymnasium as gym
@@ -31,13 +32,12 @@ class JaxEnv(Protocol):
         """The next state, its observation, the reward, and whether the episode terminated."""
 
 
-def is_jax_env(thing: object) -> bool:
+def is_jax_env(thing: Any) -> bool:
     """Told from other kinds of environment by the arguments of its `step`."""
-    code = getattr(getattr(thing, "step", None), "__code__", None)
-    has_all = all(hasattr(thing, name) for name in ("reset", "observation_space", "action_space"))
-    return (
-        has_all and getattr(code, "co_argcount", 0) == 4 and not isinstance(thing, gym.Env | type)
-    )
+    members = "reset", "step", "observation_space", "action_space"
+    if isinstance(thing, gym.Env | type) or not all(hasattr(thing, name) for name in members):
+        return False
+    return len(signature(thing.step).parameters) == 3
 
 
 class JaxAdapter(gym.Env[Any, Any]):
