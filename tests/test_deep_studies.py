@@ -14,7 +14,7 @@ import qladder as ql
 from qladder.core.threads import cores
 from qladder.experiments.stage import staged
 from qladder.experiments.studies import local
-from qladder.experiments.studies.greedy import tested as greedy_test
+from qladder.experiments.studies.greedy import greedy_return
 
 DQN = ql.DQN(hidden=(16,), learning_starts=50)
 MIXED = {"q": ql.QLearning(), "dqn": DQN}
@@ -94,4 +94,4 @@ def test_short_episodes_of_a_vector_environment_do_not_crowd_out_long_ones(mode)
     network = SimpleNamespace(actions=lambda seen, _: [0] * len(seen))
     run = SimpleNamespace(seed=0, network=network, returns=np.ones(1), truncated=np.zeros(1, bool))
     with staged(env, None) as stage:
-        assert greedy_test(stage, run) == (5, False)
+        assert greedy_return(stage, run) == (5, False)

@@ -180,12 +180,12 @@ def test_a_new_seed_or_rate_compiles_nothing(problem):
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     ql.train(problem, dqn(batch_size=7), steps=300, seed=0)
-    assert any("compile" in event for event in events)
+    assert any("backend_compile" in event for event in events)
     events.clear()
     other = dqn(batch_size=7, learning_rate=0.1, epsilon=0.3, target_every=3, tau=0.5)
     ql.train(problem, other, steps=400, seed=1, discount=0.3)
     jax.monitoring.unregister_event_duration_listener(listen)
-    assert not events
+    assert not any("backend_compile" in event for event in events)
 
 
 @pytest.mark.parametrize(

@@ -131,8 +131,22 @@ def test_long_work_shows_progress_and_stops_on_ctrl_c(endless):
                 assert job.poll() is None
                 time.sleep(0.01)
             job.send_signal(signal.SIGINT)
-            assert (b"is kept" if "ql.train" in call else b"KeyboardInterrupt") in job.communicate(
+            assert (b"is kept" if "ql.train" in endless else b"KeyboardInterrupt") in job.communicate(
                 timeout=30
             )[1]
         finally:
             job.kill()
+
+
+def test_a_long_narrow_model_takes_no_more_passes_for_being_longer():
+    """From the middle of n places, a fair walk leaves after n * n / 4 over its variance."""
+    passes = []
+    for n in (4000, 40_000):
+        jumps = sparse.diags_array([0.1, 0.2, 0.4, 0.2, 0.1], offsets=range(-2, 3), shape=(n, n))
+        moves = sparse.hstack([jumps, 1 - jumps.sum(axis=1).round(9)[:, None]])
+        moves = sparse.vstack([moves, sparse.eye_array(1, n + 1, k=n)])
+        mdp = ql.from_arrays(moves, np.ones(n + 1), terminal=n, minimize=True)
+        best = ql.solve(mdp, discount=1)
+        assert best.value(n // 2) == pytest.approx(n * n / 4 / 1.2, rel=2e-3)
+        passes.append(best.sweeps)
+    assert passes[1] < 2 * passes[0]

@@ -14,7 +14,7 @@ import pytest
 
 import qladder as ql
 from qladder.cli import main
-from qladder.core.export import SUFFIXES, write_table
+from qladder.core.export import WRITERS, write_table
 from qladder.sources.policies import read_policy
 
 TEXT = ["=1+1", "'=1+1", "-5", "@x", "{=A1}", "<script>", "<r>x</r>", "[bold]", "$x^$", "NA", "007"]
@@ -30,7 +30,7 @@ NAMES = {
     "tuples": [(0, "a"), (0, "b")],
     "mixed": [1, "1", 2.5],
 }
-every_format = pytest.mark.parametrize("suffix", SUFFIXES)
+every_format = pytest.mark.parametrize("suffix", WRITERS)
 
 
 def matching(names):
@@ -93,7 +93,7 @@ def test_what_excel_would_cut_off_is_refused(tmp_path, cells):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
 def test_a_full_disk_leaves_the_earlier_file_whole(tmp_path):
-    paths = {tmp_path / f"out{suffix}" for suffix in SUFFIXES}
+    paths = {tmp_path / f"out{suffix}" for suffix in WRITERS}
     for path in paths:
         path.write_text("earlier")
     script = """

@@ -3,6 +3,7 @@
 They are solved by BiCGSTAB, preconditioned by an incomplete LU factorisation that changes only the
 diagonal. What it leaves out is mostly lumped onto the pivots, so smooth errors, which plain sweeps
 are slowest to remove, go first. Should that stall, it goes without lumping, and then by sparse LU.
+A long, narrow model, such as one stock or queue, goes to LU at the first sign of slowness.
 """
 
 from __future__ import annotations
@@ -21,6 +22,8 @@ from qladder.planning.system import NONE, System, follow, transition_matrix
 # The shares of the dropped entries to lump, in the order tried. All can leave pivots near zero.
 LUMPED = (0.9, 0.0)
 MAX_PASSES = 2000
+# With at least so many states, and steps no longer than this, LU costs about so many passes.
+LONG, NARROW, LU_PASSES = 2000, 32, 100
 
 
 class Equations:
@@ -40,6 +43,8 @@ class Equations:
         self._diagonal = np.empty(system.n)
         self._work = np.empty((N_VECTORS, system.n))
         self._lumped = list(LUMPED)
+        self._narrow = LONG <= system.n < 2**22 and _is_narrow(system)
+        self._factored: tuple[Indices, Any] | None = None
 
     @staticmethod
     def nbytes(system: System) -> float:
@@ -75,7 +80,7 @@ class Equations:
                 return 0
         else:
             self._factor(policy, values)
-            step = _direct(self._matrix(policy), residual / scale)
+            step = self._lu(policy).solve(residual / scale)
         values[:-1] += step
         return passes
 
@@ -88,7 +93,7 @@ class Equations:
             residual[:] = source
             if self._iterate(split, reduction)[1]:
                 return np.asarray(step * over_pivot)
-        return _direct(self._matrix(policy).T, source)
+        return np.asarray(self._lu(policy).solve(source, "T"))
 
     def _factor(self, policy: Indices, values: Floats) -> Split:
         """The scaled matrix. The scaled residual goes to `work[1]`, and the scale to `work[2]`."""
@@ -99,29 +104,42 @@ class Equations:
         return Split(lower.head(n_lower), upper.head(n_upper), self._diagonal)
 
     def _iterate(self, split: Split, reduction: float, enough: float = 0.0) -> tuple[int, bool]:
-        most = min(MAX_PASSES, 30 + 10 * math.isqrt(self.system.n))
+        n = self.system.n
+        most = LU_PASSES if self._narrow else min(MAX_PASSES, 30 + 10 * math.isqrt(n))
         passes, converged = bicgstab(split, self._work, reduction, max(reduction, enough), most)
         if not converged:
-            del self._lumped[0]
+            del self._lumped[: None if self._narrow else 1]
         return passes, converged
 
-    def _matrix(self, policy: Indices) -> Any:
+    def _lu(self, policy: Indices) -> Any:
+        """The last policy's factors are kept, since a chain asks for many sums."""
         from scipy import sparse
+        from scipy.sparse.linalg import splu
 
-        moves = transition_matrix(follow(self.system, policy))[:-1, :-1]
-        return sparse.eye_array(self.system.n) - self.system.discount * moves
+        if self._factored is None or not np.array_equal(self._factored[0], policy):
+            self._factored = None
+            moves = transition_matrix(follow(self.system, policy))[:-1, :-1]
+            matrix = sparse.eye_array(self.system.n) - self.system.discount * moves
+            try:
+                self._factored = policy.copy(), splu(matrix.tocsc())
+            except RuntimeError:
+                raise ConvergenceError(
+                    "A policy takes so long to end that rounding swamps its equations. "
+                    "Use a lower discount, or a horizon."
+                ) from None
+        return self._factored[1]
 
 
-def _direct(matrix: Any, right: Floats) -> Floats:
-    from scipy.sparse.linalg import splu
-
-    try:
-        return np.asarray(splu(matrix.tocsc()).solve(right))
-    except RuntimeError:
-        raise ConvergenceError(
-            "A policy takes so long to end that rounding swamps its equations. "
-            "Use a lower discount, or a horizon."
-        ) from None
+@kernel
+def _is_narrow(system: System) -> bool:
+    n = len(system.first_pair) - 1
+    for state in range(n):
+        first, last = system.first_pair[state], system.first_pair[state + 1]
+        for outcome in range(system.first_outcome[first], system.first_outcome[last]):
+            column = signed(system.successor[outcome])
+            if column < n and abs(column - state) > NARROW:
+                return False
+    return True
 
 
 @inline
