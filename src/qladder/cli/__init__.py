@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -35,16 +37,19 @@ app = App(
     name="qladder",
     help="Solve and learn sequential decision problems.",
     version=__version__,
-    help_format="markdown",
+    help_format="plaintext",  # the Markdown renderer takes a third of the time to show help
     result_action="return_none",
 )
 for position, (name, command) in enumerate(COMMANDS.items()):
-    app.command(command, name=name, sort_key=position)
+    app.command(command, name=name, sort_key=position, help_format="markdown")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack some of a name's letters
         sys.stdout.reconfigure(errors="backslashreplace")
+    if arguments is None:  # the process is ours, and collecting would slow its imports and its exit
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     announce_compiling()
     try:
         app(with_switches(sys.argv[1:] if arguments is None else arguments))

@@ -20,6 +20,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.extending import is_jitted
 
 from qladder.core.errors import Error
@@ -37,6 +38,13 @@ _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 if numba.config.DISABLE_JIT:
     raise Error("qladder's kernels cannot run as plain Python. Unset NUMBA_DISABLE_JIT.")
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first loads all that compiling needs: a third of a small job's time."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 class _Notice(event.Listener):  # type: ignore[misc]
@@ -71,7 +79,7 @@ def _compile(function: F, *, cached: bool, **options: Any) -> F:
     compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False, **options)(function)
     if cached:
         with suppress(RuntimeError):  # no writable folder: compile in each process
-            compiled.enable_caching()
+            compiled._cache = _Cache(function)
     return cast(F, compiled)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING, Self, TypeVar
@@ -67,6 +66,8 @@ class Progress:
 
     def watch(self, work: Callable[[], R]) -> R:
         """Do `work` on another thread, since Python holds Ctrl-C back until a kernel returns."""
+        from concurrent.futures import Future, wait
+
         result: Future[R] = Future()
 
         def run() -> None:

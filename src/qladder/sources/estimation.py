@@ -62,10 +62,10 @@ def from_log(
 
     acted = np.unique(outcomes["state"].to_numpy())
     going_on = outcomes.filter(~pl.col("terminated"))["next_state"].to_numpy()
-    stops = np.setdiff1d(going_on, acted)
+    stops = np.unique(going_on[~np.isin(going_on, acted, kind="table")])
     # A part of a log keeps the names of states that it never sees. They are no free exits either.
     seen = np.concatenate([acted, outcomes["next_state"].to_numpy(), np.flatnonzero(ending)])
-    unseen = np.setdiff1d(np.arange(len(states)), seen)
+    unseen = np.flatnonzero(np.bincount(seen, minlength=len(states)) == 0)
     notes = lookalikes(log.spaces)
     if len(stops) or len(unseen):
         paid, ends, words = _pessimism(log, outcomes["terminated"].any(), minimize, stop_value)
@@ -140,6 +140,10 @@ def _outcomes(log: Log, ending: Bools) -> pl.DataFrame:
     )
     grouped = seen.collect(engine="streaming")
     grouped = grouped.filter(~ending[grouped["state"].to_numpy()])
+    kept = *PAIR, "next_state", "terminated", "probability", "reward", "rows", "samples", "scatter"
+    if not (grouped["next_state"] == UNKNOWN).any():
+        shares = grouped.with_columns(probability=rows / rows.sum().over(PAIR), samples=rows)
+        return shares.select(kept)
     unseen = (after == UNKNOWN) & ~pl.col("terminated")
     went_on = (after != UNKNOWN) & ~pl.col("terminated")
     n_unseen, n_on = (rows * unseen).sum().over(PAIR), (rows * went_on).sum().over(PAIR)
@@ -164,9 +168,7 @@ def _outcomes(log: Log, ending: Bools) -> pl.DataFrame:
             dropped=unseen & (n_on > 0),
         )
         .filter(~pl.col("dropped"))
-        .select(
-            *PAIR, "next_state", "terminated", "probability", "reward", "rows", "samples", "scatter"
-        )
+        .select(kept)
     )
 
 
