@@ -81,8 +81,10 @@ def test_a_terminal_shows_the_map():
 
 def test_dqn_takes_its_fields_as_flags_and_prints_its_score(run):
     flags = "--hidden 32 --buffer-size 4000 --updates-per-step 0.5 --dueling --no-double"
-    out = run(f"train Pendulum-v1 --discretize 3 {flags} --steps 900 --save r --out e.csv")
+    flags += " --discretize 3 --steps 900"
+    out = run(f"train Pendulum-v1 {flags} --save r --out e.csv --report r.html")
     assert "On 100 fresh episodes" in out
+    assert "greedy policy" in Path("r.html").read_text(encoding="utf-8")
     saved = ql.load("r")
     assert (saved.algorithm.hidden, saved.algorithm.dueling, saved.algorithm.double) == (
         (32,),

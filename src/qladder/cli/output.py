@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 def deliver(
     output: OutputOptions,
     result: Any,
+    /,
     frame: Callable[[], pl.DataFrame],
     record: Callable[[], dict[str, Any]],
     show: Callable[[], None],
@@ -33,7 +34,7 @@ def deliver(
     writers: list[tuple[Any, Callable[[Any], object]]] = [
         (output.save, lambda path: ql.save(result, path)),
         (output.out, lambda path: write_table(frame(), path)),
-        (output.report, lambda path: ql.report(result, path, **reporting)),
+        (output.report, lambda path: ql.report(path=path, **{"result": result} | reporting)),
     ]
     for path, write in writers:
         if path is not None:

@@ -1,9 +1,10 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cyclopts import Parameter
 
@@ -19,7 +20,13 @@ VERDICT_EPISODES = 100
 # A game's episodes take seconds each.
 VERDICT_GAMES = 10
 
-Verdict = tuple[dict[str, Any], list[str]]
+
+class Verdict(NamedTuple):
+    """What a policy is worth: for JSON, in words, and as fields of the run for its report."""
+
+    facts: dict[str, Any]
+    lines: Sequence[str] = ()
+    fields: Mapping[str, Any] = {}
 
 
 @Parameter(name="*", group="Training")
@@ -90,16 +97,16 @@ def train(
     assert run.state is not None
     steps, episodes = run.state["goal"]
     status = INTERRUPTED if run.steps < steps and len(run.returns) < episodes else 0
-    facts: dict[str, Any] = {}
-    lines: list[str] = []
+    verdict = Verdict({})
     # Whatever happens to the closing test, the run is still delivered.
     try:
-        facts, lines = (facts, lines) if status else _verdict(made, run)
+        verdict = verdict if status else _verdict(made, run)
     except KeyboardInterrupt:
         status = INTERRUPTED
     except Exception as error:
-        status, facts = 1, {"test_error": f"{type(error).__name__}: {error}"}
-        print(f"Error: testing the policy failed ({facts['test_error']})", file=sys.stderr)
+        reason = f"{type(error).__name__}: {error}"
+        status, verdict = 1, Verdict({"test_error": reason})
+        print(f"Error: testing the policy failed ({reason})", file=sys.stderr)
     if status and not (plan.checkpoint or output.save):
         _rescue(run)
 
@@ -110,10 +117,11 @@ def train(
             show_states(run.to_frame(), run.spaces, 1e-4 * min(1.0, float(abs(run.values).max())))
             say()
         about = f"{run.steps:,} steps, discount {run.discount:g}, seed {run.seed}"
-        say("\n".join([f"{run.algorithm.title}, {about}.", *lines]))
+        say("\n".join([f"{run.algorithm.title}, {about}.", *verdict.lines]))
 
-    model = {"problem": made} if isinstance(made, ql.MDP) else {}
-    results.deliver(output, run, run.to_frame, lambda: _record(run) | facts, show, **model)
+    model = made if isinstance(made, ql.MDP) else None
+    page: dict[str, Any] = {"result": replace(run, **verdict.fields), "problem": model}
+    results.deliver(output, run, run.to_frame, lambda: _record(run) | verdict.facts, show, **page)
     if status:
         sys.exit(status)
 
@@ -159,21 +167,27 @@ def _verdict(made: Any, run: ql.Run) -> Verdict:
 
 
 def _scored(mdp: ql.MDP, run: ql.Run) -> Verdict:
+    import numpy as np
+
+    from qladder.core.runs import Scores
     from qladder.experiments.training import final_score
 
     value, gap = final_score(run, mdp)
+    scores = {"scores": Scores(_end(run), np.array([value]), np.array([gap]))}
     if run.target is not None:
         line = (
             f"Start value {value:.6g}. Root mean square error against the exact values: {gap:.3g}."
         )
-        return {"start_value": value, "error": gap}, [line]
+        return Verdict({"start_value": value, "error": gap}, [line], scores)
     line = f"The greedy policy's exact start value is {value:.6g}, {gap:z.4g} from the optimum."
-    return {"start_value": value, "gap": gap}, [line]
+    return Verdict({"start_value": value, "gap": gap}, [line], scores)
 
 
 def _tested(env: Any, run: ql.Run) -> Verdict:
+    from qladder.core.runs import Evaluations
+
     if run.target is not None:
-        return {}, []
+        return Verdict({})
     games = run.network is not None and run.network.architecture.encoding.padding
     count = VERDICT_GAMES if games else VERDICT_EPISODES
     limit = run.state["max_episode_steps"] if run.state else None
@@ -183,18 +197,26 @@ def _tested(env: Any, run: ql.Run) -> Verdict:
         f"(standard error {test.standard_error:.2g})."
     )
     facts = {"test_return": test.mean, "test_standard_error": test.standard_error}
-    return facts, [line, *test.notes]
+    tests = Evaluations(_end(run), test.returns[None])
+    return Verdict(facts, [line, *test.notes], {"evaluations": tests})
+
+
+def _end(run: ql.Run) -> Any:
+    import numpy as np
+
+    return np.array([len(run.returns) if run.budget.by_episodes else run.steps])
 
 
 def _from_log(log: ql.Log, run: ql.Run) -> Verdict:
     """The policy returned uses the whole log, so the same method is judged on halves of it."""
     if log.first is None or len(log.source.episodes) < 2:
-        return {}, ["The log does not show separate episodes, so no value was estimated."]
+        return Verdict({}, ["The log does not show separate episodes, so no value was estimated."])
     learn, test = log.split(seed=run.seed)
     half = ql.train(learn, run.algorithm, steps=run.steps, discount=run.discount, seed=run.seed)
     old, new = (ql.estimate(test, policy, discount=run.discount) for policy in (None, half))
-    return {"logged_value": vars(old), "held_out_value": vars(new)}, [
+    lines = [
         "Start values, estimated on half of the episodes:",
         f"  as logged: {old}",
         f"  as learned from the other half: {new}",
     ]
+    return Verdict({"logged_value": vars(old), "held_out_value": vars(new)}, lines)
