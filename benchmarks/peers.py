@@ -39,7 +39,7 @@ def best_quantecon(p, discount, tol, truth):
         most = 10**7
         if winner is not None:  # stop it once it has surely lost
             seconds, result = timed(partial(solve, max_iter=3))
-            most = 3 + int(2 * fastest * result.num_iter / seconds)
+            most = 3 + int(1.3 * fastest * result.num_iter / seconds)
         seconds, result = timed(partial(solve, max_iter=most))
         if seconds < fastest and result.num_iter < most and abs(result.v - truth).max() <= tol:
             fastest, winner = seconds, (partial(solve, max_iter=most), name)

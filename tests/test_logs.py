@@ -360,12 +360,11 @@ def test_q_learning_on_a_log_is_refused_where_it_would_not_converge():
 
 
 def test_an_estimate_leaves_out_the_episodes_that_were_learned_from():
-    log = ql.rollout(
-        ql.problems.stock(4, 2), episodes=200, max_episode_steps=20, seed=0, log=True
-    ).log
+    log = ql.rollout(ql.problems.forest(), episodes=400, max_episode_steps=20, seed=0, log=True).log
     learn, test = log.split(0.25)
     for learner in LEARNERS.values():
         policy = learner(learn, 0.9).policy
+        assert ql.estimate(test, policy).conclusive
         assert ql.estimate(log, policy) == ql.estimate(test, policy)
         assert ql.estimate(log, policy).steps == 50 * 20
         with pytest.raises(ql.Error, match="learned from all of these"):
