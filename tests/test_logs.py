@@ -366,7 +366,7 @@ def test_an_estimate_leaves_out_the_episodes_that_were_learned_from():
         policy = learner(learn, 0.9).policy
         assert ql.estimate(test, policy).conclusive
         assert ql.estimate(log, policy) == ql.estimate(test, policy)
-        assert ql.estimate(log, policy).steps == 50 * 20
+        assert ql.estimate(log, policy).steps == 100 * 20
         with pytest.raises(ql.Error, match="learned from all of these"):
             ql.estimate(learn, policy)
 
