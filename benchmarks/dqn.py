@@ -52,16 +52,17 @@ def rates():
 def solved(seeds=3):
     """Seconds from the start of a process to its trained policy."""
 
-    def show(title, name, seeds, **variables):
-        results = [(time(), *trial(f"{name}_solve", seed, **variables)) for seed in seeds]
+    def show(title, name, seeds, *steps, **variables):
+        results = [(time(), *trial(f"{name}_solve", seed, *steps, **variables)) for seed in seeds]
         began, ended, scores = np.array(results).T
         row(title, f"{np.median(ended - began):.1f}", ", ".join(f"{x:.0f}" for x in scores))
 
     header("To a trained CartPole-v1 policy", "Library", "Median seconds", "Scores")
     for title, name in (("qladder on Gymnasium", "qladder"), ("qladder compiled", "compiled")):
         with tempfile.TemporaryDirectory() as cache:
-            show(f"{title}, first ever", name, [seeds], XDG_CACHE_HOME=cache)
-            show(title, name, range(seeds), XDG_CACHE_HOME=cache)
+            show(f"{title}, first ever", name, [seeds], 100_000, XDG_CACHE_HOME=cache)
+            for steps in (100_000, 50_000):
+                show(f"{title}, {steps:,} steps", name, range(seeds), steps, XDG_CACHE_HOME=cache)
     for name in ("rejax", "sbx", "sb3"):
         show(name, name, range(seeds))
 
@@ -73,6 +74,7 @@ def quality():
     header("Default settings", "Problem", "Steps", "Median", "Each seed")
     for title, problem, steps, seeds in (
         ("CartPole-v1", "CartPole-v1", 100_000, 20),
+        ("CartPole-v1", "CartPole-v1", 50_000, 20),
         ("Acrobot-v1", "Acrobot-v1", 300_000, 5),
         ("MountainCar-v0", "MountainCar-v0", 300_000, 5),
         ("LunarLander-v3", "LunarLander-v3", 300_000, 5),

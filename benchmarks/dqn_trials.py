@@ -82,14 +82,14 @@ def mended_rate(*given):
     return rejax_rate(*given)
 
 
-def qladder_solve(seed, problem="CartPole-v1"):
+def qladder_solve(seed, steps, problem="CartPole-v1"):
     import qladder as ql
 
-    return ql.train(problem, ql.DQN(), steps=100_000, seed=seed).policy
+    return ql.train(problem, ql.DQN(), steps=steps, seed=seed).policy
 
 
-def compiled_solve(seed):
-    return qladder_solve(seed, "cartpole")
+def compiled_solve(seed, steps):
+    return qladder_solve(seed, steps, "cartpole")
 
 
 def sb3_solve(seed, library="stable_baselines3"):

@@ -58,7 +58,9 @@ def test_a_helper_process_gives_the_same_networks(tmp_path, monkeypatch):
     ids=["jax", "vector"],
 )
 def test_observations_that_cannot_be_listed(make, tmp_path):
-    run = partial(ql.compare, make(), {"dqn": DQN}, steps=300, seeds=2)
+    # Before 1.4, Gymnasium's vectors cannot be copied, and an executor needs the function.
+    problem = make() if gym.__version__ >= "1.4" else make
+    run = partial(ql.compare, problem, {"dqn": DQN}, steps=300, seeds=2)
     with ThreadPoolExecutor(2) as pool:
         study = run(executor=pool, folder=tmp_path)
     assert study.summary().equals(run(folder=tmp_path).summary())
