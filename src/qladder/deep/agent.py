@@ -14,6 +14,7 @@ from qladder.deep import replay as memory
 from qladder.deep.encoding import Observation
 from qladder.deep.networks import namespace
 from qladder.deep.replay import Replay, Ticks
+from qladder.deep.runtime import as_key
 from qladder.deep.update import ADAM, Networks, Rates, greedy, update
 from qladder.deep.values import Architecture, Scaling, Weights
 
@@ -59,7 +60,7 @@ class Design:
 
     def initial(self, seed: Array) -> tuple[Actor, Memory]:
         architecture = self.architecture
-        weights = architecture.initial(jax.random.wrap_key_data(seed, impl="threefry2x32"))
+        weights = architecture.initial(as_key(seed))
         replay = memory.empty(architecture.encoding, self.n_envs, self.capacity, self.prioritized)
         counters = jnp.int32(0), replay, jnp.float32(0), jnp.zeros(2, jnp.float32)
         actor = Actor(weights, architecture.unscaled())

@@ -18,7 +18,7 @@ from qladder.deep.encoding import Observation
 from qladder.deep.exploration import GREEDY
 from qladder.deep.policy import NetworkPolicy
 from qladder.deep.replay import Ticks
-from qladder.deep.runtime import to_numpy
+from qladder.deep.runtime import as_key, to_numpy
 from qladder.deep.values import Architecture
 from qladder.sources.jax_env import JaxEnv
 
@@ -106,14 +106,10 @@ def _observed(env: Any, architecture: Architecture, state: Any, observation: Any
     return Observation(*architecture.encoding.split(observation, jnp), mask)
 
 
-def _key(words: Array) -> Any:
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
-
-
 def _reset(env: Any, architecture: Architecture, key: Array) -> Lanes:
-    state, observation = env.reset(_key(key))
+    state, observation = env.reset(as_key(key))
     # A state that starts as the integer 0 may go on in floats.
-    later = jax.eval_shape(lambda *given: env.step(*given)[0], _key(key), state, np.int32(0))
+    later = jax.eval_shape(lambda *given: env.step(*given)[0], as_key(key), state, np.int32(0))
     state = jax.tree.map(lambda x, like: jnp.asarray(x, jnp.result_type(x, like)), state, later)
     return Lanes(state, _observed(env, architecture, state, observation), jnp.int32(0))
 
@@ -129,7 +125,7 @@ def _play(
 ) -> tuple[list[Array], Ticks]:
     def step(lane: Lanes, action: Array, greedy: Array, key: Array) -> tuple[Lanes, Ticks]:
         given = action + architecture.encoding.first_action
-        state, observation, reward, terminated = env.step(_key(key), lane.state, given)
+        state, observation, reward, terminated = env.step(as_key(key), lane.state, given)
         state = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), state, lane.state)
         reached = _observed(env, architecture, state, observation)
         terminated, reward = jnp.asarray(terminated, bool), jnp.asarray(reward, jnp.float32)

@@ -24,6 +24,11 @@ def prepare() -> None:
     _keep_compiled_code()
 
 
+def as_key(words: Any) -> Any:
+    """A key from two 32-bit words, whichever generator the user has made JAX's default."""
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
 def to_numpy(tree: Any) -> Any:
     """NumPy by itself would wait with the GIL held, and for ever if the work had failed."""
     return jax.tree.map(np.asarray, jax.block_until_ready(tree))
