@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -27,7 +27,11 @@ COMMON_FLAGS = [
     "--set",
     "--start",
     "--terminal",
+    "--column",
+    "--ignore",
+    "--exact-names",
     "--discretize",
+    "--overwrite",
     "--out",
     "--save",
     "--report",
@@ -40,8 +44,14 @@ def known() -> dict[str, Any]:
     return {name: class_at(place) for name, place in ALGORITHMS.items()}
 
 
-def algorithms(specs: list[str], flags: Mapping[str, str], problem: Any) -> list[Any]:
-    """From texts such as "sarsa" or "sarsa:n-step=4,epsilon=0.2", and flags that they share."""
+def algorithms(
+    specs: list[str], flags: Mapping[str, str], policy: Callable[[str], Any]
+) -> list[Any]:
+    """From texts such as "sarsa" or "sarsa:n-step=4,epsilon=0.2", and flags that they share.
+
+    Args:
+        policy: Reads the policy in a file that a setting names.
+    """
     kinds = [_kind(spec.partition(":")[0]) for spec in specs]
     flags = {key.replace("-", "_"): text for key, text in flags.items()}
     _check_known(flags, kinds)
@@ -50,7 +60,7 @@ def algorithms(specs: list[str], flags: Mapping[str, str], problem: Any) -> list
         own = assignments(listed(spec.partition(":")[2]))
         _check_known(own, [kind])
         given = {key: text for key, text in flags.items() if key in settings(kind)} | own
-        made.append(kind(**{key: _value(key, text, problem) for key, text in given.items()}))
+        made.append(kind(**{key: _value(key, text, policy) for key, text in given.items()}))
     return made
 
 
@@ -109,13 +119,11 @@ def _check_known(given: Mapping[str, str], kinds: list[Any]) -> None:
             raise Error(f"{flag} is not a setting of {' or '.join(k.title for k in kinds)}.{hint}")
 
 
-def _value(key: str, text: str, problem: Any) -> Any:
+def _value(key: str, text: str, policy: Callable[[str], Any]) -> Any:
     from qladder.core.schedules import Decay, Visits
 
     if key in ("policy", "behaviour"):
-        from qladder.cli.problems import ProblemOptions
-
-        return ProblemOptions().policy(text, problem)
+        return policy(text)
     if text == "1/n":
         return Visits()
     if text.count(":") in (1, 2):

@@ -1,11 +1,13 @@
 from __future__ import annotations
 
+import io
 from pathlib import Path
 
+from qladder.cli.options import Flag
 from qladder.core.errors import Error
 
 
-def demo(*, out: Path = Path("qladder-demo")) -> None:
+def demo(*, out: Path = Path("qladder-demo"), overwrite: Flag = False) -> None:
     """Run three studies, on the cliff, snakes and cart-pole. Write their pictures and a report.
 
     ```
@@ -14,9 +16,10 @@ def demo(*, out: Path = Path("qladder-demo")) -> None:
 
     Args:
         out: The folder for the pictures and report.html.
+        overwrite: Replace files of those names even if qladder did not write them.
     """
     from qladder.cli.demo_studies import STUDIES
-    from qladder.core.files import atomic
+    from qladder.core.outputs import check_output, write_output
     from qladder.views.page import write_page
     from qladder.views.terminal import say
 
@@ -24,15 +27,16 @@ def demo(*, out: Path = Path("qladder-demo")) -> None:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise Error(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
+    check_output(out / "report.html", "report", overwrite)
     chapters = []
     for study in STUDIES:
         chapter, pictures = study()
         chapters.append(chapter._replace(pictures=list(pictures.values())))
         for name, (figure, _) in pictures.items():
-            with atomic(out / f"{name}.png") as file:
-                figure.savefig(file, format="png", dpi=130)
+            figure.savefig(png := io.BytesIO(), format="png", dpi=130)
+            write_output(out / f"{name}.png", "picture", png.getbuffer(), overwrite)
             figure.set_layout_engine("none")  # the report reuses this layout, at half the cost
             say(f"Wrote {out / name}.png")
         say()
-    write_page(out / "report.html", "Three studies with qladder", chapters)
+    write_page(out / "report.html", "Three studies with qladder", chapters, overwrite)
     say(f"Wrote {out / 'report.html'}")

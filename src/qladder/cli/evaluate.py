@@ -27,9 +27,12 @@ def evaluate(
         policy: A table of `state, action`, such as `solve --out` writes. A `probability` column
             makes it stochastic. Or a file from `--save`.
     """
-    output.check(*problem.inputs(model), policy)
+    from qladder.problems.lookup import title_of
+
+    output.check("evaluation", *problem.inputs(model), policy)
     mdp = problem.model(model)
     given = problem.policy(policy, mdp)
+    problem.check_titles()
     worth = ql.evaluate(mdp, given, **criterion.of(mdp))
     results.deliver(
         output,
@@ -37,5 +40,5 @@ def evaluate(
         frame=worth.to_frame,
         record=lambda: results.values_record(worth),
         show=lambda: results.show_values(worth),
-        title=f"{policy} on {model}",
+        title=f"{title_of(policy)} on {title_of(model)}",
     )

@@ -18,6 +18,13 @@ if TYPE_CHECKING:
     from qladder.core.model import MDP
 
 _FLAGS = {"true": "True", "yes": "True", "false": "False", "no": "False", "none": "None"}
+# What `--out` writes for each kind of result.
+TABLES = {
+    "solution": "policy",
+    "run": "policy",
+    "evaluation": "table of values",
+    "study": "summary of a study",
+}
 
 Flag = Annotated[bool, Parameter(negative=())]
 Repeated = Annotated[list[str], Parameter(negative=(), show_default=False)]
@@ -64,34 +71,48 @@ class OutputOptions:
         save: Save the result itself to this file, for `load`, `play` or `train --resume`.
         report: Write a report to this .html file.
         json: Print one JSON object in place of the table.
+        overwrite: Replace any file but an input. By default, only qladder's own earlier output of
+            the same kind is replaced.
     """
 
     out: Path | None = None
     save: Path | None = None
     report: Path | None = None
     json: Flag = False
+    overwrite: Flag = False
 
-    def check(self, *inputs: str, checkpoint: Path | None = None, resumed: Any = None) -> None:
-        """Refuse a bad destination before any work is done."""
+    def check(
+        self, kind: str, *inputs: str, checkpoint: Path | None = None, resumed: Any = None
+    ) -> None:
+        """Refuse a bad destination before any work is done. `kind` is that of the result."""
         from qladder.core import export, files
+        from qladder.core.outputs import check_output
 
         named = {"--out": self.out, "--report": self.report, "--save": self.save}
         named["--checkpoint"] = checkpoint
+        targets: dict[Path, str] = {}
         for flag, path in named.items():
             if path is None:
                 continue
             target = files.destination(path)
+            other = targets.setdefault(target, flag)
+            if other not in (flag, "--save"):
+                raise Error(f"{other} and {flag} both name {path}. Give each a file of its own.")
             sources = (Path(name).expanduser() for name in inputs if target.exists())
             if any(os.path.isfile(source) and target.samefile(source) for source in sources):  # noqa: PTH113
                 raise Error(f"{flag} {path} would overwrite the input. Choose another name.")
-            if flag in ("--out", "--report"):
-                (export.check_destination if flag == "--out" else files.page_destination)(path)
+            if flag == "--out":
+                export.check_format(path)
+                check_output(path, TABLES[kind], self.overwrite)
+            elif flag == "--report":
+                files.page_destination(path)
+                check_output(path, "report", self.overwrite)
             elif path.suffix.lower() in (*export.WRITERS, ".html", ".htm"):
                 raise Error(f"{flag} does not write a {path.suffix}. Use --out or --report.")
-            else:
+            elif not self.overwrite:
                 from qladder.storage import check_replaceable
 
-                check_replaceable(path, resumed)
+                check_replaceable(path, kind, resumed)
 
 
 @Parameter(name="*", group="Training")

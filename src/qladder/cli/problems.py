@@ -7,7 +7,7 @@ import runpy
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from inspect import Parameter as Argument
 from inspect import signature
@@ -21,6 +21,7 @@ from qladder.core.errors import Error, suggest
 
 if TYPE_CHECKING:
     from qladder.core.model import MDP
+    from qladder.sources.columns import Reading
 
 _FUNCTION = re.compile(r"(.+\.py|[\w.]+):(\w+)")
 
@@ -36,10 +37,15 @@ class ProblemOptions:
         start: The state to start in.
         terminal: A state in which episodes end. Repeat it for more.
         minimize: Read the rewards as costs.
+        column: ROLE=TITLE, for a table's column that has another title, as in state=Condition.
+            Repeat it for more. The roles are state, action, next_state, probability, reward, cost,
+            terminated, truncated, episode, step and timestamp.
+        ignore: The title of a table's column to set aside. Repeat it for more.
+        exact_names: Take every name in a table as typed, even one that looks like a slip.
         rewards: A second table, of the rewards by state and action.
         sheet: The sheet to read, if a workbook has several.
         rewards_sheet: The sheet that holds that second table.
-        encoding: A text file's encoding, if it is not UTF-8.
+        encoding: A text file's encoding, if it is not Unicode.
         discretize: Give each of an environment's continuous actions this many values.
     """
 
@@ -47,11 +53,34 @@ class ProblemOptions:
     start: str | None = None
     terminal: Repeated = field(default_factory=list)
     minimize: Flag = False
+    column: Repeated = field(default_factory=list)
+    ignore: Repeated = field(default_factory=list)
+    exact_names: Flag = False
     rewards: str | None = None
     sheet: str | None = None
     rewards_sheet: str | None = None
     encoding: str | None = None
     discretize: int | None = None
+
+    @cached_property
+    def reading(self) -> Reading:
+        """How to read all of the command's tables."""
+        from qladder.sources.columns import Reading
+
+        columns: dict[str, list[str]] = {}
+        for text in self.column:
+            role, equals, title = text.partition("=")
+            if not equals:
+                raise Error(f"--column {text!r} names no role. Write it as ROLE=TITLE.")
+            columns.setdefault(role.strip(), []).append(title)
+        return Reading.of(columns, self.ignore, self.encoding, self.exact_names)
+
+    def check_titles(self) -> None:
+        """Once all the tables are read, refuse a `--column` or `--ignore` that none of them had."""
+        if self.column or self.ignore:
+            if not self.reading.seen:
+                raise Error("--column and --ignore are for tables, and none is read. Drop them.")
+            self.reading.check()
 
     def inputs(self, name: str) -> list[str]:
         """The files that making the problem may read."""
@@ -102,21 +131,24 @@ class ProblemOptions:
                 )
             return saved
         from qladder.experiments.stage import staged
-        from qladder.sources.policies import read_policy
+        from qladder.sources.policies import COLUMNS, policy_from
+        from qladder.sources.reader import read_table
         from qladder.views.terminal import say
 
         with staged(problem, None) as stage:
             if stage.spaces is None and not Path(path).exists():
                 raise Error(f"There is no file {path}. Write one with qladder train --save.")
             spaces = stage.finite
-        return read_policy(path, spaces, self.encoding, report=partial(say, stderr=True))
+        rows = read_table(path, COLUMNS, self.reading)
+        say(rows.columns_used(), stderr=True)
+        return policy_from(rows, spaces, partial(say, stderr=True))
 
     def is_log(self, name: str) -> bool:
         from qladder.sources.logs import looks_like_log
 
         if self.rewards or self.rewards_sheet or not _is_table(name):
             return False
-        return looks_like_log(name, self.encoding, self.sheet)
+        return looks_like_log(name, self.reading, self.sheet)
 
     def _amended(self, mdp: MDP, name: str) -> MDP:
         from qladder.core.amend import amend
@@ -163,7 +195,7 @@ class ProblemOptions:
 
     def _read(self, name: str) -> MDP:
         from qladder.core.model import MDP
-        from qladder.sources.tables import from_table
+        from qladder.sources.tables import read_model_table
         from qladder.storage import load
 
         if not _is_table(name):
@@ -174,11 +206,9 @@ class ProblemOptions:
             if model is saved or saved.criterion.average or saved.criterion.horizon:
                 return model
             return replace(model, discount=saved.criterion.discount)
-        reading: dict[str, Any] = {key: vars(self)[key] for key in _READING}
-        return from_table(name, **reading)
-
-
-_READING = "start", "terminal", "minimize", "rewards", "sheet", "rewards_sheet", "encoding"
+        options = {key: vars(self)[key] for key in ("start", "terminal", "minimize")}
+        sheets = self.sheet, self.rewards_sheet
+        return read_model_table(name, self.rewards, self.reading, *sheets, **options, discount=None)
 
 
 def _is_table(name: str) -> bool:

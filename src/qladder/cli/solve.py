@@ -44,9 +44,12 @@ def solve(
             generalized-policy-iteration (gpi).
         sweeps: For generalized policy iteration, the evaluation sweeps to each improvement.
     """
-    output.check(*problem.inputs(model))
+    from qladder.problems.lookup import title_of
+
+    output.check("solution", *problem.inputs(model))
     solver = _solver(method, sweeps)
     mdp = problem.model(model)
+    problem.check_titles()
     best = ql.solve(mdp, solver, **criterion.of(mdp))
     counts = {"method": best.method, "iterations": best.iterations, "sweeps": best.sweeps}
     results.deliver(
@@ -57,7 +60,7 @@ def solve(
             results.values_record(best) | {"policy": results.policy_record(best.policy)} | counts
         ),
         show=lambda: results.show_values(best),
-        title=model,
+        title=title_of(model),
     )
 
 

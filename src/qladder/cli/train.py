@@ -3,6 +3,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,19 +85,30 @@ def train(
             raise Error("A resumed run keeps its algorithm, settings, seed and limits. Drop them.")
         limit = resumed.state["max_episode_steps"]
     inputs = *problem.inputs(source), *files_named([algorithm or ""], settings)
-    output.check(*inputs, checkpoint=plan.checkpoint, resumed=resumed)
+    output.check("run", *inputs, checkpoint=plan.checkpoint, resumed=resumed)
+    problem = replace(
+        problem, column=[*(f"state={title}" for title in plan.state), *problem.column]
+    )
     logged = bool(plan.state) or problem.is_log(source)
-    made = _log(source, plan, problem) if logged else problem.problem(source, time_limit=limit)
+    made = _log(source, problem) if logged else problem.problem(source, time_limit=limit)
     if resumed is None:
-        (learner,) = algorithms([algorithm or _default(made)], settings, made)
+        policy = partial(problem.policy, problem=made)
+        (learner,) = algorithms([algorithm or _default(made)], settings, policy)
         budget = vars(training) if logged else training.given(learner)
-        run = ql.train(made, learner, seed=plan.seed, checkpoint=plan.checkpoint, **budget)
+        learn = partial(ql.train, made, learner, seed=plan.seed, **budget)
     else:
-        more: dict[str, Any] = {"steps": training.steps, "episodes": training.episodes}
-        run = ql.resume(resumed, made, **more, checkpoint=plan.checkpoint)
-    assert run.state is not None
-    steps, episodes = run.state["goal"]
-    status = INTERRUPTED if run.steps < steps and len(run.returns) < episodes else 0
+        learn = partial(ql.resume, resumed, made, steps=training.steps, episodes=training.episodes)
+    problem.check_titles()
+    try:
+        run, status = learn(checkpoint=plan.checkpoint, overwrite=output.overwrite), 0
+    except KeyboardInterrupt as interrupt:
+        if not hasattr(interrupt, "run"):
+            raise
+        run, status = interrupt.run, INTERRUPTED
+        kept = (
+            "" if plan.checkpoint is None else f" What was learned is saved in {plan.checkpoint}."
+        )
+        print(f"Stopped at step {run.steps:,}.{kept}", file=sys.stderr)
     verdict = Verdict({})
     # Whatever happens to the closing test, the run is still delivered.
     try:
@@ -135,11 +147,14 @@ def _default(made: Any) -> str:
         return "dqn" if stage.spaces is None else "q-learning"
 
 
-def _log(source: str, plan: RunOptions, problem: ProblemOptions) -> ql.Log:
+def _log(source: str, problem: ProblemOptions) -> ql.Log:
+    from qladder.sources.logs import read_log_table
+
     if problem.set or problem.start is not None or problem.discretize or problem.rewards:
         raise Error("--set, --start, --rewards and --discretize do not apply to a log. Drop them.")
-    reading = {key: vars(problem)[key] for key in ("terminal", "minimize", "encoding", "sheet")}
-    return ql.read_log(source, state=plan.state or None, **reading)
+    return read_log_table(
+        source, problem.reading, problem.sheet, problem.terminal, problem.minimize
+    )
 
 
 def _rescue(run: ql.Run) -> None:

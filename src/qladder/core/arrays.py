@@ -35,6 +35,14 @@ def as_floats(name: str, values: object) -> Floats:
         raise Error(f"{name} must be a rectangular array of real numbers ({error}).") from None
 
 
+def as_numpy(given: Any) -> Any:
+    """Another library's array as NumPy's, or as a number if it has no axes. All else as it is."""
+    if not hasattr(given, "__array__") or hasattr(given, "iloc") or isinstance(given, np.generic):
+        return given
+    array = np.asarray(given)
+    return array if array.ndim else array.item()
+
+
 def by_label(given: Any) -> Any:
     """A pandas series as a mapping, since its index holds names. Anything else as it is."""
     return given.to_dict() if hasattr(given, "iloc") and given.ndim == 1 else given

@@ -14,19 +14,23 @@ from qladder.core.arrays import (
     Floats,
     Ints,
     as_floats,
+    as_numpy,
     by_label,
     expectation,
     offsets,
     reduce_rows,
     row_lengths,
     row_of,
+    row_of_each,
     take_rows,
 )
+from qladder.core.display import counted
 from qladder.core.errors import Error, check_number
+from qladder.core.leftovers import drop_leftovers
 from qladder.core.model import MDP, Spaces
 from qladder.core.names import Names
 
-SUM_TOLERANCE = 1e-8
+SUM_TOLERANCE, SINGLE_SUM_TOLERANCE = 1e-8, 1e-5
 MAX_OUTCOMES = 2**32 - 2
 # Leaves room to add up rewards, and to square the sums, without overflow.
 MAX_REWARD = 1e120
@@ -124,6 +128,7 @@ def build(
 
     draft = replace(draft, reward=draft.reward.astype(np.float64, copy=False))
     draft = _in_order(draft, spaces, state_mask(spaces.states, terminal))
+    notes = (*_without_leftovers(draft, sum_tolerance), *notes)
     draft = _with_sound_probabilities(draft, spaces, sum_tolerance)
     _check_rewards(draft, spaces, "cost" if minimize else "reward")
     pair_reward, outcome_reward = _rewards(draft, minimize)
@@ -161,6 +166,7 @@ def state_mask(states: Names, chosen: Any) -> Bools:
     mask = np.zeros(len(states), bool)
     if chosen is None:
         return mask
+    chosen = as_numpy(chosen)
     several = isinstance(chosen, Iterable) and not isinstance(chosen, str) and chosen not in states
     names: Any = list(chosen) if several and not isinstance(chosen, np.ndarray) else chosen
     if not several:
@@ -178,7 +184,7 @@ def state_mask(states: Names, chosen: Any) -> Bools:
 
 def distribution(states: Names, start: object) -> Floats:
     """From a name, a set of names, a mapping of names to probabilities, or an array."""
-    weights, start = np.zeros(len(states)), by_label(start)
+    weights, start = np.zeros(len(states)), as_numpy(by_label(start))
     if isinstance(start, Mapping):
         weights[[states.index(name) for name in start]] = as_floats("start", list(start.values()))
     elif start in states or not isinstance(start, list | tuple | np.ndarray | Set):
@@ -192,6 +198,7 @@ def distribution(states: Names, start: object) -> Floats:
             f"start is neither a state nor {len(states)} probabilities, one for each state. "
             "Give a state, a set of states, or a mapping from states to probabilities."
         )
+    weights[(weights < 0) & (weights >= -EPS * (1 + len(weights)))] = 0.0  # one minus the rest
     if not weights.min() >= 0:
         bad = int(np.argmin(weights >= 0))
         raise Error(f"start gives state {states[bad]!r} probability {weights[bad]}. Use 0 to 1.")
@@ -232,6 +239,47 @@ def _in_order(draft: Draft, spaces: Spaces, terminal: Bools) -> Draft:
         place = draft.place(spaces, order[repeats[0]])
         raise Error(f"{place} is given twice. Give each state-action pair once.")
     return draft.with_pairs(order)
+
+
+def _without_leftovers(draft: Draft, tolerance: float) -> list[str]:
+    eps = float(np.finfo(np.float32).eps) if tolerance == SINGLE_SUM_TOLERANCE else EPS
+    if draft.probability.min(initial=1) > np.sqrt(eps):
+        return []
+    count = drop_leftovers(draft.probability, draft.first_outcome, eps)
+    note = f"What rounding left of one minus the rest was taken as 0, in {counted(count, 'place')}."
+    return [note] if count else []
+
+
+def check_terminal_rewards(draft: Draft, spaces: Spaces, terminal: Bools, by_state: bool) -> None:
+    """Refuse a reward that a terminal state has for being there, since it would never be paid.
+
+    Args:
+        by_state: Whether rewards were given for states. Otherwise one with moves of its own is an
+            ordinary state, at which the user has cut the episodes short.
+    """
+    if not terminal.any():
+        return
+    pair = row_of_each(draft.first_outcome)
+    paid = draft.reward if draft.per_outcome else draft.reward[pair]
+    own = draft.reward
+    if draft.per_outcome:
+        own = reduce_rows(np.add, np.where(draft.probability != 0, paid, 0.0), draft.first_outcome)
+    leaves = (draft.next_state != draft.pair_state[pair]) & (draft.probability != 0)
+    moves = np.bincount(draft.pair_state[pair[leaves]], minlength=len(terminal)) > 0
+    suspects = terminal[draft.pair_state] & (by_state | ~moves[draft.pair_state])
+    suspects &= (own != 0) & np.isfinite(own)
+    # Where arriving pays the same, that is a reward for each step or each arrival, written for all.
+    arrives = leaves & ~terminal[draft.pair_state[pair]] & terminal[draft.next_state]
+    arrivals = set(zip(draft.next_state[arrives].tolist(), paid[arrives].tolist(), strict=True))
+    reached = {state for state, _ in arrivals}
+    for suspect in np.flatnonzero(suspects).tolist():
+        state = int(draft.pair_state[suspect])
+        if state in reached and (state, float(own[suspect])) not in arrivals:
+            raise Error(
+                f"{draft.place(spaces, suspect)} is terminal, so its own reward or cost of "
+                f"{own[suspect]:g} would never be paid. Put that on the outcomes that lead to it, "
+                "and 0 here."
+            )
 
 
 def _with_sound_probabilities(draft: Draft, spaces: Spaces, tolerance: float) -> Draft:

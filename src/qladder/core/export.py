@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qladder.core.errors import Error
-from qladder.core.files import PathLike, atomic, destination
+from qladder.core.files import PathLike
+from qladder.core.outputs import write_output
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,18 +23,15 @@ FORMULA = r"'*[=+\-@\t\r]"
 EXCEL_ROWS, EXCEL_CHARACTERS, EXCEL_INTEGERS = 2**20 - 1, 2**15 - 1, 10**15
 
 
-def check_destination(path: PathLike) -> Path:
+def check_format(path: PathLike) -> None:
     if Path(path).suffix.lower() not in WRITERS:
         raise Error(f"Cannot tell which format {path} should have. Use {', '.join(WRITERS)}.")
-    return destination(path)
 
 
-def write_table(frame: pl.DataFrame, path: PathLike) -> None:
-    """Write CSV, TSV, xlsx or Parquet, by the suffix. A failure leaves any earlier file whole."""
-    check_destination(path)
-    data = WRITERS[Path(path).suffix.lower()](frame, path)
-    with atomic(path) as file:
-        file.write(data)
+def write_table(frame: pl.DataFrame, path: PathLike, kind: str, overwrite: bool = False) -> None:
+    """Write CSV, TSV, xlsx or Parquet, by the suffix. `kind` is what the table is of."""
+    check_format(path)
+    write_output(path, kind, WRITERS[Path(path).suffix.lower()](frame, path), overwrite)
 
 
 # Each goes by way of memory, since polars reports a full disk as an error of its own.

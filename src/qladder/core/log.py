@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qladder.core.arrays import Bools, Floats, Ints, frozen, reduce_rows, row_of_each
+from qladder.core.display import printable
 from qladder.core.errors import Error, check_count, check_number
 from qladder.core.evidence import Source
 from qladder.core.export import write_table
@@ -33,6 +34,7 @@ class Log:
         first: Whether the step opens an episode, if the log shows that.
         probability: That with which the behaviour took the action, if it was logged.
         identity: Shared by the parts of one log, so that an estimate can tell them apart.
+        notes: How it was read: the columns used, and any names mended or rows found missing.
     """
 
     spaces: Spaces
@@ -48,6 +50,7 @@ class Log:
     minimize: bool = False
     discount: float | None = None
     identity: str = ""
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not len(self.state):
@@ -92,6 +95,7 @@ class Log:
         states = self.spaces.states.to_series("state")
         columns = {
             "episode": self.episode,
+            "step": self._steps(),
             "state": states.gather(self.state),
             "action": self.spaces.actions.to_series("action").gather(self.action),
             "cost" if self.minimize else "reward": self.reward,
@@ -100,21 +104,52 @@ class Log:
             "truncated": self.truncated,
             "probability": self.probability,
         }
-        if self.first is None:
-            del columns["episode"]
+        if not self._has_episodes:
+            del columns["episode"], columns["step"]
         return pl.DataFrame({name: cells for name, cells in columns.items() if cells is not None})
 
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """Write CSV, TSV, xlsx or Parquet, by the suffix."""
-        write_table(self.to_frame(), path)
+    @property
+    def gaps(self) -> Bools:
+        """Whether steps of its episode are missing just before each step."""
+        if self.first is None:
+            return np.zeros(len(self), bool)
+        led_to = np.diff(self.episode) == (0 if self._has_episodes else 1)
+        led_to &= (self.next_state[:-1] == self.state[1:]) & ~self.terminated[:-1]
+        return np.logical_not(self.first | np.append(False, led_to))
+
+    def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write CSV, TSV, xlsx or Parquet, by the suffix.
+
+        Only a log that was written so is replaced, unless `overwrite` is set.
+        """
+        write_table(self.to_frame(), path, "log", overwrite)
+
+    @property
+    def _has_episodes(self) -> bool:
+        """Whether its steps are in order, and `episode` does more than number them."""
+        return self.first is not None and bool(self.first.all() or not np.diff(self.episode).all())
+
+    def _steps(self) -> Ints | None:
+        """If rows are missing, a count that skips there, so that they are missed on reading too."""
+        if not (gaps := self.gaps).any():
+            return None
+        count = np.cumsum(1 + gaps)
+        opens = np.flatnonzero(np.diff(self.episode, prepend=-1))
+        return np.asarray(
+            count - np.repeat((count - gaps)[opens], np.diff(opens, append=len(self)))
+        )
 
     def _columns(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def __repr__(self) -> str:
-        episodes = "" if self.first is None else f" in {np.count_nonzero(self.first):,} episodes"
+        episodes = ""
+        if self.first is not None:  # an episode may have lost its first step
+            opens = (np.diff(self.episode, prepend=-1) != 0) & self._has_episodes
+            episodes = f" in {np.count_nonzero(self.first | opens):,} episodes"
         sizes = f"{len(self.spaces.states):,} states, {len(self.spaces.actions):,} actions"
-        return f"<Log of {len(self):,} steps{episodes}: {sizes}>"
+        head = f"<Log of {len(self):,} steps{episodes}: {sizes}>"
+        return "\n".join([head, *map(printable, self.notes)])
 
 
 def support(mdp: MDP, actions: Ints) -> list[pl.Series]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from qladder.core.budget import Budget
 from qladder.core.errors import Error
-from qladder.core.files import PathLike
+from qladder.core.files import PathLike, destination
 from qladder.core.runs import Run
 from qladder.deep.dqn import DQN
 from qladder.experiments.stage import Stage, as_seed, staged
@@ -33,11 +33,12 @@ def train(
     callback_every: int | None = None,
     checkpoint: PathLike | None = None,
     checkpoint_every: float = 60.0,
+    overwrite: bool = False,
     progress: bool | None = None,
 ) -> Run:
     """Learn from experience, for a budget of steps or of episodes.
 
-    Ctrl-C returns the run so far, marked as `stopped`.
+    Ctrl-C raises `KeyboardInterrupt`, whose attribute `run` is the run so far.
 
     Args:
         problem: A model, a built-in problem's name, a Gymnasium id, environment or factory, an
@@ -54,15 +55,13 @@ def train(
         callback_every: In the budget's steps or episodes. By default, a hundredth of it.
         checkpoint: A file to save the run in as it goes, and when it stops or ends.
         checkpoint_every: In seconds.
+        overwrite: Let the checkpoint replace any file, not just a finished run on this problem.
         progress: Whether to show progress on a long run. By default, only on a terminal.
     """
     watch = Watch(callback, callback_every, checkpoint, checkpoint_every, progress)
     seed = as_seed(seed)
-    if checkpoint is not None:
-        from qladder.storage import check_replaceable
-
-        check_replaceable(checkpoint, only_run=True)
     with staged(problem, max_episode_steps) as stage:
+        _check_checkpoint(checkpoint, overwrite, stage)
         given = steps, episodes, stage.discount(discount), scores, evaluations
         trainer = trainer_for(stage, algorithm, *given)
         return watch.see_through(trainer, trainer.begin(seed))
@@ -79,6 +78,7 @@ def resume(
     callback_every: int | None = None,
     checkpoint: PathLike | None = None,
     checkpoint_every: float = 60.0,
+    overwrite: bool = False,
     progress: bool | None = None,
 ) -> Run:
     """Finish a stopped run, or go on for more steps or episodes. `run` is left as it was.
@@ -92,17 +92,16 @@ def resume(
         problem: The one that it was trained on.
         algorithm: The one that it was trained with, if that holds your own code.
     """
-    from qladder.storage import check_replaceable, with_code
+    from qladder.storage import with_code
 
     if not isinstance(run, Run) or run.state is None:
         raise Error("resume takes a run from train, resume or load, and then its problem.")
     watch = Watch(callback, callback_every, checkpoint, checkpoint_every, progress)
     more = None if steps is None and episodes is None else Budget.of(steps, episodes)
     algorithm = with_code(run.algorithm, algorithm)
-    if checkpoint is not None:
-        check_replaceable(checkpoint, run, only_run=True)
     with staged(problem, run.state["max_episode_steps"]) as stage:
         _check_same(run, stage)
+        _check_checkpoint(checkpoint, overwrite, stage, run)
         trainer = _trainer_of(run, stage, algorithm)
         course = trainer.take_up(run)
         if more is not None:
@@ -116,6 +115,15 @@ def final_score(run: Run, problem: Any) -> tuple[float, float]:
     """The `value` and `gap` of `Scores`, for a run on a model."""
     with staged(problem, None) as stage:
         return _trainer_of(run, stage, run.algorithm).score(run, None)
+
+
+def _check_checkpoint(
+    path: PathLike | None, overwrite: bool, stage: Stage, resumed: Run | None = None
+) -> None:
+    if path is not None and destination(path) and not overwrite:
+        from qladder.storage import check_replaceable
+
+        check_replaceable(path, "run", resumed, stage.identity)
 
 
 def _check_same(run: Run, stage: Stage) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -98,16 +97,26 @@ class Watch:
             run = trainer.result(course, resumable=True)
             if self.checkpoint is not None:
                 self._save(run)
-        if pressed and sys.stderr is not None:
-            kept = "kept" if self.checkpoint is None else f"saved in {Path(self.checkpoint)}"
-            print(f"Stopped at step {run.steps:,}. What was learned is {kept}.", file=sys.stderr)
+        if pressed:
+            raise self._interrupt(run)
         return run
+
+    def _interrupt(self, run: Run) -> KeyboardInterrupt:
+        """Not a subclass, since only this very class makes Python exit as a shell expects."""
+        interrupt = KeyboardInterrupt()
+        vars(interrupt)["run"] = run
+        saved = "" if self.checkpoint is None else f" It is saved in {Path(self.checkpoint)} too."
+        interrupt.add_note(
+            f"Stopped at step {run.steps:,}. The run so far is this exception's attribute `run`: "
+            f"at a prompt, sys.last_value.run.{saved}"
+        )
+        return interrupt
 
     def _save(self, run: Run) -> None:
         from qladder.storage import save
 
         assert self.checkpoint is not None
-        save(run, self.checkpoint)
+        save(run, self.checkpoint, overwrite=True)  # the place was checked before training
 
 
 def _status(trainer: Trainer, course: Course) -> Status:

@@ -30,6 +30,12 @@ def is_file(problem: object) -> bool:
     return not built_in(problem) and (has_suffix or os.path.isfile(problem))  # noqa: PTH113
 
 
+def title_of(name: str | os.PathLike[str]) -> str:
+    """What a result calls a problem or a policy. A file's folders are nobody else's business."""
+    is_path = is_file(name) or ".py:" in str(name)
+    return Path(name).name if is_path else str(name)
+
+
 def resolve(problem: Any, time_limit: int | None = None) -> Any:
     """A model, or else the real Gymnasium environment. `time_limit` replaces that of an id."""
     if isinstance(problem, Log):
@@ -46,6 +52,9 @@ def resolve(problem: Any, time_limit: int | None = None) -> Any:
         problem = problem()
     if isinstance(problem, MDP):
         return problem
+    if hasattr(problem, "shape"):
+        maker = "from_table or read_log" if hasattr(problem, "columns") else "from_arrays"
+        raise Error(f"A {type(problem).__name__} is not yet a problem. Make one with {maker}.")
     from qladder.sources.gym_spaces import make_env
 
     if isinstance(problem, str):

@@ -9,7 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from qladder.core.arrays import Floats, Ints, as_floats, row_of_each
-from qladder.core.build import SUM_TOLERANCE, Draft, build, state_mask
+from qladder.core.build import (
+    SINGLE_SUM_TOLERANCE,
+    SUM_TOLERANCE,
+    Draft,
+    build,
+    check_terminal_rewards,
+    state_mask,
+)
 from qladder.core.errors import Error, listing
 from qladder.core.model import MDP, Spaces
 from qladder.core.names import Names
@@ -43,10 +50,14 @@ def from_arrays(
         states: The states' names; 0, 1, ... by default.
         actions: The actions' names; 0, 1, ... by default.
         start: A state, a set of states, `{state: probability}` or an array of probabilities.
-        terminal: The states in which an episode ends. Their rows are ignored.
+        terminal: The states in which an episode ends. Their rows are ignored, so a reward for
+            being in one is refused.
         discount: The discount that the problem states.
         minimize: Whether `rewards` are costs.
     """
+    states = None if states is None else Names("state", states)
+    order = _labels(transitions, states)
+    transitions, rewards = _aligned(transitions, order), _aligned(rewards, order)
     matrix, shape = _stacked("transitions", transitions)
     n_states, n_actions, axis = _reading(shape, action_axis)
     rows = np.arange(n_states * n_actions)
@@ -55,8 +66,10 @@ def from_arrays(
     if rewards is None and n_actions > 1:
         raise Error("rewards is missing. Only a chain, which has one action, can do without.")
     reward, given = _stacked("rewards", np.zeros(n_states) if rewards is None else rewards)
+    by_state = False
     if given in ((n_states,), (n_states, n_actions)):
         table = reward.toarray().reshape(n_states, -1)
+        by_state = bool((table == table[:, :1]).all())
         reward = np.broadcast_to(table, (n_states, n_actions))[state, action]
     elif given != shape:
         raise Error(
@@ -65,7 +78,40 @@ def from_arrays(
         )
     names = Names.checked("state", states, n_states), Names.checked("action", actions, n_actions)
     options = {"start": start, "terminal": terminal, "discount": discount, "minimize": minimize}
-    return _from_rows(matrix, reward, state, action, Spaces(*names), options)
+    try:
+        return _from_rows(matrix, reward, state, action, Spaces(*names), options, by_state)
+    except Error as error:
+        raise Error(f"{error}{_transposed(matrix, state, action)}") from None
+
+
+def _transposed(matrix: Any, state: Ints, action: Ints) -> str:
+    """Advice, if the probabilities add up to 1 over the states, and not over the next states."""
+    n_states, row = matrix.shape[1], row_of_each(matrix.indptr)
+    down = np.bincount(action[row] * n_states + matrix.indices, matrix.data, len(state))
+    if np.allclose(matrix.sum(axis=1), 1, atol=1e-4) or not np.allclose(down, 1, atol=1e-4):
+        return ""
+    return " The columns do add up to 1. Transpose it: a row is a state, and a column the next."
+
+
+def _labels(transitions: Any, states: Names | None) -> Names | None:
+    """The states' order, if pandas frames carry their names: that given, or the first frame's."""
+    first = transitions[0] if isinstance(transitions, list | tuple) and transitions else transitions
+    if not hasattr(first, "iloc"):
+        return states
+    given = states is not None and set(states) == set(first.index)
+    return states if given else Names("state", first.index)
+
+
+def _aligned(array: Any, order: Names | None) -> Any:
+    """With each of pandas' axes that is labelled by the states put in their order."""
+    if order is None:
+        return array
+    if isinstance(array, list | tuple) and array and hasattr(array[0], "iloc"):
+        return [_aligned(part, order) for part in array]
+    for axis, labels in enumerate(array.axes if hasattr(array, "iloc") else ()):
+        if len(labels) == len(set(order)) and set(labels) == set(order):
+            array = array.reindex(list(order), axis=axis)
+    return array
 
 
 def from_pairs(
@@ -119,7 +165,13 @@ def from_pairs(
 
 
 def _from_rows(
-    matrix: Any, reward: Any, state: Ints, action: Ints, spaces: Spaces, options: dict[str, Any]
+    matrix: Any,
+    reward: Any,
+    state: Ints,
+    action: Ints,
+    spaces: Spaces,
+    options: dict[str, Any],
+    by_state: bool = False,
 ) -> MDP:
     """`reward` is an array with one for each row, or a sparse matrix with one for each entry."""
     per_outcome = sparse.issparse(reward)
@@ -136,15 +188,16 @@ def _from_rows(
     probability = matrix.data.astype(np.float64)
     next_state = matrix.indices.astype(np.uint32)
     draft = Draft(state, action, matrix.indptr.copy(), next_state, probability, reward, per_outcome)
-    notes = []
+    notes, terminal = [], state_mask(spaces.states, options["terminal"])
     if len(dropped):
         draft = draft.with_pairs(np.delete(np.arange(len(state)), dropped))
         bare = np.setdiff1d(state[dropped], draft.pair_state)
-        bare = bare[~state_mask(spaces.states, options["terminal"])[bare]]
+        bare = bare[~terminal[bare]]
         if len(bare):
             listed = listing(spaces.states[s] for s in bare)
             notes.append(f"With no available action, these states are terminal, worth 0: {listed}.")
-    tolerance = 1e-5 if matrix.dtype == np.float32 else SUM_TOLERANCE
+    check_terminal_rewards(draft, spaces, terminal, by_state)
+    tolerance = SINGLE_SUM_TOLERANCE if matrix.dtype == np.float32 else SUM_TOLERANCE
     return build(draft, spaces, notes=notes, sum_tolerance=tolerance, **options)
 
 
@@ -160,13 +213,13 @@ def _stacked(name: str, array: Any) -> tuple[Any, tuple[int, ...]]:
         if len({shape for _, shape in parts}) > 1:
             raise Error(f"The matrices in {name} differ in shape. Give them all the same one.")
         return sparse.vstack([part for part, _ in parts], format="csr"), (len(parts), *parts[0][1])
-    if not sparse.issparse(array) and getattr(array, "dtype", None) != np.float32:
-        array = as_floats(name, array)
+    if not sparse.issparse(array):
+        pieces = array if isinstance(array, list | tuple) and array else [array]
+        single = all("float32" in str(getattr(piece, "dtype", "")) for piece in pieces)
+        array = np.asarray(array, np.float32) if single else as_floats(name, array)
     shape = tuple(array.shape)
     if not shape or 0 in shape or array.dtype.kind == "c":
         raise Error(f"{name} has shape {shape} and type {array.dtype}. Give an array of reals.")
-    if not sparse.issparse(array):
-        array = np.asarray(array)
     matrix = Matrix(array if len(shape) == 2 else array.reshape((-1, shape[-1])))
     if matrix.nnz and not 0 <= matrix.indices.min() <= matrix.indices.max() < shape[-1]:
         raise Error(f"{name} has a column index outside 0 to {shape[-1] - 1}. Rebuild the matrix.")

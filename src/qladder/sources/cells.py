@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable
 from decimal import Decimal
@@ -14,8 +15,8 @@ from qladder.core.arrays import Bools, Floats, Ints
 from qladder.core.errors import Error, suggest
 from qladder.core.export import FORMULA
 from qladder.core.names import Names
-from qladder.sources.columns import categorical
-from qladder.sources.reader import Rows
+from qladder.sources.columns import categorical, set_aside
+from qladder.sources.rows import Rows
 
 _INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 _DATE = r"^\d{4}-\d\d-\d\d"
@@ -26,8 +27,22 @@ _NOISE = str.maketrans("\u2212\u2013", "--", " \u00a0\u202f'$€£¥\uffe5")
 _NOISE |= {ord(plain) + 0xFEE0: ord(plain) for plain in "0123456789.,-/%"}  # full-width forms
 # Digits may be spaced in threes. Any other gap, as in 1 1/2, is not just noise.
 _GAP = re.compile(r"\d[\s']+(?!\d{3}(?![\d/]))\d")
-_FLAGS = {"true": True, "yes": True, "y": True, "t": True, "1": True, "1.0": True}
-_FLAGS |= {"false": False, "no": False, "n": False, "f": False, "0": False, "0.0": False}
+_CURRENCY = "[$€£¥\uffe5]"
+# An accountant's zero, as in $-; and the dash that stands for no cents, as in 900,-.
+_NIL, _NO_CENTS = (
+    re.compile(rf"\s*({_CURRENCY}\s*[-\u2013]+|[-\u2013]+\s*{_CURRENCY})\s*"),
+    r"[.,]-+$",
+)
+_TRUE = "true yes y t 1 1.0 x ✓ ✔ wahr vrai verdadero ja oui sí 是"
+_FALSE = "false no n f 0 0.0 falsch faux falso nein non 否"
+FLAGS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
+# What stands in a cell of a workbook whose formula has no result.
+UNCOMPUTED = "=(a formula with no result)"
+# What programs and people write for a missing value, in lower case.
+MISSING = {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "\\n", "missing"}
+MISSING |= {"(blank)", "(null)", "undefined", "?", "??", "???", "."}
+# These may mean that too, but are as often names: for doing nothing, say.
+NOTHING = {"none", "nil", "unknown", "-", "--", "---", "\u2013", "\u2014"}
 
 
 def names(table: Rows, kind: str, *roles: str, gaps: bool = False) -> tuple[Names, list[Ints]]:
@@ -101,7 +116,8 @@ def payoff(table: Rows) -> str | None:
     if "reward" in table and "cost" in table:
         raise Error(
             f"There is both a reward column and a cost column in {table.name}. Keep one: "
-            "the reward less the cost, say."
+            f"the reward less the cost, say, or {table.titles['reward']!r} without "
+            f"{table.titles['cost']!r}. {set_aside(table.titles['cost'])}"
         )
     return next((role for role in ("reward", "cost") if role in table), None)
 
@@ -117,7 +133,10 @@ def as_typed(known: Names, chosen: object) -> object:
 
 
 def numbers(table: Rows, column: str, *, gaps: bool = False) -> Floats:
-    """A column of numbers, typed as 0.25, 0,25, 25%, 1/4 or 1,250.00. With `gaps`, empty is NaN."""
+    """A column of numbers, typed as 0.25, 0,25, 25%, 1/4 or 1,250.00.
+
+    With `gaps`, a cell that is empty or says that it is missing gives NaN.
+    """
     cells = table.frame[column]
     if isinstance(cells.dtype, pl.Categorical | pl.Enum | pl.Null):
         cells = cells.cast(pl.String)
@@ -126,14 +145,9 @@ def numbers(table: Rows, column: str, *, gaps: bool = False) -> Floats:
     values = cells.cast(pl.Float64, strict=False)
     if cells.dtype == pl.String:
         doubtful = cells.filter(values.is_null() | cells.str.contains(f"^{_AMBIGUOUS.pattern}$"))
-        mark = _decimal_mark(table) if doubtful.count() else None
-        parsed = {}
-        for text in doubtful.drop_nulls().unique(maintain_order=True):
-            if mark is None and _AMBIGUOUS.fullmatch(text.translate(_NOISE)):
-                remedy = "Its mark may be decimal or for thousands. Drop it, or add a last digit."
-                raise table.refuse((cells == text).arg_true()[0], column, remedy)
-            parsed[text] = _parse(text, mark)
-        if parsed:
+        if texts := doubtful.drop_nulls().unique(maintain_order=True).to_list():
+            parsed = _parsed(table, column, cells, texts)
+            parsed |= {text: math.nan for text in texts if gaps and is_placeholder(text)}
             values = cells.replace_strict(parsed, default=values, return_dtype=pl.Float64)
     if values.null_count() > gaps * cells.null_count():
         row = (values.is_null() & (cells.is_not_null() | (not gaps))).arg_true()[0]
@@ -144,6 +158,30 @@ def numbers(table: Rows, column: str, *, gaps: bool = False) -> Floats:
     return values.to_numpy(writable=True)
 
 
+def _parsed(
+    table: Rows, column: str, cells: pl.Series, texts: list[str]
+) -> dict[str, float | None]:
+    """The value of each text that is no plain number, or whose mark may be for thousands."""
+
+    def refuse(text: str, remedy: str) -> Error:
+        return table.refuse((cells == text).arg_true()[0], column, remedy)
+
+    signs = {found[0]: text for text in texts if (found := re.search("[$€£]", text))}
+    if len(signs) > 1:
+        raise refuse(list(signs.values())[1], "Other cells are in another currency. Convert them.")
+    mark, unclear = None, [text for text in texts if _AMBIGUOUS.fullmatch(text.translate(_NOISE))]
+    if unclear:
+        mark = _decimal_mark(table, cells, unclear)
+        if mark is None:
+            remedy = "Its mark may be decimal or for thousands. Drop it, or add a last digit."
+            raise refuse(unclear[0], remedy)
+    return {text: parse_number(text, mark) for text in texts}
+
+
+def is_placeholder(name: object) -> bool:
+    return isinstance(name, str) and (name.casefold() in MISSING or name.casefold() in NOTHING)
+
+
 def flags(table: Rows, role: str) -> Bools:
     """A column of true and false. An empty cell is false, and so is a missing column."""
     if role not in table:
@@ -151,7 +189,7 @@ def flags(table: Rows, role: str) -> Bools:
     if table.frame[role].dtype == pl.Boolean:
         return table.frame[role].fill_null(False).to_numpy()
     distinct, place = _coded(*_alike([table.frame[role]]))
-    meaning = place(np.array([_FLAGS.get(cell.casefold(), 2) for cell in distinct], np.int32))
+    meaning = place(np.array([FLAGS.get(cell.casefold(), 2) for cell in distinct], np.int32))
     if meaning.max() == 2:
         raise table.refuse(int(np.argmax(meaning)), role, "Give true or false.")
     return np.equal(meaning, 1)
@@ -187,28 +225,44 @@ def _coded(cells: pl.Series) -> tuple[pl.Series, Callable[[Ints], Ints]]:
     return distinct.cast(pl.String), place
 
 
-def _decimal_mark(table: Rows) -> str | None:
-    """The decimal mark that the table's numbers show, or None if they leave it open."""
-    shown = set()
-    for column in ("probability", "reward", "cost"):
-        if column in table and table.frame[column].dtype == pl.String:
-            cells = table.frame[column].unique().str.replace_all(r"[^-+0-9.,/e]", "")
-            cells = cells.filter(~cells.str.contains(f"^{_AMBIGUOUS.pattern}$|\\..*\\.|,.*,"))
-            shown |= set(cells.str.extract(r"([.,])[^.,]*$").drop_nulls().unique())
-    if shown:
-        return shown.pop() if len(shown) == 1 else None
-    commas = any(
-        table.frame[column].cast(pl.String).str.contains(",").any()
-        for column in ("probability", "reward", "cost")
-        if column in table
-    )
-    return None if commas or table.separator == ";" else "."
+def shows_decimal_point(cells: pl.Series) -> bool:
+    return _marks(cells) == {"."}
 
 
-def _parse(text: str, mark: str | None) -> float | None:
+def _marks(cells: pl.Series) -> set[str]:
+    """The marks that some cell of a column shows to be decimal."""
+    cells = cells.unique().str.replace_all(r"[^-+0-9.,/e]", "").str.replace(_NO_CENTS, "")
+    cells = cells.filter(~cells.str.contains(f"^{_AMBIGUOUS.pattern}$|\\..*\\.|,.*,"))
+    return set(cells.str.extract(r"([.,])[^.,]*$").drop_nulls().unique())
+
+
+def _decimal_mark(table: Rows, cells: pl.Series, unclear: list[str]) -> str | None:
+    """The decimal mark of a column with cells such as 1.500, or None if that is left open."""
+    if own := _marks(cells):
+        return own.pop() if len(own) == 1 else None
+    amounts = (table.frame[role] for role in ("probability", "reward", "cost") if role in table)
+    texts = [column for column in amounts if column.dtype == pl.String]
+    shown = {mark for column in texts for mark in _marks(column)}
+    commas = table.separator == ";" or any(column.str.contains(",").any() for column in texts)
+    if len(shown) > 1 or (commas and not shown):
+        return None
+    mark = shown.pop() if shown else "."
+    # Other columns are weak evidence against money with three decimals, or 1.500 beside 900.
+    decimals = [text for text in unclear if mark in text]
+    plain = cells.unique().str.replace_all(rf"{_CURRENCY}|\s", "").cast(pl.Int64, strict=False)
+    largest = max(plain.drop_nulls().abs(), default=0)
+    padded = any(text.translate(_NOISE).endswith("0") for text in decimals)
+    grouped = (1 if padded else 100) <= largest < 1000
+    return None if decimals and (grouped or re.search(_CURRENCY, decimals[0])) else mark
+
+
+def parse_number(text: str, mark: str | None = None) -> float | None:
+    """`mark` is the decimal one, which says how to read 1.500. By default that is 1.5."""
+    if _NIL.fullmatch(text):
+        return 0.0
     if _GAP.search(text):
         return None
-    text = text.translate(_NOISE)
+    text = re.sub(_NO_CENTS, "", text.translate(_NOISE))
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = "-" + text[1:-1]
     if text.endswith("%"):

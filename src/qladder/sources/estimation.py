@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,8 +17,8 @@ from qladder.core.forks import fork_safe
 from qladder.core.log import UNKNOWN, Log
 from qladder.core.model import MDP
 from qladder.core.names import Names
+from qladder.sources.columns import Titles
 from qladder.sources.logs import read_log
-from qladder.sources.lookalikes import lookalikes
 
 # Where an action leads if the log never shows what followed it.
 BEYOND = "<beyond the log>"
@@ -28,6 +29,8 @@ PAIR = ["state", "action"]
 def from_log(
     log: Any,
     *,
+    columns: Mapping[str, Titles] | None = None,
+    ignore: Titles = None,
     start: object = None,
     terminal: object = None,
     discount: float | None = None,
@@ -40,7 +43,7 @@ def from_log(
     A state where the log merely stops has the one action None, and a pessimistic value.
 
     Args:
-        log: A log, or anything that `read_log` takes.
+        log: A log, or a table for `read_log`, which is given `columns`, `ignore` and `terminal`.
         start: By default where the log's episodes start, if it shows that.
         confidence: How sure `solve` must be of a gain before it leaves the log's usual action.
             With None it takes the averages at face value.
@@ -49,7 +52,10 @@ def from_log(
 
     The other arguments are those of `from_arrays`.
     """
-    log = log if isinstance(log, Log) else read_log(log)
+    if not isinstance(log, Log):
+        log = read_log(log, columns=columns, ignore=ignore, terminal=terminal)
+    elif columns or ignore:
+        raise Error("This log has been read already. Pass columns= and ignore= to read_log.")
     if confidence is not None and check_number("confidence", confidence, 0.5, 1) == 1:
         raise Error("confidence is 1, which no data can give. Use a number just under it.")
     minimize = minimize or log.minimize
@@ -66,7 +72,7 @@ def from_log(
     # A part of a log keeps the names of states that it never sees. They are no free exits either.
     seen = np.concatenate([acted, outcomes["next_state"].to_numpy(), np.flatnonzero(ending)])
     unseen = np.flatnonzero(np.bincount(seen, minlength=len(states)) == 0)
-    notes = lookalikes(log.spaces)
+    notes = []
     if len(stops) or len(unseen):
         paid, ends, words = _pessimism(log, outcomes["terminated"].any(), minimize, stop_value)
         loops = _stop_outcomes(np.union1d(stops, unseen), len(actions), paid, ends)
@@ -94,7 +100,7 @@ def from_log(
     pairs = outcomes.group_by(PAIR, maintain_order=True).agg(
         pl.col("rows", "samples", "scatter").sum()
     )
-    columns: Any = outcomes.select(*PAIR, "next_state", "probability", "reward", "terminated")
+    table: Any = outcomes.select(*PAIR, "next_state", "probability", "reward", "terminated")
     if start is None and log.first is not None and log.first.any():
         counts = np.bincount(log.state[log.first], minlength=len(states))
         start = counts / counts.sum()
@@ -110,12 +116,12 @@ def from_log(
         source=log.source,
     )
     return build(
-        Draft.from_rows(*(column.to_numpy() for column in columns)),
+        Draft.from_rows(*(column.to_numpy() for column in table)),
         replace(log.spaces, states=states, actions=actions),
         start=start,
         discount=log.discount if discount is None else discount,
         minimize=minimize,
-        notes=notes,
+        notes=[*notes, *log.notes],
         evidence=evidence,
     )
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,32 +11,45 @@ import polars as pl
 
 from qladder.core.arrays import Bools, Floats, Ints
 from qladder.core.build import MAX_REWARD, state_mask
+from qladder.core.display import counted
 from qladder.core.errors import Error, suggest
 from qladder.core.forks import fork_safe
 from qladder.core.log import UNKNOWN, Log
 from qladder.core.model import Spaces
 from qladder.core.names import Names
-from qladder.sources import cells, columns
-from qladder.sources.columns import Column, categorical, spelling
-from qladder.sources.reader import Rows, read_table
-from qladder.sources.times import times
+from qladder.sources import cells
+from qladder.sources.columns import (
+    ROLES,
+    Column,
+    MissingColumn,
+    Reading,
+    Titles,
+    categorical,
+    listed,
+)
+from qladder.sources.dependence import MOST_ROWS, binned
+from qladder.sources.log_columns import (
+    check_flags,
+    check_is_log,
+    ends_either_way,
+    next_state_column,
+)
+from qladder.sources.log_names import Named, check_last_states, check_names, respelt
+from qladder.sources.log_order import ADD_STEPS, Moves, Order, put_in_order
+from qladder.sources.margins import is_outline
+from qladder.sources.matrices import is_matrix
+from qladder.sources.reader import read_table
+from qladder.sources.rounding import with_percentages
+from qladder.sources.rows import Rows
 
-EPISODE = Column(("episode", "episode id", "trajectory"), quick=[pl.Int64])
-STEP = Column(("step", "t", "timestep"), quick=[pl.Float64], numeric=True)
-TRUNCATED = Column(("truncated", "timeout"))
-TIME = Column(("timestamp", "datetime", "date"))
-# The share of episodes that may have a break before the order of the rows is in doubt.
-BROKEN_SHARE = 0.02
 PROPENSITY = (
-    *columns.PROBABILITY.titles[:2],
+    *ROLES["probability"].titles[:2],
     "action probability",
     "action prob",
     "behaviour probability",
     "behavior probability",
     "propensity",
 )
-
-Titles = str | Sequence[str] | None
 
 
 @fork_safe
@@ -46,10 +60,13 @@ def read_log(
     next_state: Titles = None,
     action: str | None = None,
     episode: str | None = None,
+    columns: Mapping[str, Titles] | None = None,
+    ignore: Titles = None,
     terminal: object = None,
     minimize: bool = False,
     encoding: str | None = None,
     sheet: str | None = None,
+    exact_names: bool = False,
 ) -> Log:
     """A log from the columns `state, action, reward, next_state`.
 
@@ -65,177 +82,240 @@ def read_log(
         episode: The episode's column, if it has another title.
         terminal: The states in which an episode ends. Only these and `terminated` end one.
         minimize: Whether the rewards are costs.
-        encoding: A text file's encoding, if it is not UTF-8.
-        sheet: The name of a workbook's sheet, if more than one has the columns.
+
+    The other arguments are those of `from_table`.
     """
-    wanted = _columns(_listed(state), _listed(next_state), action, episode)
-    rows = read_table(table, wanted, encoding, sheet)
+    named = {"state": state, "next_state": next_state, "action": action, "episode": episode}
+    given = {role: titles for role, titles in named.items() if listed(titles)}
+    if isinstance(columns, Mapping) and (twice := given.keys() & columns.keys()):
+        raise Error(f"{min(twice)} is given in columns= too. Give it once.")
+    reading = Reading.of(
+        {**given, **Reading.of(columns, (), None).columns}, ignore, encoding, exact_names
+    )
+    return read_log_table(table, reading, sheet, terminal, minimize)
+
+
+def read_log_table(
+    table: Any, reading: Reading, sheet: str | None, terminal: object, minimize: bool
+) -> Log:
+    rows = read_table(table, _columns(reading), reading, sheet)
+    reading.check()
+    return _log(_with_repeats(rows), reading.exact_names, terminal, minimize)
+
+
+@fork_safe
+def looks_like_log(table: Any, reading: Reading | None = None, sheet: str | None = None) -> bool:
+    """Whether a table is a log, not a model: it has episodes, or no `probability` of outcomes."""
+    reading = reading or Reading()
+    if len(reading.columns.get("state", ())) > 1:
+        return True
+    telling = {role: ROLES[role] for role in ("state", "probability", "episode", "truncated")}
+    telling |= {"next_state": ROLES["next_state"]._replace(required=True, unless="episode")}
+    try:
+        found = read_table(table, telling, reading, sheet, most=1000)
+    except MissingColumn:
+        if is_matrix(table, reading, sheet):
+            return False
+        telling["next_state"] = ROLES["next_state"]
+        found = read_table(table, telling, reading, sheet, most=1000)
+    misspelt = suggest("probability", (column.name for column in found.others))
+    return "episode" in found or "truncated" in found or not ("probability" in found or misspelt)
+
+
+def _columns(reading: Reading) -> dict[str, Column]:
+    state, next_state = (reading.columns.get(role, ()) for role in ("state", "next_state"))
+    if next_state and len(next_state) != (len(state) or 1):
+        raise Error("state and next_state name different numbers of columns. Make them match.")
+    now = [Column((), True, chosen=[title]) for title in state] or [ROLES["state"]]
+    after = [Column((), True, chosen=[title]) for title in next_state]
+    after = after or [Column([f"next_{title}", f"{title}_next"]) for title in state]
+    if len(now) == 1 and not next_state:
+        after = [Column([*(after[0].titles if after else ()), *ROLES["next_state"].titles])]
+    if not next_state:
+        after[0] = after[0]._replace(required=True, unless="episode")
+    named = {f"state {i}": column for i, column in enumerate(now)}
+    named |= {f"next_state {i}": column for i, column in enumerate(after)}
+    named["action"] = ROLES["action"]._replace(required=True)
+    flag, number = [pl.Boolean, pl.Int8], [pl.Int64, pl.Float64]
+    return {
+        **{role: column._replace(quick=[categorical()]) for role, column in named.items()},
+        "episode": ROLES["episode"]._replace(quick=[pl.Int64]),
+        "step": ROLES["step"]._replace(quick=number),
+        "timestamp": ROLES["timestamp"],
+        "terminated": ROLES["terminated"]._replace(quick=flag),
+        "truncated": ROLES["truncated"]._replace(quick=flag),
+        "reward": ROLES["reward"]._replace(required=True, unless="cost", quick=number),
+        "cost": ROLES["cost"]._replace(quick=number),
+        "probability": Column(PROPENSITY, quick=[pl.Float64], numeric=True),
+    }
+
+
+def _with_repeats(rows: Rows) -> Rows:
+    """Fill in an episode that is typed only once, and a state that the row above leads to again."""
+    if "episode" in rows and (labels := rows.frame["episode"]).has_nulls() and is_outline(labels):
+        rows = rows.with_cells("episode", labels.fill_null(strategy="forward"))
+    if "next_state 0" in rows and (state := rows.frame["state 0"]).has_nulls():
+        filled, after = state.fill_null(strategy="forward"), rows.frame["next_state 0"].shift()
+        stays = (filled.cast(pl.String) == after.cast(pl.String)).fill_null(False)
+        if "episode" in rows:
+            stays &= rows.frame["episode"].rle_id().diff().fill_null(1) == 0
+        rows = rows.with_cells("state 0", filled.zip_with(stays, state))
+    return rows
+
+
+def _log(rows: Rows, exact_names: bool, terminal: object, minimize: bool) -> Log:
     paid = cells.payoff(rows) or "reward"
-    states, now, after = _states(rows, len(_listed(state)) or 1)
-    actions, (taken,) = cells.names(rows, "action", "action", gaps=True)
     reward = cells.numbers(rows, paid, gaps=True)
     terminated, truncated = cells.flags(rows, "terminated"), cells.flags(rows, "truncated")
-    if spelling(rows.titles.get("terminated", "")) == "done":  # which means either
+    if ends_either_way(rows):
         terminated = terminated & ~truncated
-    order, number, time = _episodes(rows)
+    rows, parts, actions, notes = _names(rows, reward, exact_names, terminal)
+    states, now, after = _states(parts)
+    (taken,) = actions.codes
+    ending = state_mask(states, cells.as_typed(states, terminal))
+    arrives = np.append(ending, False)
+    ends = terminated | arrives[after] if after is not None and ending.any() else terminated
+    if not exact_names:
+        signs = [
+            now,
+            taken,
+            binned(reward),
+            np.roll(now[: MOST_ROWS + 1], -1) if after is None else after,
+        ]
+        for named in (*parts, actions):
+            check_names(rows, named, signs[1:] if named is not actions else [now, *signs[2:]], ends)
+
+    moves = Moves(now, taken, after, ends | truncated)
+    rows, order = put_in_order(rows, moves)
+    if after is None:
+        found = [next_state_column(rows, part, order) for part in parts]
+        if all(column is not None for column in found):
+            for i, column in enumerate(found):
+                rows = rows.with_role(f"next_state {i}", column)  # type: ignore[arg-type]
+            log = _log(rows, exact_names, terminal, minimize)
+            return replace(log, notes=tuple(dict.fromkeys((*notes, *log.notes))))
+    check_is_log(rows, moves, order)
 
     steps: dict[str, Any] = {"state": now, "action": taken, "reward": reward}
     steps |= {"terminated": terminated, "truncated": truncated}
     steps["next_state"] = np.full(len(now), UNKNOWN, np.int32) if after is None else after
     if "probability" in rows:
-        steps["probability"] = cells.numbers(rows, "probability", gaps=True)
-    if order is not None:
-        steps = {name: column[order] for name, column in steps.items()}
-    _link(steps, number, time)
-    _check_endings(rows, steps, order, after is None and time is None)
-    ending = state_mask(states, cells.as_typed(states, terminal))
+        rows, steps["probability"] = with_percentages(rows)
+    steps = {name: column[order.rows] for name, column in steps.items()}
+    _link(steps, order, moves.ended[order.rows])
+    if after is None and order.time is None:
+        _check_endings(rows, steps, order)
     if ending.any():
-        steps["terminated"] = steps["terminated"] | np.append(ending, False)[steps["next_state"]]
+        steps["terminated"] = steps["terminated"] | arrives[steps["next_state"]]
+    check_flags(rows, moves, order, steps["terminated"] | ending[steps["state"]])
+    if after is not None and order.episode is not None and not exact_names:
+        last = np.flatnonzero(np.append(~order.linked, True))
+        for part in parts:
+            lengths = np.diff(last, prepend=-1)
+            check_last_states(rows, part, np.arange(len(now))[order.rows][last], lengths, ends)
     # A row with no action only shows where an episode ended up.
     acts = (steps["action"] >= 0) & ~ending[steps["state"]]
     _check(rows, steps, order, acts, paid)
     if not acts.all():
         steps = {name: column[acts] for name, column in steps.items() if column is not None}
-    spaces = Spaces(states, actions, by_name=True, partial=True)
-    return Log(spaces=spaces, **steps, minimize=minimize or paid == "cost")
+    return Log(
+        spaces=Spaces(states, actions.names, by_name=True, partial=True),
+        **steps,
+        minimize=minimize or paid == "cost",
+        notes=(*notes, *_order_notes(order, after is None), rows.columns_used()),
+    )
 
 
-@fork_safe
-def looks_like_log(table: Any, encoding: str | None = None, sheet: str | None = None) -> bool:
-    """Whether a table is a log, not a model: it has episodes, or no `probability` of outcomes."""
-    telling = {"state": columns.STATE, "probability": columns.PROBABILITY, "episode": EPISODE}
-    telling["next_state"] = columns.NEXT_STATE._replace(required=True, unless=EPISODE.titles)
-    telling["truncated"] = TRUNCATED
-    found = read_table(table, telling, encoding, sheet, most=1000)
-    misspelt = suggest("probability", found.others.columns)
-    return "episode" in found or "truncated" in found or not ("probability" in found or misspelt)
-
-
-def _listed(titles: Titles) -> list[str]:
-    return [titles] if isinstance(titles, str) else list(titles or ())
-
-
-def _columns(
-    state: list[str], next_state: list[str], action: str | None, episode: str | None
-) -> dict[str, Column]:
-    if next_state and len(next_state) != (len(state) or 1):
-        raise Error("state and next_state name different numbers of columns. Make them match.")
-    now = [Column([title], True) for title in state] or [columns.STATE]
-    after = [Column([title], True) for title in next_state]
-    after = after or [Column([f"next_{title}", f"{title}_next"]) for title in state]
-    if len(now) == 1 and not next_state:
-        after = [Column([*(after[0].titles if after else ()), *columns.NEXT_STATE.titles])]
-    episodes = EPISODE._replace(titles=[episode], required=True) if episode else EPISODE
-    if not next_state:
-        after[0] = after[0]._replace(required=True, unless=episodes.titles)
-    named = {f"state {i}": column for i, column in enumerate(now)}
-    named |= {f"next_state {i}": column for i, column in enumerate(after)}
-    named["action"] = Column([action] if action else columns.ACTION.titles, True)
-    return {
-        **{role: column._replace(quick=[categorical()]) for role, column in named.items()},
-        "episode": episodes,
-        "step": STEP,
-        "time": TIME,
-        "terminated": columns.TERMINATED._replace(quick=[pl.Boolean, pl.Int8]),
-        "truncated": TRUNCATED._replace(quick=[pl.Boolean, pl.Int8]),
-        "reward": columns.REWARD_UNLESS_COST._replace(quick=[pl.Float64]),
-        "cost": columns.COST._replace(quick=[pl.Float64]),
-        "probability": Column(PROPENSITY, quick=[pl.Float64], numeric=True),
-    }
-
-
-def _states(rows: Rows, n_parts: int) -> tuple[Names, Ints, Ints | None]:
-    """The states, each row's, and each row's next if there are columns for it."""
+def _names(
+    rows: Rows, reward: Floats, exact_names: bool, terminal: object
+) -> tuple[Rows, list[Named], Named, list[str]]:
+    """The names of each part of the state, and of the actions; and notes on any mended."""
+    n_parts = sum(role.startswith("state") for role in rows.titles)
     has_next = [f"next_state {i}" in rows for i in range(n_parts)]
     if any(has_next) and not all(has_next):
         raise Error(
             f"Only some of the state's columns have a next in {rows.name}. Give all or none."
         )
-    parts = []
-    for i in range(n_parts):
-        roles = [f"state {i}", f"next_state {i}"][: 1 + has_next[i]]
-        names, codes = cells.names(rows, "state", *roles, gaps=True)
-        cells.require(rows, roles[0], codes[0] < 0)
-        parts.append((names, codes))
-    if n_parts > 1:
-        table = pl.DataFrame([np.concatenate(codes) for _, codes in parts], orient="col")
+    groups = [
+        ("state", [f"state {i}", f"next_state {i}"][: 1 + all(has_next)]) for i in range(n_parts)
+    ]
+    groups.append(("action", ["action"]))
+    if "episode" in rows and rows.frame["episode"].dtype == pl.String and not exact_names:
+        groups.append(("episode", ["episode"]))
+    found, notes = [], []
+    for kind, roles in groups:
+        named = Named.read(rows, kind, roles)
+        if kind == "state":
+            cells.require(rows, roles[0], named.codes[0] < 0)
+        if not exact_names and len(named.names):
+            idle = np.isnan(reward) if kind == "action" else None
+            rows, named, said = respelt(rows, named, idle, listed(terminal))
+            notes += said
+        found.append(named)
+    if not len(found[n_parts].names):
+        raise rows.refuse(0, "action", "Fill it in.")
+    return rows, found[:n_parts], found[n_parts], notes
+
+
+def _states(parts: list[Named]) -> tuple[Names, Ints, Ints | None]:
+    """The states, each row's, and each row's next if there are columns for it."""
+    _, names, codes = parts[0]
+    if len(parts) > 1:
+        table = pl.DataFrame([np.concatenate(part.codes) for part in parts], orient="col")
         seen = table.filter(pl.all_horizontal(pl.all() >= 0)).unique().sort(pl.all())
         found = table.join(seen.with_row_index(), table.columns, "left", maintain_order="left")
-        codes = np.split(found["index"].cast(pl.Int32).fill_null(UNKNOWN).to_numpy(), len(roles))
+        codes = np.split(found["index"].cast(pl.Int32).fill_null(UNKNOWN).to_numpy(), len(codes))
         tuples = (
-            tuple(part[0][i] for part, i in zip(parts, row, strict=True)) for row in seen.rows()
+            tuple(part.names[i] for part, i in zip(parts, row, strict=True)) for row in seen.rows()
         )
         names = Names("state", tuples)
-    return names, codes[0], codes[1] if all(has_next) else None
+    return names, codes[0], codes[1] if codes[1:] else None
 
 
-def _episodes(rows: Rows) -> tuple[Ints | None, Ints | None, Floats | None]:
-    """The order that puts the rows in episodes and in time, if they are not; and then each row's
-    episode and step, where the log has those."""
-    if "episode" not in rows:
-        return None, None, None
-    labels = rows.frame["episode"]
-    cells.require(rows, "episode", labels.is_null().to_numpy())
-    number = labels.rle_id().to_numpy()
-    together = labels.is_sorted() or number[-1] + 1 == labels.n_unique()
-    if not together:
-        number = cells.names(rows, "episode", "episode")[1][0]
-    role = next((role for role in ("step", "time") if role in rows), None)
-    time = None if role is None else times(rows, role)
-    if together and (time is None or ((np.diff(time) > 0) | (np.diff(number) > 0)).all()):
-        return None, number, time
-    order = np.lexsort((number,) if time is None else (time, number))
-    if time is not None and role == "step":
-        twice = (np.diff(time[order]) == 0) & (np.diff(number[order]) == 0)
-        if twice.any():
-            row = int(order[np.argmax(twice) + 1])
-            raise rows.refuse(row, role, "Its episode has that step already. Drop or renumber one.")
-    return order, number[order], None if time is None else time[order]
-
-
-def _link(steps: dict[str, Any], number: Ints | None, time: Floats | None) -> None:
+def _link(steps: dict[str, Any], order: Order, ended: Bools) -> None:
     """Add `episode` and `first`, and take from the next row what a row does not say itself."""
-    state, after = steps["state"], steps["next_state"]
-    ended = steps["terminated"][:-1] | steps["truncated"][:-1]
-    same = np.ones(len(ended), bool) if number is None else number[1:] == number[:-1]
+    state, after, same, ended = steps["state"], steps["next_state"], order.linked, ended[:-1]
     closing = np.append(False, same & (steps["action"][1:] < 0))
-    first = np.append(True, ~same | ended) & ~closing
-    # Only rows in order of time show where episodes start, and those lead from one to the next.
-    breaks = np.count_nonzero((after[:-1] != state[1:]) & (after[:-1] >= 0) & ~first[1:])
-    in_order = time is not None or breaks <= BROKEN_SHARE * np.count_nonzero(first)
-    steps["first"] = first if in_order else None
-    steps["episode"] = np.arange(len(state)) if number is None else number
-    if number is not None and after.min() < 0:
-        follows = same & (~ended | closing[1:]) & in_order
-        if time is not None and 2 * np.count_nonzero(same & (np.diff(time) == 1)) > same.sum():
-            follows &= np.diff(time) == 1  # steps count in ones, so any other gap is a lost row
+    first = np.append(True, ~same | (ended & ~order.lost)) & ~closing & ~order.late
+    steps["first"] = first if order.known else None
+    steps["episode"] = np.arange(len(state)) if order.episode is None else order.episode
+    if order.episode is not None and order.known and after.min() < 0:
+        follows = same & (~ended | closing[1:]) & ~order.lost
         following = np.append(np.where(follows, state[1:], UNKNOWN), UNKNOWN)
         steps["next_state"] = np.where(after < 0, following, after).astype(np.int32)
     if closing.any():  # its flags speak of the step that led to it
         for name in ("terminated", "truncated"):
-            steps[name] = steps[name] | np.append((steps[name] & closing)[1:], False)
+            steps[name] = steps[name] | np.append((steps[name] & closing)[1:] & ~order.lost, False)
 
 
-def _check_endings(rows: Rows, steps: dict[str, Any], order: Ints | None, by_order: bool) -> None:
+def _order_notes(order: Order, by_order: bool) -> list[str]:
+    notes = []
+    if order.time is not None and (count := np.count_nonzero(order.lost)):
+        notes.append(
+            f"By the column {order.time.title!r}, rows are missing in "
+            f"{counted(int(count), 'place')}. No step was made across those."
+        )
+    if by_order and order.time is None:
+        notes.append("Each row leads to the next of its episode, in the order that they stand.")
+    return notes
+
+
+def _check_endings(rows: Rows, steps: dict[str, Any], order: Order) -> None:
     """Where only the order of the rows says what followed what, an ending must come last."""
-    if by_order:
-        goes_on = (np.diff(steps["episode"]) == 0) & (steps["action"][1:] >= 0)
-        early = steps["terminated"][:-1] & goes_on
-        if early.any():
-            remedy = "Yet its episode goes on. Put the rows in order of time, or add a step column."
-            row = int(np.argmax(early))
-            raise rows.refuse(row if order is None else int(order[row]), "terminated", remedy)
+    early = steps["terminated"][:-1] & order.linked & (steps["action"][1:] >= 0)
+    if early.any():
+        remedy = f"Yet its episode goes on. {ADD_STEPS}"
+        raise rows.refuse(order.row(int(np.argmax(early))), "terminated", remedy)
 
 
-def _check(rows: Rows, steps: dict[str, Any], order: Ints | None, acts: Bools, paid: str) -> None:
+def _check(rows: Rows, steps: dict[str, Any], order: Order, acts: Bools, paid: str) -> None:
     def refuse(wrong: Bools, role: str, remedy: str) -> None:
         if wrong.any():
-            step = int(np.argmax(wrong))
-            raise rows.refuse(step if order is None else int(order[step]), role, remedy)
+            raise rows.refuse(order.row(int(np.argmax(wrong))), role, remedy)
 
     reward, idle = steps["reward"], steps["action"] < 0
     if idle.any():
-        last = np.append(steps["episode"][1:] != steps["episode"][:-1], True) & ("episode" in rows)
+        last = np.append(~order.linked, True) & (order.episode is not None)
         refuse(idle & ~last, "action", "Fill it in. Only an episode's last row may have none.")
         remedy = (
             "A row with no action pays nothing. Put this on the row of the step that earned it."

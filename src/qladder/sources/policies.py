@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from qladder.core.arrays import Floats, Ints, offsets, reduce_rows
 from qladder.core.errors import Error, check_size
 from qladder.core.forks import fork_safe
 from qladder.core.model import MDP, Spaces
 from qladder.core.policy import NO_ACTION, Policy
-from qladder.sources import cells, columns
-from qladder.sources.columns import Column
-from qladder.sources.reader import Rows, read_table
-from qladder.sources.rounding import undo_rounding
+from qladder.sources import cells, contents
+from qladder.sources.columns import ACTION, PROBABILITY, STATE, Column, Reading, Titles, remedy
+from qladder.sources.margins import is_outline
+from qladder.sources.reader import read_table
+from qladder.sources.rounding import undo_rounding, with_percentages
+from qladder.sources.rows import Rows
 
 COLUMNS = {
-    "state": columns.STATE,
-    "action": Column((*columns.ACTION.titles, "best action", "policy"), True),
-    "probability": columns.PROBABILITY,
+    "state": STATE,
+    "action": Column((*ACTION.titles, "best action", "policy"), True),
+    "probability": PROBABILITY,
     "t": Column(["t"], numeric=True),
 }
 
@@ -32,6 +35,8 @@ def read_policy(
     model: MDP | Spaces,
     encoding: str | None = None,
     *,
+    columns: Mapping[str, Titles] | None = None,
+    ignore: Titles = None,
     sheet: str | None = None,
     report: Callable[[str], object] = warnings.warn,
 ) -> Policy | Floats:
@@ -44,8 +49,17 @@ def read_policy(
 
     The other arguments are those of `from_table`.
     """
-    spaces = model.spaces if isinstance(model, MDP) else model
-    rows = read_table(table, COLUMNS, encoding, sheet)
+    reading = Reading.of(columns, ignore, encoding)
+    rows = read_table(table, COLUMNS, reading, sheet)
+    reading.check()
+    return policy_from(rows, model.spaces if isinstance(model, MDP) else model, report)
+
+
+def policy_from(rows: Rows, spaces: Spaces, report: Callable[[str], object]) -> Policy | Floats:
+    # Only where a state or a step has several rows can a blank repeat the one above.
+    repeated = "t" if "t" in rows else "state" if "probability" in rows else None
+    if repeated and rows.frame[repeated].has_nulls() and is_outline(rows.frame[repeated]):
+        rows = rows.with_cells(repeated, rows.frame[repeated].fill_null(strategy="forward"))
     state = cells.positions(rows, "state", spaces.states)
     action = cells.positions(rows, "action", spaces.actions, gaps=True)
     if "probability" in rows:
@@ -58,9 +72,22 @@ def read_policy(
     choices = np.full((int(step.max()) + 1, len(spaces.states)), NO_ACTION)
     choices[cell] = action
     if (clash := choices[cell] != action).any():
-        remedy = "Another row gives it another action. Keep one, or add a probability column."
-        raise rows.refuse(int(np.argmax(clash)), "state", remedy)
+        advice = f"Another row gives it another action. {_telling_apart(rows, state)}"
+        raise rows.refuse(int(np.argmax(clash)), "state", advice)
     return Policy(spaces, choices if "t" in rows else choices[0])
+
+
+def _telling_apart(rows: Rows, state: Ints) -> str:
+    """Advice on a state's several rows, which names the unused column that may explain them."""
+    for column in rows.others:
+        if (values := contents.as_numbers(rows, column)) is None:
+            continue
+        if contents.adds_up(values, contents.codes(state)):
+            return f"The column {column.name!r} adds up to 1. {remedy('probability', column.name)}"
+        distinct = contents.codes(state, contents.as_codes(column)).max() + 1 == len(state)
+        if distinct and (values % 1 == 0).all() and not contents.is_label(rows, column):
+            return f"The column {column.name!r} may count the steps. {remedy('t', column.name)}"
+    return "Keep one, or add a probability column."
 
 
 def _stochastic(
@@ -68,10 +95,12 @@ def _stochastic(
 ) -> Floats:
     if "t" in rows:
         raise Error(f"There is both a probability column and a t column in {rows.name}. Keep one.")
-    chance, acts = cells.numbers(rows, "probability", gaps=True), action != NO_ACTION
-    if (wrong := acts & ~((chance >= 0) & (chance <= 1 + 1e-6))).any():
+    acts = action != NO_ACTION
+    rows, state, action = rows.filter(pl.Series(acts)), state[acts], action[acts]
+    rows, chance = with_percentages(rows, state)
+    if (wrong := ~((chance >= 0) & (chance <= 1 + 1e-6))).any():
         raise rows.refuse(int(np.argmax(wrong)), "probability", "Give a number from 0 to 1.")
-    order = np.flatnonzero(acts)[np.argsort(state[acts], kind="stable")]
+    order = np.argsort(state, kind="stable")
     listed, counts = np.unique(state[order], return_counts=True)
     first, chance = offsets(counts), chance[order]
 

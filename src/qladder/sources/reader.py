@@ -4,80 +4,90 @@ from __future__ import annotations
 
 import csv
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import zlib
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from qladder.core.errors import Error
-from qladder.sources.columns import Cells, Columns, check_cells, match
-from qladder.sources.delimited import read_delimited
+from qladder.sources.columns import (
+    IGNORED,
+    Cells,
+    Columns,
+    Reading,
+    check_cells,
+    claims,
+    match,
+    titled,
+)
+from qladder.sources.delimited import check_split_numbers, read_delimited
+from qladder.sources.margins import without_margins
+from qladder.sources.rows import ROW, Rows, trimmed
 
 OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
-# The column that keeps each row's position once blank ones are gone.
-ROW = "_row"
+OTHER_ARCHIVES = (".zip", ".xz", ".zst", ".7z")
 
 
-@dataclass(frozen=True)
-class Rows:
-    """The columns looked for, under their roles, without blank rows or outer spaces.
+class Request(NamedTuple):
+    """What to read from a file.
 
     Attributes:
-        titles: The user's title of each column found.
-        others: The columns that were not recognised.
-
-    The rest are those of `Cells`.
+        columns: Those whose header is looked for. With None, every row of every sheet is wanted.
+        most: The most rows to read.
     """
 
-    frame: pl.DataFrame
-    titles: Mapping[str, str]
-    others: pl.DataFrame
-    name: str
-    first_line: int | None = None
-    separator: str | None = None
-
-    def __contains__(self, role: str) -> bool:
-        return role in self.titles
-
-    def where(self, row: int) -> str:
-        position = self.frame[ROW][row]
-        if self.first_line is None:
-            return f"row {position} of {self.name}, counting from 0"
-        return f"{'line' if self.separator else 'row'} {self.first_line + position} of {self.name}"
-
-    def refuse(self, row: int, role: str, remedy: str) -> Error:
-        """The error for a bad cell."""
-        cell = self.frame[role][row]
-        found = "is empty" if cell is None else f"holds {repr(cell)[:200]}"
-        return Error(f"At {self.where(row)}, column {self.titles[role]!r} {found}. {remedy}")
+    columns: Columns | None
+    encoding: str | None
+    sheet: str | None
+    most: int | None
 
 
 def read_table(
     source: Any,
     columns: Columns,
-    encoding: str | None = None,
+    reading: Reading,
     sheet: str | None = None,
     most: int | None = None,
 ) -> Rows:
     """Read a CSV, TSV, xlsx or Parquet file, up to `most` rows; or a polars or pandas frame."""
-    is_path = isinstance(source, str | os.PathLike)
-    if sheet is not None and not is_workbook(source):
-        raise Error(f"sheet is {sheet!r}, but only an xlsx file has sheets. Leave it out.")
-    grid = _from_file(source, columns, encoding, sheet, most) if is_path else _from_frame(source)
-    cells, titles, name = grid.cells, grid.titles, grid.name
+    columns = reading.applied(columns)
+    (table,) = _read(source, Request(columns, reading.encoding, sheet, most))
+    return as_rows(table, columns, reading)
 
-    found = match(titles, columns, name)
-    rest = {t: cells[:, i] for i, t in enumerate(titles) if t and i not in found.values()}
-    known = pl.DataFrame({role: _trimmed(cells[:, i]) for role, i in found.items()})
-    known = known.with_row_index(ROW)
-    if all(known[role].has_nulls() for role in found):
-        known = known.filter(pl.any_horizontal(pl.col(list(found)).is_not_null()))
-    if known.is_empty():
-        raise Error(f"There are no rows in {name}. Put them under the header.")
-    named = {role: titles[i] for role, i in found.items()}
-    return Rows(known, named, pl.DataFrame(rest), name, grid.first_line, grid.separator)
+
+def read_sheets(
+    source: Any, reading: Reading, sheet: str | None = None, most: int | None = None
+) -> list[Cells]:
+    """Every cell, with no row taken for a header: of one sheet, or else of each visible one."""
+    return _read(source, Request(None, reading.encoding, sheet, most))
+
+
+def as_rows(table: Cells, columns: Columns, reading: Reading) -> Rows:
+    """Give the columns their roles. `columns` has the user's titles in it already."""
+    found, titles = match(table.titles, columns, table.name), titled(table.titles)
+    taken = {*found.values(), *claims(titles, columns).get(IGNORED, ())}
+    for i, title in enumerate(titles):
+        reading.seen[title] = i in taken or reading.seen.get(title, False)
+    known = pl.DataFrame({role: trimmed(table.cells[:, i]) for role, i in found.items()})
+    rows = Rows(
+        known.with_row_index(ROW),
+        {role: titles[i] for role, i in found.items()},
+        [table.cells[:, i].alias(title) for i, title in enumerate(titles) if i not in taken],
+        table.name,
+        table.where,
+        table.separator,
+        frozenset(role for role in found if columns[role].chosen),
+    )
+    if table.separator == ",":
+        for role, i in found.items():
+            if columns[role].numeric and i + 1 < len(titles) and i + 1 not in taken:
+                check_split_numbers(rows, role, table.cells[:, i + 1].alias(titles[i + 1]))
+    rows = without_margins(rows, [role for role in found if columns[role].numeric])
+    if not len(rows):
+        raise Error(f"There are no rows in {table.name}. Put them under the header.")
+    return rows
 
 
 def is_workbook(source: Any) -> bool:
@@ -87,45 +97,53 @@ def is_workbook(source: Any) -> bool:
     )
 
 
-def _from_file(
-    source: Any, columns: Columns, encoding: str | None, sheet: str | None, most: int | None
-) -> Cells:
+def _read(source: Any, request: Request) -> list[Cells]:
+    if request.sheet is not None and not is_workbook(source):
+        raise Error(f"sheet is {request.sheet!r}, but only an xlsx file has sheets. Leave it out.")
+    if not isinstance(source, str | os.PathLike):
+        return [_from_frame(source)]
     path = Path(source).expanduser()
-    if path.suffix.lower() in OTHER_WORKBOOKS:
+    suffix = path.suffix.lower()
+    if suffix in OTHER_WORKBOOKS:
         raise Error(f"{path} is in a format that cannot be read here. Save it as .xlsx or CSV.")
-    if path.suffix.lower() == ".qladder":
+    if suffix in OTHER_ARCHIVES:
+        raise Error(f"{path} is packed in a way that cannot be read here. Unpack it, or use .gz.")
+    if suffix == ".qladder":
         raise Error(f"{path} is a saved file, not a table. Pass ql.load(path).")
     try:
-        read: Callable[..., Cells] = READERS.get(path.suffix.lower()) or _from_text
-        return read(path, columns, encoding, sheet, most)
-    except OSError as error:
-        raise Error(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error) as error:
+        return list(READERS.get(suffix, _from_text)(path, request))
+    except (*_DAMAGE, OSError) as error:
+        if reason := getattr(error, "strerror", None) or not path.exists():
+            reason = "No such file or directory" if reason is True else reason
+            raise Error(f"Cannot read {path}: {reason}. Check the path.") from None
         raise Error(
             f"Cannot read {path}: {str(error).partition(chr(10))[0]}. Check that it is a table, "
             "and was saved whole."
         ) from None
 
 
-def _from_text(path: Path, columns: Columns, encoding: Any, _: Any, most: int | None) -> Cells:
-    return read_delimited(path, columns, encoding, most)
+_DAMAGE = pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error, EOFError, zlib.error
 
 
-def _from_workbook(path: Path, columns: Columns, _: Any, sheet: Any, most: int | None) -> Cells:
+def _from_text(path: Path, request: Request) -> Sequence[Cells]:
+    return [read_delimited(path, request.columns, request.encoding, request.most)]
+
+
+def _from_workbook(path: Path, request: Request) -> Sequence[Cells]:
     from qladder.sources.workbook import read_workbook
 
-    return read_workbook(path, columns, sheet, most)
+    return read_workbook(path, request.columns, request.sheet, request.most)
 
 
-def _from_parquet(path: Path, _: Columns, __: Any, ___: Any, most: int | None) -> Cells:
-    scan = pl.scan_parquet(path, n_rows=most, glob=False)
+def _from_parquet(path: Path, request: Request) -> Sequence[Cells]:
+    scan = pl.scan_parquet(path, n_rows=request.most, glob=False)
     titles = scan.collect_schema().names()
-    check_cells(str(path), scan.select(pl.len()).collect().item(), len(titles))
-    return Cells(scan.collect(), titles, str(path))
+    check_cells(path.name, scan.select(pl.len()).collect().item(), len(titles))
+    return [Cells(scan.collect(), titles, path.name)]
 
 
 # Any other suffix is taken for delimited text.
-READERS: dict[str, Callable[..., Cells]] = {
+READERS: dict[str, Callable[[Path, Request], Sequence[Cells]]] = {
     ".parquet": _from_parquet,
     ".xlsx": _from_workbook,
     ".xlsm": _from_workbook,
@@ -140,8 +158,11 @@ def _from_frame(source: Any) -> Cells:
         raise Error(
             f"A table is a path, or a polars or pandas frame, not a {type(source).__name__}."
         )
-    if levels := [name for name in source.index.names if name and name not in source.columns]:
+    index = source.index
+    if levels := [name for name in index.names if name and name not in source.columns]:
         source = source.reset_index(levels)
+    elif index.names == [None] and index.dtype.kind not in "iu":  # names or dates, not row numbers
+        source = source.reset_index(allow_duplicates=True)
     columns = {}
     # Column by column, since polars' own conversion needs pyarrow.
     for i, (_, cells) in enumerate(source.items()):
@@ -155,15 +176,3 @@ def _from_frame(source: Any) -> Cells:
                 [None if gap else str(c) for c, gap in pairs], dtype=pl.String
             )
     return Cells(pl.DataFrame(columns), [str(title) for title in source.columns], "the frame")
-
-
-def _trimmed(cells: pl.Series) -> pl.Series:
-    if not isinstance(cells.dtype, pl.String | pl.Categorical | pl.Enum):
-        return cells
-    kind = cells.dtype
-    distinct = kind.categories.to_series() if isinstance(kind, pl.Categorical) else cells.cast(str)
-    if not distinct.str.contains(r"^\s|\s$|^$").any():
-        return cells
-    # After a space, polars takes a cell's quotes for part of it.
-    text = cells.cast(pl.String).str.replace(r'^\s+"(.*)"\s*$', "$1")
-    return text.str.strip_chars().replace("", None)

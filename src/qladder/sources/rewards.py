@@ -12,7 +12,10 @@ from qladder.core.build import MAX_REWARD
 from qladder.core.errors import Error
 from qladder.core.model import Spaces
 from qladder.sources import cells, columns
-from qladder.sources.reader import Rows
+from qladder.sources.columns import set_aside
+from qladder.sources.margins import with_repeats
+from qladder.sources.rows import Rows
+from qladder.sources.unused import check_unused
 
 COLUMNS = {
     "state": columns.STATE,
@@ -35,7 +38,7 @@ def join_rewards(
     if (twice := cells.payoff(moves)) is not None:
         raise Error(
             f"There is a column {moves.titles[twice]!r} in {moves.name}, and a table of rewards "
-            "too. Keep one: put their sum in the column, say."
+            f"too. Keep one: put their sum in the column, say. {set_aside(moves.titles[twice])}"
         )
     if "action" in rewards and "action" not in moves:
         raise Error(
@@ -46,6 +49,8 @@ def join_rewards(
     if not (sound := np.abs(amount) <= MAX_REWARD).all():
         raise rewards.refuse(int(np.argmin(sound)), paid, "Give a finite number.")
     names = {"state": spaces.states, "action": spaces.actions, "next_state": spaces.states}
+    check_unused(rewards, True, {role: names[role] for role in names if role in moves})
+    rewards = with_repeats(rewards, "state", "action")
     keys = [role for role in names if role in rewards]
     given = pl.DataFrame({key: cells.positions(rewards, key, names[key]) for key in keys})
 

@@ -1,4 +1,4 @@
-"""Probabilities that miss 1 only because they were rounded."""
+"""Probabilities that miss 1 only because they were rounded, or are percentages."""
 
 from __future__ import annotations
 
@@ -9,16 +9,39 @@ import numpy as np
 import polars as pl
 
 from qladder.core.arrays import Floats, Ints, reduce_rows, row_lengths, take_rows
-from qladder.core.build import SUM_TOLERANCE
-from qladder.sources.reader import Rows
+from qladder.core.build import SINGLE_SUM_TOLERANCE, SUM_TOLERANCE
+from qladder.sources import cells, contents
+from qladder.sources.rows import Rows
 
 # The most that rounding is ever allowed to explain.
 MAX_ROUNDING = 0.01
 _TYPED = re.compile(r"\+?\d*(?:[.,](\d*))?(?:e([-+]?\d{1,3}))?\s*(%?)", re.IGNORECASE)
 
 
+def with_percentages(rows: Rows, *keys: Ints) -> tuple[Rows, Floats]:
+    """The table and its probabilities, with a percent sign on those that were typed without.
+
+    They were if the title says so, or if they add up to 100 among the rows that share `keys`.
+    """
+    probability = cells.numbers(rows, "probability", gaps=True)
+    if not np.nanmax(probability, initial=0) > 1.5:
+        return rows, probability
+    by_title = re.search(r"%|\uff05|per ?cent|pct", rows.titles["probability"], re.IGNORECASE)
+    sums = np.bincount(contents.codes(*keys), np.nan_to_num(probability)) if keys else [0]
+    if not by_title and not abs(np.median(sums) - 100) <= 2:
+        return rows, probability
+    typed = rows.frame["probability"]
+    if typed.dtype.is_float():
+        spelt = {value: f"{value:.15g}" for value in typed.drop_nulls().unique()}
+        typed = typed.replace_strict(spelt, default=None, return_dtype=pl.String)
+    signed = typed.cast(pl.String).str.replace(r"^([^/%]*\d)$", "$1%")
+    rows = rows.with_cells("probability", signed)
+    return rows, cells.numbers(rows, "probability", gaps=True)
+
+
 def sum_tolerance(rows: Rows) -> float:
-    return 1e-5 if rows.frame["probability"].dtype == pl.Float32 else SUM_TOLERANCE
+    single = rows.frame["probability"].dtype == pl.Float32
+    return SINGLE_SUM_TOLERANCE if single else SUM_TOLERANCE
 
 
 def undo_rounding(

@@ -7,6 +7,7 @@ does not fit. And it reads an error such as #REF!, or the rest of a merged cell,
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 from xml.etree import ElementTree
 from zipfile import ZipFile
@@ -21,22 +22,29 @@ _PLACE = r'\sr="([A-Z]+)(\d+)"'
 _FILLED = r"<(\w+:)?c\s[^>]*[^/>]>"
 # A formula with no result, unless that is the empty text.
 _UNCOMPUTED = r"<(\w+:)?f\b([^>]*/>|[^>]*>[^<]*</(\w+:)?f>)(<(\w+:)?v(\s*/>|></)|</(\w+:)?c>)"
+# A formula with the result 0, which is what a program stores that cannot work one out.
+_ZERO = r"<(\w+:)?f\b([^>]*/>|[^>]*>[^<]*</(\w+:)?f>)<(\w+:)?v>0</"
 
 
 class Sheet(NamedTuple):
+    """`stale` is whether the workbook asks for its formulas to be worked out when it is opened."""
+
     part: str
     visible: bool
+    stale: bool
 
 
 class Survey(NamedTuple):
     """Places in a sheet, with rows and columns counted from 0.
 
     Attributes:
-        faults: The row and column of each cell that shows an error or lacks its formula's result.
+        errors: The row and column of each cell that shows an error.
+        uncomputed: Those of each formula that has no result.
         merges: The column, first row and last row of each merged cell.
     """
 
-    faults: list[tuple[int, int]]
+    errors: list[tuple[int, int]]
+    uncomputed: list[tuple[int, int]]
     merges: list[tuple[int, int, int]]
 
 
@@ -51,11 +59,13 @@ def sheets(archive: ZipFile) -> dict[str, Sheet]:
         for link in links
         if link.attrib["Type"].endswith("/worksheet")
     }
+    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    stale = any(c.get("fullCalcOnLoad") in ("1", "true") for c in book.iterfind("{*}calcPr"))
     return {
-        sheet.attrib["name"]: Sheet(f"xl/{parts[link]}", sheet.get("state", "visible") == "visible")
-        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(
-            "{*}*/{*}sheet"
+        sheet.attrib["name"]: Sheet(
+            f"xl/{parts[link]}", sheet.get("state", "visible") == "visible", stale
         )
+        for sheet in book.iterfind("{*}*/{*}sheet")
         for key, link in sheet.attrib.items()
         if key.endswith("}id") and link in parts
     }
@@ -80,12 +90,18 @@ def survey(archive: ZipFile, sheet: Sheet, name: str) -> Survey:
     errors = filled.filter(filled.str.contains('t="e"', literal=True))
     uncomputed = every(_FILLED + _UNCOMPUTED)
     uncomputed = uncomputed.filter(~uncomputed.str.contains('t="str"', literal=True))
-    faults = re.findall(_PLACE, "".join([*errors, *uncomputed]))
+    zeros = every(_FILLED + _ZERO).to_list() if sheet.stale else []
     merges = re.findall(r'"([A-Z]+)(\d+):[A-Z]+(\d+)"', "".join(every(r"mergeCell\s[^>]*")))
     return Survey(
-        sorted((int(row) - 1, _column(column)) for column, row in faults),
+        _places(errors),
+        _places([*uncomputed, *zeros]),
         [(_column(column), int(top) - 1, int(bottom) - 1) for column, top, bottom in merges],
     )
+
+
+def _places(cells: Iterable[str]) -> list[tuple[int, int]]:
+    found = re.findall(_PLACE, "".join(cells))
+    return sorted((int(row) - 1, _column(column)) for column, row in found)
 
 
 def _column(letters: str) -> int:

@@ -1,41 +1,102 @@
-"""A column that says in which order things happened."""
+"""A column that says in which order things happened, and where rows are missing from it."""
 
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from qladder.core.arrays import Floats
-from qladder.sources import cells
-from qladder.sources.reader import Rows
+from qladder.core.arrays import Bools, Floats
+from qladder.sources import cells, contents
+from qladder.sources.rows import Rows
 
 _DAY = r"^(\d{4}|\d\d?)[-/. ](\d\d?|[A-Za-z]{3})[-/. ](\d{4}|\d\d?)(?:[T ]+|$)"
+_MONTH = r"(?i)\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_PERIOD = r"^\d{4}\s*([-/年]\d|-?[WQ]\d)|^(Q\d|\d\d?/)\W*\d{4}$"
+_DATED = rf"{_DAY}|{_PERIOD}|^[\w, -]{{0,14}}{_MONTH}[-/ ]\d"
+_CLOCK = r"^\d\d?:\d\d(:\d\d(\.\d+)?)?$"
+# A count with a label, such as W07 or Week 7.
+_NUMBERED = r"^(\p{L}[\p{L} #_-]*)(\d+)$"
+# Other ways to write a day, each with its plain form.
+_RESPELT = (
+    (r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", ""),
+    (_MONTH, "$1"),
+    (r"^([A-Za-z]{3}) (\d\d?),? (\d{4}),?", "$2-$1-$3"),
+    (r"^([A-Za-z]{3})[-/ ](\d{4})$", "1-$1-$2"),
+    (r"^(\d{4})年(\d\d?)月(\d\d?)日", "$1-$2-$3"),
+    (r"^(\d{4})[-/年](\d\d?)月?$", "$1-$2-01"),
+    (r"^(\d\d?)/(\d{4})$", "$2-$1-01"),
+    (r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3"),
+    (r"^Q(\d)\W*(\d{4})$", "${2}Q$1"),
+    *((rf"^(\d{{4}})\W?Q{quarter + 1}$", f"$1-{3 * quarter + 1}-01") for quarter in range(4)),
+)
 
 
-def times(table: Rows, role: str) -> Floats:
-    """Numbers, or dates and times as numbers in the same order."""
-    column = table.frame[role]
+class Times(NamedTuple):
+    """Numbers in the order of time. For dates they are days since 1970."""
+
+    title: str
+    ticks: Floats
+    dated: bool
+
+
+def times(table: Rows, role: str) -> Times:
+    """From numbers, numbered labels, or dates and times."""
+    column, title = table.frame[role], table.titles[role]
     cells.require(table, role, column.is_null().to_numpy())
     if isinstance(column.dtype, pl.Categorical | pl.Enum):
         column = column.cast(pl.String)
-    if column.dtype == pl.String and re.search(rf"{_DAY}|\d[-/:]\d", column[0]):
-        column = _dates(table, role, column)
-    if not column.dtype.is_temporal():
-        values = cells.numbers(table, role)
-        if not (finite := np.isfinite(values)).all():
-            raise table.refuse(int(np.argmin(finite)), role, "Give a finite number.")
-        return values
-    # Doubled, so that dates a day apart are not taken for steps that count in ones.
-    ticks = column.to_physical().to_numpy()
-    return np.asarray(2.0 * (ticks - ticks.min()))
+    if holds_dates(column) and not column.dtype.is_temporal():
+        column = _dates(table, role, column.cast(pl.String))
+    elif holds_clock(column):
+        return Times(title, time_of_day(column), True)
+    if column.dtype.is_temporal():
+        unit = pl.Duration("us") if column.dtype == pl.Duration else pl.Datetime("us")
+        return Times(title, column.cast(unit).to_physical().to_numpy() / 86_400e6, True)
+    if column.dtype == pl.String and is_numbered(column):
+        table = table.with_cells(role, column.str.extract(_NUMBERED, 2).fill_null(column))
+    values = cells.numbers(table, role)
+    if not (finite := np.isfinite(values)).all():
+        raise table.refuse(int(np.argmin(finite)), role, "Give a finite number.")
+    return Times(title, values, False)
+
+
+def holds_dates(column: pl.Series) -> bool:
+    if column.dtype.is_temporal():
+        return column.dtype != pl.Time
+    first = contents.sample(column)
+    packed = first.str.contains(r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$")
+    return bool(len(first) and (packed.all() or 2 * first.str.contains(_DATED).sum() > len(first)))
+
+
+def holds_clock(column: pl.Series) -> bool:
+    first = contents.sample(column)
+    return bool(len(first) and first.str.contains(_CLOCK).all())
+
+
+def time_of_day(column: pl.Series) -> Floats:
+    """As a share of the day. A blank is midnight."""
+    parts = contents.as_text(column).str.split_exact(":", 2).struct.unnest()
+    hours = parts.cast(pl.Float64, strict=False).fill_null(0).to_numpy() @ [1, 1 / 60, 1 / 3600]
+    return np.asarray(hours / 24)
+
+
+def is_numbered(column: pl.Series) -> bool:
+    labels = contents.sample(column).str.extract(_NUMBERED, 1)
+    return bool(len(labels)) and not labels.has_nulls() and labels.n_unique() == 1
 
 
 def _dates(table: Rows, role: str, text: pl.Series) -> pl.Series:
     """By the one order of day and month that fits the whole column."""
+    if not re.match(r"\d{4}-\d\d-\d\d", text[0]):
+        for pattern, plain in _RESPELT:
+            text = text.str.replace(pattern, plain)
     first = text[0]
-    if re.match(r"\d{4}", first):
+    if re.fullmatch(r"\d{4}\W?W\d\d?", first):
+        days, text = ["%G-%V-%u"], text.str.replace(r"\W?W(\d+)$", "-$1-1")
+    elif re.match(r"\d{4}", first):
         days = ["%Y-%m-%d"]
     elif not re.match(r"\d\d?\W\w+\W\d{4}", first):
         raise table.refuse(0, role, "Give numbers, or dates with their year: 2024-03-01 14:30.")
@@ -61,3 +122,33 @@ def _dates(table: Rows, role: str, text: pl.Series) -> pl.Series:
         remedy = "Its day or its month may come first. Write the dates as 2024-03-01."
         raise table.refuse(differ[0], role, remedy)
     return best
+
+
+def skips(time: Times, linked: Bools) -> Bools | None:
+    """After which rows a period is skipped, or None if the rows keep to no period.
+
+    Args:
+        time: In order.
+        linked: Whether each row but the last is in the same episode as the next.
+    """
+    gaps = np.diff(time.ticks)
+    usual = gaps[:1_000_000][linked[:1_000_000]]
+    if not len(usual := usual[usual > 0]):
+        return None
+    low = np.quantile(usual, 0.1, method="lower")
+    period = float(
+        np.quantile(usual[(low < 1.5 * usual) & (usual < 1.5 * low)], 0.5, method="lower")
+    )
+    if time.dated and 0.7 < period < 1.3:
+        days = np.floor(time.ticks).astype("datetime64[D]")
+        if np.is_busday(days).all():  # a weekend is no gap in a log of working days
+            gaps = gaps - (np.diff(days).astype(int) - np.busday_count(days[:-1], days[1:]))
+            usual = gaps[linked & (gaps > 0)]
+    periods = usual / period
+    ones = np.count_nonzero(np.round(periods) == 1)
+    on_beat = np.mean(np.abs(periods - np.maximum(1, np.round(periods))) <= 0.3)
+    # One step, or a week or more, is a period at first sight. Any other must recur.
+    plain = period >= 7 if time.dated else period == 1
+    if on_beat < 0.75 or 5 * ones < len(usual) or not (plain or ones >= 3):
+        return None
+    return linked & (gaps > 1.5 * period)

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from qladder.core.errors import Error, listing, suggest
+from qladder.sources.cells import UNCOMPUTED
 from qladder.sources.columns import HEADER_LINES, Cells, Columns, expected, lacking, match
 from qladder.sources.survey import Survey, sheets, survey
 
@@ -37,8 +38,13 @@ class _Page(NamedTuple):
     header: _Header
 
 
-def read_workbook(path: Path, columns: Columns, sheet: str | None, most: int | None) -> Cells:
-    """The named sheet, or else the one visible sheet that has the required columns."""
+def read_workbook(
+    path: Path, columns: Columns | None, sheet: str | None, most: int | None
+) -> list[Cells]:
+    """The named sheet, or else the one visible sheet that has the required columns.
+
+    With no columns to look for, it is all the visible sheets, from their first rows.
+    """
     try:
         with ZipFile(path) as archive:
             known = sheets(archive)
@@ -47,12 +53,14 @@ def read_workbook(path: Path, columns: Columns, sheet: str | None, most: int | N
                 raise Error(f"There is no sheet {sheet!r} in {path}.{hint}")
             book, pages = fastexcel.read_excel(path), []
             for title in [sheet] if sheet else [t for t in known if known[t].visible]:
-                name = f"sheet {title!r} of {path}"
+                name = f"sheet {title!r} of {path.name}"
                 found = survey(archive, known[title], name)
                 loaded = _load(book, title, "string", most and HEADER_LINES + most)
                 text = loaded.to_polars()
-                pages.append(_Page(title, name, found, loaded, text, _header(text, columns)))
-        return _grid(book, _chosen(pages, columns, path), columns)
+                header = _header(text, columns) if columns else _Header(0, False, -1, [])
+                pages.append(_Page(title, name, found, loaded, text, header))
+        chosen = [_chosen(pages, columns, path)] if columns else pages
+        return [_cells(book, page, columns or {}) for page in chosen]
     except (*_DAMAGE, fastexcel.FastExcelError):
         raise Error(
             f"{path} is not an xlsx workbook, or is damaged or has a password. Open it in a "
@@ -86,34 +94,41 @@ def _chosen(pages: list[_Page], columns: Columns, path: Path) -> _Page:
     return min(filled, key=lambda page: page.header.lacking)
 
 
-def _grid(book: fastexcel.ExcelReader, page: _Page, columns: Columns) -> Cells:
+def _cells(book: fastexcel.ExcelReader, page: _Page, columns: Columns) -> Cells:
     text, titles, first = page.text, page.header.titles, page.header.row + 1
     found = match(titles, columns, page.name)
-    used = {page.loaded.selected_columns[i].absolute_index: i for i in found.values()}
-    for row, column in page.survey.faults:
-        if row >= first and column in used:
+    position = {column.absolute_index: i for i, column in enumerate(page.loaded.selected_columns)}
+    for row, column in sorted(page.survey.errors + page.survey.uncomputed):
+        if row >= first and position.get(column) in found.values():
             raise Error(
-                f"At row {row + 1} of {page.name}, column {titles[used[column]]!r} holds an error, "
-                "or a formula with no result. Open the file in a spreadsheet, mend it and save."
+                f"At row {row + 1} of {page.name}, column {titles[position[column]]!r} holds an "
+                "error, or a formula with no result. Open the file in a spreadsheet, mend it or "
+                "calculate it, and save."
             )
     # As text, a number is cut to nine decimals; as a number, the text 007 is 7; and only a cell
     # that is no text reads as a flag. So it takes all three readings to tell what a cell holds.
     number, flag = (_load(book, page.sheet, k, len(text)).to_polars() for k in ("float", "boolean"))
-    shown = {i: np.arange(len(text)) for i in found.values()}
+    shown = [np.arange(len(text)) for _ in range(text.width)]
     for column, top, bottom in page.survey.merges:
-        if top >= first and column in used:
-            shown[used[column]][top : bottom + 1] = top
-    cells = text[first:].get_columns()
-    for role, i in found.items():
+        if top >= first and column in position:
+            shown[position[column]][top : bottom + 1] = top
+    # What has no role yet must not pass for empty, or for 0.
+    marks: list[dict[int, str]] = [{} for _ in range(text.width)]
+    for places, mark in ((page.survey.errors, "#N/A"), (page.survey.uncomputed, UNCOMPUTED)):
+        for row, column in places:
+            if first <= row < len(text) and column in position:
+                marks[position[column]][row - first] = mark
+    cells, amounts = {}, {i for role, i in found.items() if columns[role].numeric}
+    for i in range(text.width):
         words, values, flags = (
             frame[:, i].gather(shown[i][first:]) for frame in (text, number, flag)
         )
         is_number = flags.is_not_null() & words.cast(pl.Float64, strict=False).is_not_null()
-        values = values.set(~is_number, None)
-        cells[i] = _amounts(words, values) if columns[role].numeric else _names(words, values)
-    return Cells(
-        pl.DataFrame({str(i): c for i, c in enumerate(cells)}), titles, page.name, first + 1
-    )
+        typed = (_amounts if i in amounts else _names)(words, values.set(~is_number, None))
+        cells[str(i)] = (
+            typed.scatter(list(marks[i]), list(marks[i].values())) if marks[i] else typed
+        )
+    return Cells(pl.DataFrame(cells), titles, page.name, first + 1, sheet=page.sheet)
 
 
 def _amounts(words: pl.Series, values: pl.Series) -> pl.Series:

@@ -9,6 +9,7 @@ from typing import Any
 
 from qladder.core.errors import Error
 from qladder.core.files import PathLike, destination
+from qladder.core.outputs import OR_OVERWRITE
 from qladder.core.runs import Run
 from qladder.storage import archive
 from qladder.storage.codec import decode, encode
@@ -16,10 +17,13 @@ from qladder.storage.own_code import missing_code, with_code
 from qladder.storage.records import KINDS, tag_of
 
 
-def save(thing: Any, path: PathLike) -> None:
+def save(thing: Any, path: PathLike, *, overwrite: bool = False) -> None:
     """Write a model, solution, evaluation, policy, run, rollout, study or log to one file.
 
     A failure leaves any earlier file whole. By convention the name ends in `.qladder`.
+
+    Args:
+        overwrite: Replace any file. By default, only a saved one of the same kind is replaced.
     """
     kind = tag_of(thing)
     if kind not in KINDS or not isinstance(path, str | os.PathLike):
@@ -27,6 +31,8 @@ def save(thing: Any, path: PathLike) -> None:
             f"Cannot save a {type(thing).__name__} to {path!r:.80}. Give a model, solution, "
             "policy, run or study, and then a path."
         )
+    if not overwrite:
+        _saved_there(path, kind)
     archive.write(path, kind, *encode(thing))
 
 
@@ -55,26 +61,43 @@ def is_saved(path: object) -> bool:
     return source is not None and os.path.isfile(source) and archive.is_archive(source)  # noqa: PTH113
 
 
-def check_replaceable(path: PathLike, resumed: Run | None = None, only_run: bool = False) -> None:
-    """Refuse to write over a file that is not ours, or an unfinished run but for `resumed`."""
-    if not destination(path).exists() or not destination(path).stat().st_size:
+def check_replaceable(
+    path: PathLike, kind: str, resumed: Run | None = None, problem: dict[str, Any] | None = None
+) -> None:
+    """Refuse what `save` would, and also an unfinished run, unless `resumed` carries it on.
+
+    Args:
+        problem: For a checkpoint, the identity of its problem. Another's run is then refused.
+    """
+    there = _saved_there(path, kind)
+    if there is None or kind != "run":
         return
+    ours = resumed and _lineage(there) == _lineage(encode(resumed)[0]["run"])
+    if there["stopped"] and not (ours and resumed and there["steps"] <= resumed.steps):
+        raise Error(f"{path} holds an unfinished run. Resume it. {OR_OVERWRITE}")
+    if problem is not None and not ours:
+        state = dict((there["state"] or {"mapping": []})["mapping"])
+        if state.get("identity") != encode(problem)[0]:
+            raise Error(
+                f"{path} holds a run on another problem, {there['problem']}. {OR_OVERWRITE}"
+            )
+
+
+def _saved_there(path: PathLike, kind: str) -> Any:
+    """The fields of the saved thing that a `kind` would replace, if any. All else is refused."""
+    if not destination(path).exists() or not destination(path).stat().st_size:
+        return None
     if not is_saved(path):
-        raise Error(f"Saving to {path} would overwrite another file. Choose another name.")
-    with archive.opened(path) as file:
-        kind, there = file.kind, file.content.get("run")
-        ours = there and resumed and _lineage(there) == _lineage(encode(resumed)[0]["run"])
-        lost = (
-            there
-            and there["stopped"]
-            and not (ours and resumed and there["steps"] <= resumed.steps)
-        )
-    if lost:
-        raise Error(
-            f"{path} holds an unfinished run. Resume it, delete it, or choose another name."
-        )
-    if only_run and not there:
-        raise Error(f"The checkpoint {path} holds a {kind}. Choose another name.")
+        raise Error(f"Saving to {path} would overwrite another file. {OR_OVERWRITE}")
+    try:
+        with archive.opened(path) as file:
+            held, fields = file.kind, file.content[file.kind]
+    except Error as error:
+        raise Error(f"{str(error).rpartition('. ')[0]}. {OR_OVERWRITE}") from None
+    # A network's policy is a policy, and a model of beliefs is a model.
+    if held.split("-")[-1] != kind.split("-")[-1]:
+        raise Error(f"{path} holds a saved {held}, and this is a {kind}. {OR_OVERWRITE}")
+    return fields
 
 
 def _lineage(run: Any) -> list[Any]:

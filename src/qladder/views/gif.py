@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Sequence
 from typing import Any
 
-from qladder.core.files import PathLike, atomic
+from qladder.core.files import PathLike
+from qladder.core.outputs import write_output
 
 
-def write_gif(path: PathLike, frames: Sequence[Any], milliseconds: float) -> None:
+def write_gif(path: PathLike, frames: Sequence[Any], milliseconds: float, overwrite: bool) -> None:
     """From Pillow's images. It rests on the last, and then starts again."""
     # Browsers slow down any frame that is shorter than 20 ms.
     pause = max(20, round(milliseconds))
     pauses = [pause] * (len(frames) - 1) + [pause + 2000]
-    with atomic(path) as file:
-        frames[0].save(
-            file, "GIF", save_all=True, append_images=frames[1:], duration=pauses, loop=0
-        )
+    gif = io.BytesIO()
+    frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=pauses, loop=0)
+    write_output(path, "picture", gif.getbuffer(), overwrite)

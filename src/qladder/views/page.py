@@ -14,7 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from qladder.core.display import Table, escaped, paragraph, shortened
-from qladder.core.files import PathLike, atomic
+from qladder.core.files import PathLike
+from qladder.core.outputs import write_output
 from qladder.views.style import MOST_INSIDE
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -91,7 +92,7 @@ def picture(caption: str, draw: Callable[..., Axes], aspect: float | None = None
     return Picture(figure, caption)
 
 
-def write_page(path: PathLike, title: str, chapters: Sequence[Chapter]) -> None:
+def write_page(path: PathLike, title: str, chapters: Sequence[Chapter], overwrite: bool) -> None:
     """Several chapters get a list of their findings first."""
     if len(chapters) == 1:
         body = chapters[0].to_html(1)
@@ -115,5 +116,4 @@ def write_page(path: PathLike, title: str, chapters: Sequence[Chapter]) -> None:
 <body><main>{body}</main></body>
 </html>
 """
-    with atomic(path) as file:
-        file.write(page.encode())
+    write_output(path, "report", page.encode(), overwrite)

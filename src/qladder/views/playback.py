@@ -133,8 +133,8 @@ class Film:
             image = Image.fromarray(self._draw(moment))
             self._frames.append(image.quantize(method=Image.Quantize.FASTOCTREE))
 
-    def save(self, path: PathLike) -> None:
-        write_gif(path, self._frames, 1000 * self._seconds)
+    def save(self, path: PathLike, overwrite: bool) -> None:
+        write_gif(path, self._frames, 1000 * self._seconds, overwrite)
 
 
 def _camera(env: gym.Env[Any, Any]) -> Callable[[Moment], Any]:

@@ -1,0 +1,168 @@
+"""Finding the blocks of a sheet that have states down the side."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Set
+from typing import NamedTuple
+
+import polars as pl
+
+from qladder.sources.cells import UNCOMPUTED, is_placeholder, parse_number
+from qladder.sources.columns import Cells, spelling
+from qladder.sources.contents import as_text
+from qladder.sources.margins import TOTAL
+
+# A block's name is looked for this many lines above it.
+CAPTION_LINES = 3
+
+
+class Sheet(NamedTuple):
+    """Every cell as text, with "" for a blank. A frame's titles are its first line."""
+
+    source: Cells
+    lines: list[list[str]]
+
+    @classmethod
+    def of(cls, source: Cells, most: int | None = None) -> Sheet:
+        columns = [as_text(column[:most]).fill_null("").to_list() for column in source.cells]
+        lines = [list(line) for line in zip(*columns, strict=True)]
+        return cls(source, [list(source.titles), *lines] if source.titles else lines)
+
+    def where(self, line: int) -> str:
+        return self.source.where(line - bool(self.source.titles))
+
+
+class Block(NamedTuple):
+    """A header and the lines under it.
+
+    Attributes:
+        header: Its line in the sheet.
+        body: The lines of its rows.
+        side: The column that holds the states.
+        span: All its columns.
+        above: The text of the lines above it, nearest first, that belong to no other block.
+    """
+
+    sheet: Sheet
+    header: int
+    body: list[int]
+    side: int
+    span: range
+    above: list[str]
+
+    @property
+    def top(self) -> dict[str, int]:
+        """The columns to the right of the states, by title."""
+        return {self.title(i): i for i in range(self.side + 1, self.span.stop)}
+
+    @property
+    def captions(self) -> list[str]:
+        """What may name it: its corner, the lines above, its left margin and its sheet."""
+        left = self.column(self.span.start) if self.span.start < self.side else []
+        margin = next(filter(None, left), "") if len(set(left) - {""}) == 1 else ""
+        return [self.title(self.side), *self.above, margin, self.sheet.source.sheet or ""]
+
+    def title(self, column: int) -> str:
+        return self.sheet.lines[self.header][column]
+
+    def column(self, column: int) -> list[str]:
+        return [self.sheet.lines[line][column] for line in self.body]
+
+    def where(self, row: int = -1) -> str:
+        """Words for one of its rows, or by default for its header."""
+        return self.sheet.where(self.body[row] if row >= 0 else self.header)
+
+    def cells(self, titles: dict[int, str]) -> Cells:
+        """Some of its columns as a table, under these titles."""
+        columns = {str(i): [cell or None for cell in self.column(i)] for i in titles}
+        frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+        return self.sheet.source._replace(cells=frame, titles=list(titles.values()))
+
+
+def find_blocks(sheet: Sheet, states: Set[str] | None) -> list[Block]:
+    """Those whose rows start with `states`; or with None, with names from their own headers."""
+    lines, blocks = sheet.lines, list[Block]()
+    for header, titles in enumerate(lines[:-1]):
+        column = 0
+        while column < len(titles) - 1:
+            column = max([column, *(b.span.stop for b in blocks if _covers(b, header, column))])
+            anchored = column < len(titles) - 1 and titles[column + 1] and lines[header + 1][column]
+            if anchored and (block := _block_at(sheet, header, column, states, blocks)):
+                blocks.append(block)
+            elif not any(_covers(b, header, column) for b in blocks):
+                column += 1
+    return blocks
+
+
+def _covers(block: Block, line: int, column: int) -> bool:
+    return block.header <= line <= block.body[-1] and column in block.span
+
+
+def _block_at(
+    sheet: Sheet, header: int, side: int, states: Set[str] | None, earlier: list[Block]
+) -> Block | None:
+    lines, titles = sheet.lines, sheet.lines[header]
+    if states is not None and not any(line[side] in states for line in lines[header + 1 :][:2]):
+        return None
+    stop = next((i for i in range(side + 1, len(titles)) if not titles[i]), len(titles))
+    top = titles[side + 1 : stop]
+    known = set(top) if states is None else states
+    # The first state may be one to which nothing leads, and so have no column.
+    labels = [line[side] for line in lines[header + 1 : header + 2 + (len(top) > 1)]]
+    is_actions = spelling(titles[side]) == "action" and top[0] not in known
+    if known.isdisjoint(labels) or len(set(top)) < len(top) or is_actions:
+        return None
+    body = _body(lines, header, side, top, known)
+    if not any(is_figure(cell) for line in body for cell in lines[line][side + 1 : stop]):
+        return None
+    margin = side and titles[side - 1] not in known and any(lines[n][side - 1] for n in body)
+    span, above = range(side - bool(margin), stop), list[str]()
+    for line in range(header - 1, max(-1, header - 1 - CAPTION_LINES), -1):
+        words = list(dict.fromkeys(filter(None, lines[line][span.start : stop])))
+        if any(_covers(block, line, side) for block in earlier):
+            break
+        if len(words) > 2 and line == header - 1:  # a row of some other kind of table
+            return None
+        above.append(" ".join(words))
+    return Block(sheet, header, body, side, span, (above + [""] * CAPTION_LINES)[:CAPTION_LINES])
+
+
+def _body(
+    lines: list[list[str]], header: int, side: int, top: list[str], known: Set[str]
+) -> list[int]:
+    """The lines up to the next block's header or caption, without blank ones and totals."""
+    body: list[int] = []
+    seen, parted, columns = set[str](), False, slice(side + 1, side + 1 + len(top))
+    for number in range(header + 1, len(lines)):
+        label, cells = lines[number][side], lines[number][columns]
+        if not label and not any(cells):
+            parted = True
+            continue
+        numeric, is_state = any(map(is_figure, cells)), label in known
+        heads_next = number + 1 < len(lines) and lines[number + 1][columns] == top
+        if (
+            (cells == top and (parted or not is_state or label in seen))
+            or (heads_next and not (any(cells) if is_state or not label else all(cells)))
+            or (not is_state and (parted or not numeric))
+        ):
+            break
+        parted = False
+        seen.add(label)
+        if is_state or not TOTAL.search(label):
+            body.append(number)
+    return body
+
+
+def is_figure(cell: str) -> bool:
+    return parse_number(cell) is not None or is_placeholder(cell) or cell == UNCOMPUTED
+
+
+def stray_line(sheet: Sheet, blocks: Iterable[Block], states: Set[str]) -> int | None:
+    """The first line outside the blocks that starts with a state and goes on with a number."""
+    own = [block for block in blocks if block.sheet is sheet]
+    for number, line in enumerate(sheet.lines):
+        spans = [b.span for b in own if _covers(b, number, b.side)]
+        loose = [c for i, c in enumerate(line) if c and not any(i in span for span in spans)]
+        if loose[1:] and loose[0] in states and parse_number(loose[1]) is not None:
+            return number
+    return None

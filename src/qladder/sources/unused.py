@@ -1,0 +1,66 @@
+"""Refusing a model's table if a column that has no role could change the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from qladder.core.arrays import Floats, Ints
+from qladder.core.errors import Error
+from qladder.core.names import Names
+from qladder.sources import contents
+from qladder.sources.cells import UNCOMPUTED
+from qladder.sources.columns import remedy, set_aside, spelling
+from qladder.sources.rows import Rows
+
+
+def check_unused(rows: Rows, paid: bool, names: Mapping[str, Names] | None = None) -> None:
+    """Refuse flags that may end an episode, a second amount, or names that a reward may go by.
+
+    Args:
+        paid: Whether the model's rewards or costs have been found.
+        names: For a table of rewards, the model's names for each role that it could have.
+    """
+    for column in rows.others:
+        title = column.name
+        if not column.count() or spelling(title) == "idoutcome":
+            continue
+        flags = contents.as_flags(column)
+        by_title = contents.is_label(rows, column) and (flags is None or len(rows) <= 2)
+        if flags is not None and flags.any() and "terminated" not in rows and not by_title:
+            doubt = "holds flags, which may mark the outcomes that end an episode"
+            if names is not None:
+                raise Error(
+                    f"The column {title!r} of {rows.name} {doubt}. If so, move it to the table of "
+                    f"transitions, or pass terminal=. {set_aside(title)}"
+                )
+            if contents.sample(column)[0] != UNCOMPUTED:
+                raise rows.refuse_unused(title, doubt, "terminated")
+        for role, known in (names or {}).items():
+            named = None if role in rows else contents.as_positions(column, known)
+            if named is not None and (named >= 0).all() and not contents.is_label(rows, column):
+                raise rows.refuse_unused(title, f"holds the names of {known.kind}s", role)
+        if contents.is_amount(column) and not contents.is_label(rows, column):
+            raise _amount(rows, title, paid)
+
+
+def _amount(rows: Rows, title: str, paid: bool) -> Error:
+    if not paid:
+        return Error(
+            f"There is no column 'reward' or 'cost' in {rows.name}, and {title!r} holds numbers. "
+            f"If they are rewards, put 'reward' in place of 'cost' here. {remedy('cost', title)}"
+        )
+    return Error(
+        f"The column {title!r} of {rows.name} holds a second amount, and a model has one reward or "
+        "cost, with steps of equal length. If it counts, work it into that one. " + set_aside(title)
+    )
+
+
+def splitting_column(rows: Rows, probability: Floats, *keys: Ints) -> str:
+    """A sentence on the unused column, if any, by whose values the probabilities do add up."""
+    for column in rows.others:
+        if contents.adds_up(probability, contents.codes(*keys, contents.as_codes(column))):
+            said = f"They do add up for each value of the column {column.name!r}."
+            if "action" in rows:
+                return f"{said} Keep the rows of one value, or make it a part of the state's name."
+            return f"{said} It may be the action. {remedy('action', column.name)}"
+    return ""
