@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from pathlib import Path
-
+import proclimits
 import psutil
 
 
 def free_memory() -> int:
-    """Within the machine's, and any limit on the container or the process."""
+    """Within the machine's, and any limit on the container, the job or the process."""
     free = [int(psutil.virtual_memory().available)]
-    with suppress(OSError, ValueError):
-        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
-        usage = Path("/sys/fs/cgroup/memory.stat").read_text().split()
-        free.append(limit - int(usage[usage.index("anon") + 1]))  # cached files can be dropped
+    if budget := proclimits.get_memory_budget():
+        free.append(budget.available)
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:

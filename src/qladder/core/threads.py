@@ -5,7 +5,9 @@ Numba's own `parallel=True` dies in forked workers, or aborts when two threads e
 
 from __future__ import annotations
 
+import math
 import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -15,12 +17,18 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def cores(wanted: int = sys.maxsize) -> int:
+    """How many cores this process may use, up to `wanted`. Wanting one skips a slow import."""
+    return wanted if wanted <= 1 else min(wanted, _allowed())
+
+
 @cache
-def cores() -> int:
-    """How many cores this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def _allowed() -> int:
+    """By the process's affinity, and by the quota of its container or job, rounded up."""
+    import proclimits
+
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(count or 1, math.ceil(proclimits.get_cpu_limit() or sys.maxsize))
 
 
 @cache
@@ -30,11 +38,12 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_allowed.cache_clear)
 
 
 def spread(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`work` on each item, on all the cores. The calling thread takes a share."""
-    threads = min(len(items), cores())
+    threads = cores(len(items))
     if threads <= 1:
         return [work(item) for item in items]
     waiting = list(enumerate(items))[::-1]

@@ -24,7 +24,7 @@ PATIENCE_SECONDS, WORTHWHILE_SECONDS = 0.3, 2.0
 
 def run_here(runner: Runner, ledger: Ledger, most: int | None) -> tuple[str, ...]:
     """Returns notes on anything that kept cores idle."""
-    workers = min(cores(), most or cores())
+    workers = min(ledger.missing, most or ledger.missing)
     if not runner.brief.supply.releases_gil:
         return _Crew(runner, ledger, workers).run()
 
@@ -36,7 +36,7 @@ def run_here(runner: Runner, ledger: Ledger, most: int | None) -> tuple[str, ...
             ledger.stop()
             raise
 
-    spread(drain, range(workers))
+    spread(drain, range(cores(workers)))
     return ()
 
 
@@ -97,7 +97,8 @@ class _Crew:
         spent = monotonic() - self._began
         if spent > PATIENCE_SECONDS and self._trouble is None:
             left = ledger.waiting * spent / (1 + self._at_first - ledger.missing)
-            wanted = min(self._workers - 1, ledger.waiting, int(left / WORTHWHILE_SECONDS))
+            worthwhile = min(ledger.waiting, int(left / WORTHWHILE_SECONDS))
+            wanted = cores(min(self._workers, 1 + worthwhile)) - 1
             while len(self._helpers) < wanted and self._trouble is None:
                 self._hire()
 
@@ -135,7 +136,7 @@ class _Crew:
 
     def _lend(self) -> Order | None:
         with self._lock:
-            order = self._ledger.take(self._workers)
+            order = self._ledger.take(cores(self._workers))
             if order is not None:
                 self._lent.extend(Order(order.name, (seed,)) for seed in order.seeds)
             return order
