@@ -9,6 +9,7 @@ Import those by name: what a kernel reaches through a module's attribute is not 
 from __future__ import annotations
 
 import hashlib
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -16,11 +17,12 @@ from numbers import Number
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 import numba
 import numpy as np
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import is_jitted
 
 from qladder.core.errors import Error
@@ -40,11 +42,44 @@ if numba.config.DISABLE_JIT:
     raise Error("qladder's kernels cannot run as plain Python. Unset NUMBA_DISABLE_JIT.")
 
 
+class _Entries(IndexDataCacheFile):  # type: ignore[misc]
+    """A damaged index or entry counts as missing, so compiling writes it again.
+
+    An entry holds its own key, since a failed write can leave the index naming another's file.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        packed = self._dump((key, data))
+        super().save(key, (crc32(packed), packed))
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):
+            checksum, packed = super().load(key)
+            if crc32(packed) == checksum:
+                held, data = pickle.loads(packed)
+                return data if held == key else None
+        return None
+
+    def _load_index(self) -> dict[Any, str]:
+        try:
+            return dict(super()._load_index())
+        except Exception:
+            return {}
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _Entries(self.cache_path, self._impl.filename_base, stamp)
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba's own first loads all that compiling needs: a third of a small job's time."""
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+        return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # A full disk only means that the next process compiles too.
+            super().save_overload(signature, compiled)
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -36,8 +37,10 @@ def to_numpy(tree: Any) -> Any:
 
 @cache
 def _keep_compiled_code() -> None:
-    """Leaves alone a cache that the user has set up, and does without if none can be written."""
+    """Uses a cache that the user has set up, and does without if none can be written."""
     jax.monitoring.register_event_listener(_on_event)
+    with suppress(ImportError, AttributeError):  # The names that this replaces are private.
+        _drop_damaged_entries()
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     with suppress(OSError, RuntimeError):
@@ -48,6 +51,28 @@ def _keep_compiled_code() -> None:
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", LEAST_SECONDS)
             compilation_cache.reset_cache()
+
+
+def _drop_damaged_entries() -> None:
+    """JAX writes an entry in place and never replaces one, so a cut one would warn for ever."""
+    from jax._src import compilation_cache as entries
+
+    def guarded(access: Any, failure: type[Exception]) -> Any:
+        def call(key: str, *arguments: Any, **options: Any) -> Any:
+            try:
+                return access(key, *arguments, **options)
+            except failure:
+                settings = jax.config.values
+                if settings["jax_raise_persistent_cache_errors"]:
+                    raise
+                with suppress(OSError):
+                    Path(settings["jax_compilation_cache_dir"], f"{key}-cache").unlink()
+                return None, None  # This is how JAX reports a miss.
+
+        return call
+
+    entries.get_executable_and_time = guarded(entries.get_executable_and_time, Exception)
+    entries.put_executable_and_time = guarded(entries.put_executable_and_time, OSError)
 
 
 def _on_event(event: str, **_: object) -> None:
