@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -79,10 +80,19 @@ class Learner(Protocol):
     def close(self) -> None: ...
 
 
+@runtime_checkable
+class OnDisk(Protocol):
+    """A large array of a loaded run, which stays in its file until it is needed."""
+
+    def pieces(self, length: int) -> Iterator[Any]:
+        """Each `array[i, j : j + length]`, in order."""
+
+
 def restored(name: str, saved: Any, fresh: Any, grows: int | None = None) -> Any:
     """A saved array, if it can stand in for a fresh one. Its axis `grows` may be of any length."""
     shapes = [[n for i, n in enumerate(np.shape(x)) if i != grows] for x in (saved, fresh)]
-    fits = isinstance(saved, np.ndarray) and saved.dtype == fresh.dtype and saved.ndim == fresh.ndim
+    array: Any = saved if isinstance(saved, np.ndarray | OnDisk) else None
+    fits = array is not None and (array.dtype, array.ndim) == (fresh.dtype, fresh.ndim)
     if not fits or shapes[0] != shapes[1]:
         raise Error(
             f"The run's {name} does not fit this problem and algorithm. Resume it with those that "

@@ -19,7 +19,7 @@ from qladder.core.schedules import Decay, as_decay
 from qladder.deep.agent import Actor, Design, compiled
 from qladder.deep.dqn import DQN
 from qladder.deep.exploration import Explorer
-from qladder.deep.replay import Ticks, no_ticks
+from qladder.deep.replay import Ticks, no_ticks, refilled
 from qladder.deep.runtime import to_numpy
 from qladder.deep.tally import Tally
 from qladder.deep.update import Rates
@@ -143,24 +143,16 @@ class DeepLearner:
             pairs = zip(saved, fresh, strict=True)
             return jax.tree.unflatten(structure, [restored(name, *pair, grows) for pair in pairs])
 
-        def filled(column: Any) -> Any:
-            room = [(0, 0)] * column.ndim
-            room[1] = 0, self._design.capacity - column.shape[1]
-            return jax.numpy.pad(column, room)
-
         if (before := np.shape(state["spells"])[-1]) != self._design.n_envs:
             raise Error(
                 f"This run played {before} environments at once, and this problem gives "
                 f"{self._design.n_envs}. Pass it as in training: an id or a function makes several."
             )
         replay = self.memory.replay
-        rows = like(replay.rows, "rows", grows=1)
-        self._memory = self.memory._replace(replay=replay._replace(rows=None))
-        del replay  # so that two of them are never held
-        memory = jax.tree.map(jax.numpy.array, like(self.memory, "memory"))
-        self._memory = memory._replace(
-            replay=memory.replay._replace(rows=jax.tree.map(filled, rows))
-        )
+        rows = jax.tree.map(refilled, replay.rows, like(replay.rows, "rows", grows=1))
+        rest = like(self.memory._replace(replay=replay._replace(rows=None)), "memory")
+        memory = jax.tree.map(jax.numpy.array, rest)
+        self._memory = memory._replace(replay=memory.replay._replace(rows=rows))
         self._learning = _done(jax.device_put(like(self.actor, "actor")))
         self._pending = like(self._idle, "pending")
         self._world.state = jax.device_put(like(self._world.state, "world"))

@@ -6,6 +6,9 @@ that led to it, so a transition is a row and the one before it. An episode's fir
 
 from __future__ import annotations
 
+import math
+from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import jax
@@ -13,11 +16,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from qladder.core.budget import OnDisk
+from qladder.core.errors import Error
 from qladder.deep.encoding import Encoding, Observation
 
 # Schaul and others' (2016) exponent, and a floor that lets every transition be drawn again.
 PRIORITY_POWER, LEAST_ERROR = 0.6, 1e-3
 BRANCHES = 8
+# Saved rows are put back this many bytes at a time.
+PIECE_BYTES = 2**22
 
 
 class Ticks(NamedTuple):
@@ -93,6 +100,31 @@ def empty(encoding: Encoding, n_envs: int, capacity: int, prioritized: bool) -> 
     row = Rows(encoding.blank(stacks=False), np.int32(0), number, flag, flag, flag)
     counts = jnp.zeros(n_envs, jnp.int32)
     return Replay(jax.tree.map(zeros, row), zeros(number) if prioritized else None, counts, counts)
+
+
+def refilled(column: Array, saved: Any) -> Array:
+    """An empty column with saved rows at the start of its rings. It is overwritten in place."""
+    rings, used, *cell = saved.shape
+    if used > column.shape[1]:
+        raise Error("The run's replay is larger than its buffer_size. Use another copy of it.")
+    if not math.prod(saved.shape):
+        return column
+    length = max(1, PIECE_BYTES // (saved.dtype.itemsize * math.prod(cell)))
+    places = list(product(range(rings), range(0, used, length)))
+    if isinstance(saved, OnDisk):
+        pieces = saved.pieces(length)
+    else:
+        pieces = (saved[ring, start : start + length] for ring, start in places)
+    for place, piece in zip(places, pieces, strict=True):
+        # Without the wait, all the pieces could be queued in memory at once.
+        column = _written(column, piece, np.array([*place, *[0] * len(cell)], np.int32))
+        column.block_until_ready()
+    return column
+
+
+@partial(jax.jit, donate_argnums=0)
+def _written(column: Array, piece: Array, start: Array) -> Array:
+    return jax.lax.dynamic_update_slice(column, piece[None], tuple(start))
 
 
 def append(replay: Replay, ticks: Ticks) -> Replay:

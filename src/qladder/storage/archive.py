@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +23,8 @@ FORMAT = 1
 DOCUMENT = "qladder.json"
 # We never compress, but a file that was zipped again may unpack to this much.
 MOST_UNPACKED = 2**26
+# A smaller array is read at once, so that a small run does not keep its file open.
+LEAST_ON_DISK = 2**24
 
 
 def write(path: PathLike, kind: str, content: Any, arrays: Sequence[Any]) -> None:
@@ -29,12 +34,13 @@ def write(path: PathLike, kind: str, content: Any, arrays: Sequence[Any]) -> Non
         archive.writestr(zipfile.ZipInfo(DOCUMENT), document)
         for number, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
 class Archive:
     def __init__(self, members: zipfile.ZipFile, path: Path) -> None:
-        self._members = members
+        self._members, self._path = members, path
+        self.in_use = False
         claimed = sum(member.file_size for member in members.infolist())
         if claimed > max(MOST_UNPACKED, path.stat().st_size):
             raise ValueError(f"it claims {claimed:,} bytes, more than it holds")
@@ -49,18 +55,70 @@ class Archive:
             )
         self.kind, self.content = document["kind"], document["content"]
 
-    def array(self, number: int) -> Any:
+    def array(self, number: int, on_disk: bool = False) -> Any:
+        """With `on_disk`, a large one is checked but left in the file."""
         name = f"{number:d}.npy"
         with self._members.open(name) as member:
             if np.lib.format.read_magic(member) != (1, 0):
                 raise ValueError(f"{name} is of an unknown version")
-            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+            shape, transposed, dtype = np.lib.format.read_array_header_1_0(member)
             held = self._members.getinfo(name).file_size - member.tell()
             if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != held:
                 raise ValueError(f"{name} claims {shape} of {dtype}, and holds {held:,} bytes")
+            plain = len(shape) > 1 and dtype.isnative and not transposed
+            # Windows cannot replace an open file, as the next checkpoint would.
+            if on_disk and plain and held >= LEAST_ON_DISK and os.name != "nt":
+                start = member.tell()
+                while member.read(2**20):  # The checksum is tested at the end.
+                    pass
+                self.in_use = True
+                return _ArrayOnDisk(self._members, self._path, name, start, shape, dtype)
             member.seek(0)
             array = np.lib.format.read_array(member, allow_pickle=False)
         return np.asarray(array, dtype.newbyteorder("="), order="C")
+
+
+@dataclass(frozen=True, eq=False)
+class _ArrayOnDisk:
+    """Its file stays open while it lives, so it outlasts the file's being replaced or deleted."""
+
+    members: zipfile.ZipFile
+    path: Path
+    name: str
+    start: int
+    shape: tuple[int, ...]
+    dtype: Any
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def pieces(self, length: int) -> Iterator[Any]:
+        rings, rows, *cell = self.shape
+        with self._member() as member:
+            member.read(self.start)
+            for _, first in product(range(rings), range(0, rows, length)):
+                shape = min(length, rows - first), *cell
+                data = member.read(math.prod(shape) * self.dtype.itemsize)
+                yield np.frombuffer(data, self.dtype).reshape(shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        with self._member() as member:
+            return np.asarray(np.lib.format.read_array(member, allow_pickle=False), dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.asarray, (np.asarray(self),)
+
+    @contextmanager
+    def _member(self) -> Iterator[Any]:
+        try:
+            with self.members.open(self.name) as member:
+                yield member
+        except (zipfile.BadZipFile, EOFError, OSError, ValueError):
+            raise Error(
+                f"{self.path} was overwritten after it was loaded, and held the run's replay "
+                "buffer. Load it again, or another copy of it."
+            ) from None
 
 
 class _Newer(Error):
@@ -79,8 +137,11 @@ def opened(path: PathLike) -> Iterator[Archive]:
             "table, use from_table or read_log."
         )
     try:
-        with zipfile.ZipFile(source) as members:
-            yield Archive(members, source)
+        with ExitStack() as stack:
+            archive = Archive(stack.enter_context(zipfile.ZipFile(source)), source)
+            yield archive
+            if archive.in_use:  # The zip closes itself once its last array is dropped.
+                stack.pop_all()
     except _Newer as error:
         raise Error(str(error)) from None
     except MemoryError:

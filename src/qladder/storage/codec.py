@@ -1,6 +1,9 @@
 """Between objects and a tree of JSON, whose arrays are kept apart.
 
 A node is a plain value, a list, or an object whose one key says what it stands for.
+
+The walks are methods, since a closure that calls itself is a reference cycle, which would keep a
+replay buffer alive until the next garbage collection.
 """
 
 from __future__ import annotations
@@ -13,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from qladder.core.arrays import by_label
+from qladder.core.budget import OnDisk
 from qladder.core.names import Names
 from qladder.core.policy import QTable
 from qladder.core.solution import Solution
@@ -21,24 +25,40 @@ from qladder.storage.names import decode_name, decode_names, encode_name, encode
 from qladder.storage.own_code import CODE_FIELDS, missing_code
 from qladder.storage.records import CLASSES, class_of, tag_of
 
+# The key of DQN's replay buffer in a run's state. Only `resume` reads it.
+REPLAY_ROWS = "rows"
+
 
 def encode(thing: Any) -> tuple[Any, list[Any]]:
     """The tree, and the arrays that it refers to by number."""
-    arrays: list[Any] = []
-    numbers: dict[int, int] = {}
+    encoder = _Encoder()
+    return encoder.node(thing), encoder.arrays
 
-    def node(value: Any, labelled: bool = False) -> Any:
+
+def decode(tree: Any, read_array: Callable[[int, bool], Any]) -> Any:
+    """`read_array` is given an array's number, and whether it may stay on disk."""
+    return _Decoder(read_array).value(tree)
+
+
+class _Encoder:
+    def __init__(self) -> None:
+        self.arrays: list[Any] = []
+        self._numbers: dict[int, int] = {}
+
+    def node(self, value: Any, labelled: bool = False) -> Any:
+        node = self.node
         if isinstance(getattr(value, "__self__", None), Solution):  # a policy's Q-values
             value = QTable(value.__self__.q_by_step())
         if (tag := tag_of(value)) is not None:
             names = [f.name for f in fields(value)] if is_dataclass(value) else value._fields
-            return {tag: {name: field(tag, name, getattr(value, name)) for name in names}}
+            return {tag: {name: self._field(tag, name, getattr(value, name)) for name in names}}
         if hasattr(value, "iloc"):  # a setting given through pandas
             return node(by_label(value) if value.ndim == 1 and labelled else value.to_numpy())
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-            if numbers.setdefault(id(value), len(arrays)) == len(arrays):
-                arrays.append(value)
-            return {"array": numbers[id(value)]}
+        numeric = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+        if numeric or (hasattr(value, "dtype") and isinstance(value, OnDisk)):
+            if self._numbers.setdefault(id(value), len(self.arrays)) == len(self.arrays):
+                self.arrays.append(value)
+            return {"array": self._numbers[id(value)]}
         if isinstance(value, Names):
             names = value[:]
             listed = node(names) if isinstance(names, range) else encode_names(names)
@@ -52,22 +72,20 @@ def encode(thing: Any) -> tuple[Any, list[Any]]:
             return items if isinstance(value, list) else {"tuple": items}
         return encode_name(value)
 
-    def field(tag: str, name: str, value: Any) -> Any:
-        return (
-            {"code": None}
-            if CODE_FIELDS.get(tag) == name and value
-            else node(value, name != "initial")
-        )
-
-    return node(thing), arrays
+    def _field(self, tag: str, name: str, value: Any) -> Any:
+        if CODE_FIELDS.get(tag) == name and value:
+            return {"code": None}
+        return self.node(value, name != "initial")
 
 
-def decode(tree: Any, read_array: Callable[[int], Any]) -> Any:
-    array = cache(read_array)
+class _Decoder:
+    def __init__(self, read_array: Callable[[int, bool], Any]) -> None:
+        self._array = cache(read_array)
 
-    def value(node: Any) -> Any:
+    def value(self, node: Any, on_disk: bool = False) -> Any:
+        value = self.value
         if isinstance(node, list):
-            return [value(item) for item in node]
+            return [value(item, on_disk) for item in node]
         if not isinstance(node, dict):
             return node
         ((tag, parts),) = node.items()
@@ -77,7 +95,7 @@ def decode(tree: Any, read_array: Callable[[int], Any]) -> Any:
             return record
         match tag:
             case "array":
-                return array(parts)
+                return self._array(parts, on_disk)
             case "names":
                 kind, listed = parts
                 return Names(
@@ -86,11 +104,9 @@ def decode(tree: Any, read_array: Callable[[int], Any]) -> Any:
             case "range":
                 return range(*parts)
             case "mapping":
-                return {value(key): value(item) for key, item in parts}
+                return {value(key): value(item, key == REPLAY_ROWS) for key, item in parts}
             case "tuple":
                 return tuple(map(value, parts))
             case "code":
                 return missing_code
         return decode_name(node)
-
-    return value(tree)
