@@ -2,7 +2,11 @@
 
 import json
 import shutil
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -10,12 +14,11 @@ import pytest
 from studies import Walk, assert_same, visitors
 
 import qladder as ql
-from qladder.experiments.studies import folders
-from qladder.experiments.studies.fingerprints import Fingerprints
+from qladder.experiments.studies import checking, folders, ledger, local, trials
 
 TWO = {"q": ql.QLearning(), "td": ql.TDPrediction()}
 CALLS = []
-SETTINGS = {"bonus": 0.0}
+OLD = Path(__file__).parent / "folders-format-1"
 
 
 @pytest.fixture
@@ -27,7 +30,8 @@ def walks(tmp_path, monkeypatch):
         (book := tmp_path / "book").mkdir()
         try:
             make = partial(Walk, book, **options)
-            study = ql.compare(make, TWO, steps=40, seeds=seeds, folder=tmp_path / "a/b", workers=1)
+            where = {"folder": tmp_path / "a/b", "workers": 1, "unchanged": True}
+            study = ql.compare(make, TWO, steps=40, seeds=seeds, **where)
             return study, len(visitors(book))
         finally:
             shutil.rmtree(book)
@@ -101,65 +105,126 @@ def lake(**options):
     return gym.make("FrozenLake-v1", **options)
 
 
-def with_bonus():
-    return gym.wrappers.TransformReward(lake(), lambda reward: reward + SETTINGS["bonus"])
-
-
 @pytest.mark.parametrize(
     ("problem", "change", "part"),
     [
-        (coin, {"problem": coin(chance=0.5001)}, "the problem"),
-        (coin, {"problem": coin(reward=2)}, "the problem"),
-        (coin, {"problem": lake}, "the problem"),
+        (coin, {"problem": coin(chance=0.5001)}, "the model"),
+        (coin, {"problem": coin(reward=2)}, "the model"),
+        (coin, {"problem": lake}, "the model"),
         (coin, {"steps": 11}, "the budget"),
         (coin, {"steps": None, "episodes": 10}, "the budget"),
         (coin, {"discount": 0.5}, "the discount"),
         (coin, {"max_episode_steps": 3}, "the time limit"),
         (coin, {"scores": 1}, "the number of scores"),
-        (coin, {"algorithms": {"q": ql.QLearning(epsilon=0.2)}}, "the algorithm 'q'"),
-        (coin, {"algorithms": {"q": ql.DoubleQLearning()}}, "the algorithm 'q'"),
+        (coin, {"algorithms": {"q": ql.QLearning(epsilon=0.2)}}, "the settings of 'q'"),
+        (coin, {"algorithms": {"q": ql.QLearning(initial=[[0, 1]])}}, "the settings of 'q'"),
+        (coin, {"algorithms": {"q": ql.QLearning(step_size=ql.Decay(0.5, 0))}}, "the settings"),
+        (coin, {"algorithms": {"q": ql.DoubleQLearning()}}, "the settings of 'q'"),
         (coin, {"algorithms": TWO}, "the list of algorithms"),
-        (lake, {"problem": lambda: lake(is_slippery=False)}, "the environment's"),
-        (lake, {"problem": with_bonus}, "the problem"),
+        (lake, {"problem": lambda: lake(max_episode_steps=99)}, "the time limit"),
     ],
 )
-def test_a_different_study_is_refused(problem, change, part, tmp_path):
+def test_a_different_study_is_refused_whatever_the_user_says(problem, change, part, tmp_path):
     given = {"problem": problem, "algorithms": {"q": ql.QLearning()}, "steps": 10, "seeds": 1}
     ql.compare(**given, folder=tmp_path)
     held = {path: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(ql.Error, match=f"a different study: it differs in .*{part}"):
-        ql.compare(**given | change, folder=tmp_path)
+        ql.compare(**given | change, folder=tmp_path, unchanged=True)
     ql.compare(**given | {"problem": problem(), "discount": 0.99}, folder=tmp_path)
     assert held == {path: path.read_bytes() for path in tmp_path.iterdir()}
 
 
-def test_a_variable_that_the_environment_reads_is_part_of_the_study(tmp_path, monkeypatch):
-    ql.compare(with_bonus, TWO, steps=10, seeds=1, folder=tmp_path)
-    monkeypatch.setitem(SETTINGS, "bonus", 1.0)
-    with pytest.raises(ql.Error, match="the variable SETTINGS"):
-        ql.compare(with_bonus, TWO, steps=10, seeds=1, folder=tmp_path)
+def test_a_model_needs_no_run_again_unless_the_policy_predicted_differs(tmp_path, monkeypatch):
+    def run(policy):
+        return ql.compare(coin(), {"td": ql.TDPrediction(policy)}, steps=9, folder=tmp_path)
+
+    first = run({0: 2})
+    monkeypatch.setattr(trials.Runner, "batch", pytest.fail)
+    assert_same(run([[0, 1]]), first)
+    with pytest.raises(ql.Error, match="the settings of 'td'"):
+        run({0: 1})
 
 
-RULE = """
-import numba
-RATE = 0.5
-@numba.njit
-def target(step):
-    return step.reward + 1
-def update(agent, step):
-    agent.q[step.state, step.action] += RATE * target(step)
-"""
+@pytest.mark.parametrize(("name", "problem"), [("model", "snakes"), ("environment", lake)])
+def test_a_folder_in_format_1_goes_on(name, problem, tmp_path, monkeypatch):
+    folder = shutil.copytree(OLD / name, tmp_path / name)
+    old = {path: path.read_bytes() for path in folder.glob("batch-*")}
+    given = {"problem": problem, "algorithms": TWO, "steps": 200, "seeds": 8, "discount": 0.9}
+
+    def run(**change):
+        return ql.compare(**given | change, folder=folder)
+
+    with pytest.raises(ql.Error, match="differs in the budget"):
+        run(steps=201, unchanged=True)
+    with pytest.raises(ql.Error, match="no longer gives"):
+        run(algorithms=TWO | {"q": ql.QLearning(epsilon=0.5, initial=3.0)})
+    with monkeypatch.context() as patch:
+        patch.setattr(checking, "ALLOWED_SECONDS", 0)
+        with pytest.raises(ql.Error, match=r"earlier qladder.*unchanged=True"):
+            run()
+    stored = run(seeds=6, unchanged=True)
+    more = run()
+    assert_same(more, ql.compare(**given))
+    np.testing.assert_equal(more.seconds["q"][:6], stored.seconds["q"])
+    assert old == {path: path.read_bytes() for path in old}
+    with pytest.raises(ql.Error, match="the settings of 'q'"):
+        run(algorithms=TWO | {"q": ql.Sarsa()}, unchanged=True)
 
 
-def test_a_rule_is_known_by_what_it_does():
-    def digests(source):
-        exec(source, names := {"__name__": "__main__"})
-        prints = Fingerprints()
-        return prints.of(ql.Rule(names["update"])), prints.variables
+def test_files_of_others_are_left_alone(tmp_path):
+    theirs = {tmp_path / name: name.encode() for name in ("batch-1.npz", ".a.partial", "notes")}
 
-    assert digests(RULE) == digests("\n# A comment moves it down.\nUNUSED = 1" + RULE)
-    for old, new in [("+=", "-="), ("0.5", "0.6"), ("+ 1", "+ 2"), (".state", ".next_state")]:
-        assert digests(RULE) != digests(RULE.replace(old, new))
+    def begin(_):
+        for path, content in theirs.items():
+            if not path.exists():
+                path.write_bytes(content)
+
+    for seeds in (1, 3):
+        ql.compare(
+            Walk(begin=begin), TWO, steps=9, seeds=seeds, max_episode_steps=9, folder=tmp_path
+        )
+    assert theirs == {path: path.read_bytes() for path in theirs}
+
+
+def test_ctrl_c_hands_over_the_finished_seeds_with_no_folder():
+    def begin(_):
+        CALLS.append(1)
+        if len(CALLS) == last:
+            raise KeyboardInterrupt
+
+    studies = []
+    for last in (2, 6):  # noqa: B007
+        CALLS.clear()
+        with pytest.raises(KeyboardInterrupt) as raised:
+            ql.compare(lambda: Walk(begin=begin), TWO, steps=40, seeds=9, workers=1)
+        studies.append(raised.value.study)
+    assert studies[0] is None
+    assert_same(studies[1], ql.compare(Walk, TWO, steps=40, seeds=2))
+    assert "after 2 of 9 seeds" in studies[1].notes[-1]
+
+
+@pytest.mark.parametrize("where", ["threads", "processes", "executor"])
+def test_ctrl_c_interrupts_and_keeps_the_finished_runs(where, tmp_path, monkeypatch):
+    recorded, record = set(), ledger.Ledger.record
+
+    def interrupting(self, batch):
+        record(self, batch)
+        if len(recorded) < 12:
+            recorded.update((batch.name, trial.seed) for trial in batch.trials)
+            if len(recorded) >= 12:
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    problem = "cliff" if where == "threads" else "FrozenLake-v1"
+    run = partial(ql.compare, problem, TWO, steps=300, folder=tmp_path)
+    monkeypatch.setattr(folders, "UNSAVED_SECONDS", 1000)
+    monkeypatch.setattr(ledger.Ledger, "record", interrupting)
+    monkeypatch.setattr(local, "PATIENCE_SECONDS", 0)
+    with ThreadPoolExecutor(1) as pool, pytest.raises(KeyboardInterrupt) as raised:
+        run(seeds=50_000, executor=pool if where == "executor" else None)
+    monkeypatch.setattr(trials.Runner, "batch", pytest.fail)
+    partial_study = raised.value.study
+    assert {s for _, s in recorded if {("q", s), ("td", s)} <= recorded} <= {*partial_study.seeds}
+    assert_same(run(seeds=partial_study.seeds, unchanged=True), partial_study)
 
 
 def test_a_mistake_leaves_the_folder_free(tmp_path):
@@ -175,6 +240,7 @@ def test_a_mistake_leaves_the_folder_free(tmp_path):
         ("thesis.txt", "", "no study.json"),
         ("study.json", "{", "damaged"),
         ("study.json", "[]", "damaged"),
+        ("study.json", json.dumps({"format": 1, "key": "a", "identity": {}}), "not a study's"),
         ("study.json", json.dumps({"format": 99}), "format 99"),
     ],
 )

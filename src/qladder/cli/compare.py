@@ -13,7 +13,7 @@ from cyclopts import Parameter
 import qladder as ql
 from qladder.cli import output as results
 from qladder.cli.algorithms import algorithms, files_named
-from qladder.cli.options import OutputOptions, Repeated, TrainingOptions, assignments, listed
+from qladder.cli.options import Flag, OutputOptions, Repeated, TrainingOptions, assignments, listed
 from qladder.cli.problems import ProblemOptions
 from qladder.core.errors import Error
 
@@ -29,7 +29,8 @@ class StudyOptions:
             try every combination.
         workers: The most runs to do at once. By default, one for each core.
         scheduler: The address of a Dask scheduler, whose workers will do the runs.
-        folder: Store finished runs here. Those already there are not done again.
+        folder: Store finished runs here. Those already there are checked, and then used.
+        unchanged: Your word that the environment and your code are those of the stored runs.
     """
 
     seeds: int = 10
@@ -37,6 +38,7 @@ class StudyOptions:
     workers: int | None = None
     scheduler: str | None = None
     folder: Path | None = None
+    unchanged: Flag = False
 
 
 def compare(
@@ -87,6 +89,7 @@ def compare(
             workers=plan.workers,
             executor=client,
             folder=plan.folder,
+            unchanged=plan.unchanged,
             **training.given(*named.values()),
         )
     about = {"discount": study.discount, "optimum": study.optimum}

@@ -97,6 +97,7 @@ def _compile(rest: Any, tree: Any, architecture: Architecture, n_envs: int) -> t
 
 
 _compiled = lru_cache(maxsize=32)(_compile)
+forget_compiled = _compiled.cache_clear
 
 
 def _observed(env: Any, architecture: Architecture, state: Any, observation: Any) -> Observation:

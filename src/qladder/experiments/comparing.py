@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from qladder.core.progress import Progress
 from qladder.core.runs import Scores
 from qladder.core.study import Study
 from qladder.core.versions import versions
+from qladder.experiments.stage import Stage
 from qladder.experiments.studies.executors import as_executor, run_on
-from qladder.experiments.studies.folders import Folder
 from qladder.experiments.studies.grids import expand
 from qladder.experiments.studies.ledger import Ledger
 from qladder.experiments.studies.local import run_here
@@ -25,6 +26,8 @@ from qladder.experiments.studies.trials import Abandoned, Brief, Runner, Trial
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+
+    from qladder.experiments.studies.folders import Folder
 
 # With fewer seeds than this, a note says that the intervals are rough.
 FEW_SEEDS = 10
@@ -43,18 +46,23 @@ def compare(
     workers: int | None = None,
     executor: Executor | None = None,
     folder: PathLike | None = None,
+    unchanged: bool = False,
     progress: bool | None = None,
 ) -> Study:
     """Train each algorithm with each seed. Every run is just what `train` gives for that seed.
 
-    A run that fails is counted. A mistake that fails them all is raised.
+    A run that fails is counted. A mistake that fails them all is raised. Ctrl-C raises
+    `KeyboardInterrupt`, whose `study` has the seeds that every algorithm finished, or is None.
 
     Args:
         algorithms: `{name: algorithm}`. A `Grid` stands for several.
         seeds: How many, counting from 0, or the seeds themselves.
         workers: The most runs to do at once. By default, one for each core.
         executor: Where to do the runs, if not here: a pool, or a Dask client's `get_executor()`.
-        folder: Where to store finished runs. Those already there are not done again.
+        folder: Where to store finished runs. Those already there are used, once repeating some of
+            their work has shown that they are not stale.
+        unchanged: Your word that the environment and your code are those of the stored runs, where
+            that cannot be shown. No work is then repeated.
 
     The other arguments are those of `train`.
     """
@@ -72,12 +80,43 @@ def compare(
     for name in named:
         with runner.trainer(name):  # bad settings are refused here, before any run
             pass
-    with Progress("Comparing", progress) as bar:
-        store = None if folder is None else Folder(folder, runner.brief)
-        ledger = Ledger(named, chosen, store.batches() if store else (), bar)
-        troubles = _run(runner, ledger, store, executor, workers)
+    if unchanged not in (True, False):
+        raise Error(f"unchanged is {unchanged!r}. Give true or false.")
+    store, ledger = None, None
+    try:
+        if folder is not None:
+            from qladder.experiments.studies.checking import check_stored
+            from qladder.experiments.studies.folders import Folder
 
-    runs = {name: [found[seed] for seed in chosen] for name, found in ledger.trials.items()}
+            store = Folder(folder, runner.brief)
+            runner = Runner(store.brief)
+        do = partial(_run, runner, executor, workers)
+        if store is not None and not unchanged:
+            check_stored(store, len(chosen), do, progress)
+        with Progress("Comparing", progress) as bar:
+            ledger = Ledger(dict.fromkeys(named, chosen), store.batches if store else (), bar)
+            troubles = do(ledger, store)
+        return _study(runner, stage, named, grids, chosen, ledger, troubles)
+    except KeyboardInterrupt as interrupt:
+        found = ledger.trials.values() if ledger else [{}]
+        done = tuple(seed for seed in chosen if all(seed in runs for runs in found))
+        vars(interrupt)["study"] = None
+        if ledger and done:
+            note = f"This study was stopped after {len(done):,} of {len(chosen):,} seeds."
+            vars(interrupt)["study"] = _study(runner, stage, named, grids, done, ledger, [note])
+        raise
+
+
+def _study(
+    runner: Runner,
+    stage: Stage,
+    algorithms: Mapping[str, Any],
+    grids: Mapping[str, Any],
+    seeds: tuple[int, ...],
+    ledger: Ledger,
+    troubles: Sequence[str],
+) -> Study:
+    runs = {name: [found[seed] for seed in seeds] for name, found in ledger.trials.items()}
     every = [run for group in runs.values() for run in group]
     counts = sum(run.cut_off for run in every), sum(len(run.returns) for run in every)
     notes = dict.fromkeys(note for run in every for note in run.notes)
@@ -86,14 +125,14 @@ def compare(
     should_end = runner.scorer is None or runner.scorer.best_ends
     return Study(
         problem=stage.title,
-        algorithms=named,
+        algorithms=algorithms,
         grids=grids,
-        seeds=chosen,
-        steps=steps,
-        episodes=episodes,
+        seeds=seeds,
+        steps=runner.brief.steps,
+        episodes=runner.brief.episodes,
         max_episode_steps=None if stage.on_log or stage.vector else stage.time_limit,
         spaces=stage.spaces,
-        discount=discount,
+        discount=runner.brief.discount,
         minimize=stage.minimize,
         returns=_tables(runs, "returns", np.nan),
         greedy=_columns(runs, "greedy"),
@@ -123,10 +162,10 @@ def _seeds(seeds: int | Iterable[int], bytes_each: int) -> tuple[int, ...]:
 
 def _run(
     runner: Runner,
-    ledger: Ledger,
-    store: Folder | None,
     executor: Executor | None,
     workers: int | None,
+    ledger: Ledger,
+    store: Folder | None = None,
 ) -> tuple[str, ...]:
     """Do the missing runs. However that ends, those that finished are stored."""
     notes: tuple[str, ...] = ()
@@ -156,7 +195,7 @@ def _caveats(runs: Mapping[str, Sequence[Trial]], ledger: Ledger) -> Iterable[st
         idle = sum(not len(run.returns) for run in group) - len(failed)
         if 0 < idle < len(group) - len(failed):
             yield f"{idle:,} runs of {name!r} finished no episode, so they have no training return."
-    if 1 < (seeds := ledger.total // len(runs)) < FEW_SEEDS:
+    if 1 < (seeds := min(map(len, runs.values()))) < FEW_SEEDS:
         yield f"With only {seeds} seeds, the intervals are rough."
     if ledger.other_versions:
         others = ", ".join(sorted(ledger.other_versions))

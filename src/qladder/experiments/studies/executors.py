@@ -59,12 +59,18 @@ def _feed(
             done = wait(flying, 0.1, FIRST_COMPLETED).done
             # What has arrived is recorded before any bad news is read.
             for future in sorted(done, key=lambda f: f.cancelled() or f.exception() is not None):
-                order, batch = flying.pop(future), future.result()
-                if batch is None:
-                    send(order, parcel.packed)
+                if (batch := future.result()) is None:
+                    send(flying[future], parcel.packed)
                 else:
                     ledger.record(batch)
+                del flying[future]
     except Error:
+        raise
+    except KeyboardInterrupt:
+        for future in flying:
+            arrived = future.done() and not future.cancelled() and not future.exception()
+            if arrived and (batch := future.result()):
+                ledger.record(batch)
         raise
     except Exception as error:
         raise Error(

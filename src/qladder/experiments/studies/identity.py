@@ -1,58 +1,75 @@
-"""What makes a study the study that it is."""
+"""The parts of a study that can be compared for certain, with no run."""
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from typing import Any
 
+import numpy as np
+
+from qladder.core.arrays import as_floats
+from qladder.core.digest import digest as model_digest
+from qladder.core.model import MDP
 from qladder.experiments.stage import Stage
-from qladder.experiments.studies.fingerprints import INCIDENTAL, Fingerprints
 from qladder.experiments.studies.trials import Brief
+from qladder.storage.records import tag_of
 
-# A digest for each named part, or None for a part that is free to change.
-Identity = dict[str, str | None]
+# A digest for each named part.
+Identity = Mapping[str, str]
 
 
-def identify(brief: Brief) -> Identity:
+def identify(brief: Brief, stage: Stage) -> Identity:
     """The seeds are not part of it, so a study can be given more."""
-    prints = Fingerprints()
-    with brief.supply.stage(brief.max_episode_steps) as stage:
-        given = {
-            "the list of algorithms": sorted(brief.algorithms),
-            "the budget": [brief.steps, brief.episodes],
-            "the discount": brief.discount,
-            "the time limit": stage.time_limit,
-            "the number of scores": brief.scores,
-            **_parts(stage),
-            **{f"the algorithm {n!r}": brief.algorithms[n] for n in sorted(brief.algorithms)},
-        }
-        identity: Identity = {part: prints.of(value) for part, value in given.items()}
-    return identity | {f"the variable {name}": digest for name, digest in prints.variables.items()}
+    parts = {
+        "the list of algorithms": sorted(brief.algorithms),
+        "the budget": [brief.steps, brief.episodes],
+        "the discount": brief.discount,
+        "the time limit": stage.time_limit,
+        "the number of scores": brief.scores,
+        "the model": stage.mdp and _contents(stage.mdp),
+    }
+    for name in sorted(brief.algorithms):
+        parts[f"the settings of {name!r}"] = _settings(brief.algorithms[name], stage)
+    return {part: digest(value) for part, value in parts.items()}
 
 
-def settled(earlier: Identity, later: Identity) -> Identity:
-    """A part that changes by itself, such as a counter or a clock, says nothing of the study."""
-    return {part: digest if later.get(part) == digest else None for part, digest in earlier.items()}
+def digest(data: Any) -> str:
+    """It is the same in every process. Folders hold it, so its form must never change."""
+    return hashlib.sha256(_text(data).encode(errors="replace")).hexdigest()[:32]
 
 
-def differences(ours: Identity, theirs: Identity) -> list[str]:
-    return [
-        part
-        for part, digest in ours.items()
-        if digest is not None and theirs.get(part) not in (None, digest)
-    ]
+def _text(data: Any) -> str:
+    if isinstance(data, np.generic):
+        data = data.item()
+    if isinstance(data, float) and data.is_integer():
+        data = int(data)
+    if data is None or isinstance(data, int | float | str):
+        return repr(data)
+    if isinstance(data, list | tuple):
+        return digest(f"({','.join(map(_text, data))})")
+    if isinstance(data, np.ndarray) and not data.dtype.hasobject:
+        return f"{data.dtype}{data.shape}{hashlib.sha256(data.tobytes()).hexdigest()}"
+    if is_dataclass(data):
+        return _text([tag_of(data), *(getattr(data, field.name) for field in fields(data))])
+    return "?"  # Code, and any other object of the user's, is judged by its runs.
 
 
-def _parts(stage: Stage) -> dict[str, Any]:
-    """The problem as it is made, however it was asked for."""
-    if stage.mdp is not None or stage.compiled is not None:
-        return {"the problem": stage.mdp or stage.compiled}
-    layers = [stage.env]
-    while layers[-1] is not stage.env.unwrapped:
-        layers.append(layers[-1].env)
-    parts: dict[str, Any] = {"the problem": list(map(type, layers))}
-    for depth, layer in enumerate(layers):
-        for name, value in vars(layer).items():
-            if name != "env" and name not in INCIDENTAL:
-                label = f"the environment's {type(layer).__name__}.{name}"
-                parts[f"{label} at depth {depth}" if label in parts else label] = value
-    return parts
+def _contents(mdp: MDP) -> list[Any]:
+    """Runs know states and actions by position, so their names do not count."""
+    log = mdp.evidence
+    evidence = log and [log.rows, log.samples, log.scatter, log.confidence]
+    return [model_digest(mdp), mdp.n_states, mdp.n_actions, evidence]
+
+
+def _settings(algorithm: Any, stage: Stage) -> list[Any]:
+    """A setting that has many forms counts by the numbers that it comes to."""
+    settings = {field.name: getattr(algorithm, field.name) for field in fields(algorithm)}
+    for name, value in settings.items():
+        if name in ("policy", "behaviour") and value is not None:
+            settings[name] = stage.probabilities(value)
+        elif name in ("initial", "params") and tag_of(algorithm):
+            is_range = name == "initial" and isinstance(value, tuple)
+            settings[name] = is_range, as_floats(name, value)
+    return [tag_of(algorithm), sorted(settings.items())]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from qladder.core.errors import Error
@@ -30,9 +30,9 @@ class Ledger:
     """The algorithms take turns, so that a mistake in any of them shows early."""
 
     def __init__(
-        self, names: Iterable[str], seeds: Sequence[int], done: Iterable[Batch], bar: Progress
+        self, seeds: Mapping[str, Sequence[int]], done: Iterable[Batch], bar: Progress
     ) -> None:
-        self.trials: dict[str, dict[int, Trial]] = {name: {} for name in names}
+        self.trials: dict[str, dict[int, Trial]] = {name: {} for name in seeds}
         self.other_versions: set[str] = set()
         self.on_record: Callable[[Batch], None] = lambda _: None
         self._seeds, self._bar = seeds, bar
@@ -42,12 +42,13 @@ class Ledger:
         self._stopped = False
         self._fault: Error | None = None
         self.mistaken = False
-        self.total = self.missing = len(self.trials) * len(seeds)
-        wanted = set(seeds)
+        self.total = self.missing = sum(map(len, seeds.values()))
+        wanted = {name: set(some) for name, some in seeds.items()}
         for batch in done:
-            self._enter(batch._replace(trials=[t for t in batch.trials if t.seed in wanted]))
+            trials = [trial for trial in batch.trials if trial.seed in wanted[batch.name]]
+            self._enter(batch._replace(trials=trials))
         self._waiting = {
-            name: deque(seed for seed in seeds if seed not in found)
+            name: deque(seed for seed in seeds[name] if seed not in found)
             for name, found in self.trials.items()
         }
         self._turns = deque(name for name, queue in self._waiting.items() if queue)
@@ -132,11 +133,11 @@ class Ledger:
             which = f"The first {len(failures)} runs" if len(failures) > 1 else "The first run"
             raise Error(
                 f"{which} of {name!r} failed, so the study stopped. To look into it, train with "
-                f"seed={self._seeds[0]}, which gave:\n{failures[0].failure}"
+                f"seed={failures[0].seed}, which gave:\n{failures[0].failure}"
             )
 
     def _first_failures(self, name: str) -> list[Trial]:
         """The runs of the first seeds, if they have all failed."""
-        found = [self.trials[name].get(seed) for seed in self._seeds[:FIRST_SEEDS]]
+        found = [self.trials[name].get(seed) for seed in self._seeds[name][:FIRST_SEEDS]]
         failures = [trial for trial in found if trial is not None and trial.failure]
         return failures if len(failures) == len(found) else []

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from qladder.core.errors import Error
+from qladder.core.model import MDP
 from qladder.experiments.stage import Stage, staged
 from qladder.experiments.studies.packing import copier
 
@@ -37,6 +38,10 @@ class Supply:
             if callable(self._copies):
                 problem = stack.enter_context(closing(self._copies()))
             yield stack.enter_context(staged(problem, max_episode_steps))
+
+    @property
+    def is_model(self) -> bool:
+        return isinstance(self.problem, MDP)
 
     @property
     def fixed(self) -> str | None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from time import perf_counter
@@ -14,12 +15,12 @@ import numpy as np
 
 from qladder.core.arrays import Floats, Ints
 from qladder.core.errors import DIVERGED, Error
-from qladder.core.model import MDP
 from qladder.core.policy import Policy
 from qladder.core.runs import Run
 from qladder.core.versions import versions
 from qladder.experiments.scoring import Scorer
 from qladder.experiments.studies.greedy import greedy_return
+from qladder.experiments.studies.recording import Recorder
 from qladder.experiments.studies.sourcing import Supply
 from qladder.experiments.trainer import Trainer
 from qladder.experiments.training import trainer_for
@@ -35,6 +36,9 @@ class Trial(NamedTuple):
     Attributes:
         scores: The rows of a `Scores`.
         failure: Why the run failed, or "".
+        setup: Its brief's. It and the last two are kept only for a folder.
+        learned: A digest of its Q-values or its network's weights.
+        recording: A packed `Recording`, if the environment could be recorded.
     """
 
     seed: int
@@ -47,6 +51,9 @@ class Trial(NamedTuple):
     scores: Floats | None = None
     notes: Sequence[str] = ()
     failure: str = ""
+    setup: str = ""
+    learned: str = ""
+    recording: Any = None
 
     @property
     def diverged(self) -> bool:
@@ -65,7 +72,11 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Brief:
-    """All that a study's runs depend on, but for their seeds."""
+    """All that a study's runs depend on, but for their seeds.
+
+    Attributes:
+        setup: For a folder, a digest of the study's identity and its environment's attributes.
+    """
 
     supply: Supply
     algorithms: Mapping[str, Any]
@@ -74,6 +85,7 @@ class Brief:
     discount: float
     max_episode_steps: int | None
     scores: int
+    setup: str = ""
 
 
 class Runner:
@@ -84,13 +96,16 @@ class Runner:
         self._trainers = threading.local()
 
     @contextmanager
-    def trainer(self, name: str) -> Iterator[Trainer]:
+    def trainer(self, name: str, recorder: Recorder | None = None) -> Iterator[Trainer]:
         """On a Python environment, a new one. Others serve all of a thread's runs."""
         brief, kept = self.brief, vars(self._trainers)
         if name in kept:
             yield kept[name]
             return
-        with brief.supply.stage(brief.max_episode_steps) as stage:
+        with ExitStack() as stack:
+            stage = stack.enter_context(brief.supply.stage(brief.max_episode_steps))
+            if recorder is not None and not brief.supply.releases_gil:
+                stage = stack.enter_context(recorder.watching(stage))
             budget = brief.steps, brief.episodes, brief.discount, brief.scores
             trainer = trainer_for(stage, brief.algorithms[name], *budget)
             if brief.supply.releases_gil:
@@ -99,8 +114,8 @@ class Runner:
 
     @cached_property
     def scorer(self) -> Scorer | None:
-        problem = self.brief.supply.problem
-        return Scorer(problem, self.brief.discount) if isinstance(problem, MDP) else None
+        supply = self.brief.supply
+        return Scorer(supply.problem, self.brief.discount) if supply.is_model else None
 
     def batch(self, name: str, seeds: Sequence[int], pulse: Callable[[], None]) -> Batch:
         """`pulse` is called many times a second, and may raise `Abandoned`."""
@@ -110,15 +125,21 @@ class Runner:
 
     def _trial(self, name: str, seed: int, pulse: Callable[[], None]) -> Trial:
         pulse()
-        began = perf_counter()
+        began, setup = perf_counter(), self.brief.setup
+        recorder = Recorder() if setup else None
         try:
-            with self.trainer(name) as trainer:
+            with self.trainer(name, recorder) as trainer:
                 began = perf_counter()
                 run = trainer.run(seed, lambda _: pulse())
-                return self._kept(trainer, run, perf_counter() - began)
+                trial = self._kept(trainer, run, perf_counter() - began)
+                if setup:
+                    trial = trial._replace(learned=_learned(run))
         except Exception as error:
+            if isinstance(cause := error.__cause__, KeyboardInterrupt):
+                raise cause from None  # Compiled code can turn Ctrl-C into a SystemError.
             why = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-            return Trial(seed, perf_counter() - began, failure=why)
+            trial = Trial(seed, perf_counter() - began, failure=why)
+        return trial._replace(setup=setup, recording=recorder and recorder.result())
 
     def _kept(self, trainer: Trainer, run: Run, seconds: float) -> Trial:
         stage, table, greedy, never_ends = trainer.stage, None, np.nan, False
@@ -134,3 +155,12 @@ class Runner:
         counted = stage.cut_off(cut_off, len(returns))
         notes = tuple(note for note in run.notes if note not in counted)
         return Trial(run.seed, seconds, returns, cut_off, greedy, never_ends, table, scores, notes)
+
+
+def _learned(run: Run) -> str:
+    """It shows a change that altered what one run learned, though not yet what that run did."""
+    state = hashlib.sha256()
+    for array in [run.q] if run.network is None else run.network.actor.weights:
+        # NaN has several bit patterns.
+        state.update(np.nan_to_num(np.asarray(array)).tobytes())
+    return state.hexdigest()[:16]
