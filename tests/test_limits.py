@@ -109,7 +109,7 @@ def ring(path, n_rows, stride=1):
 
 def test_large_ids_cost_nothing_extra(tmp_path):
     small, large = (ring(tmp_path / f"{stride}.csv", 4000, stride) for stride in (1, 10**12))
-    calls = "ql.from_table({0!r}).states[-1], ql.from_log({0!r}).states[-1]"
+    calls = "ql.from_table({0!r}).states[-1], ql.from_log({0!r}, ignore='probability').states[-1]"
     (before, _), (after, last) = capped(calls.format(small), calls.format(large))
     assert last == str((999 * 10**12,) * 2)
     assert after < before + 30
@@ -119,7 +119,7 @@ def test_large_ids_cost_nothing_extra(tmp_path):
     "call",
     [
         "ql.from_table({path!r})",
-        "ql.from_log({path!r})",
+        "ql.from_log({path!r}, ignore='probability')",
         "ql.from_function(lambda s, a: [(0.5, (s + a) % {n}, 1), (0.5, 0, 0)], 0, [1, 2])",
     ],
     ids=["table", "log", "function"],

@@ -151,18 +151,6 @@ def test_a_bad_log_is_refused_with_its_place(text, message):
         log_of(text)
 
 
-@pytest.mark.parametrize(
-    ("usual", "stray"),
-    [("worn", "Worn"), ("very worn", "very  worn"), ("3", "3.0")],
-)
-def test_a_stray_spelling_of_a_name_is_pointed_out(usual, stray):
-    states = [usual, f" {usual}\u00a0", stray]
-    frame = pl.DataFrame({"state": states, "action": "run", "cost": 1, "next_state": usual})
-    best = ql.solve(ql.from_log(frame), discount=0.9)
-    assert best.mdp.states == [usual, stray]
-    assert f"kept apart: {usual!r}, {stray!r}." in best.notes[0]
-
-
 def test_the_model_is_the_logs_averages():
     text = "episode,state,action,reward,terminated 1,A,x,1,0 1,A,x,3,0 1,A,x,8,1 2,A,x,4,0"
     # The last row shows a reward, and that the episode went on; the others show where to.

@@ -6,6 +6,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
@@ -217,3 +218,69 @@ def test_a_functions_own_exception_reaches_its_author():
 
     with pytest.raises(ValueError, match="invalid literal"):
         ql.from_function(outcomes, 0, ["go"])
+
+
+FORK = [[[0, 1, 0], [0, 0, 1]], [[0, 1, 0]] * 2, [[0, 0, 1]] * 2]
+
+
+@pytest.mark.parametrize("rewards", [[-1, -100, 100], [[-1, -1], [-100, -100], [100, 100]]])
+def test_a_reward_for_being_in_a_terminal_state_is_not_dropped(rewards):
+    with pytest.raises(ql.Error, match=r"State 1.* terminal, so its own reward .*-100"):
+        ql.from_arrays(FORK, rewards, 1, terminal=[1, 2])
+    table = pl.DataFrame({"state": [0, 1], "to": 1, "p": 1, "reward": [-1, 100]})
+    with pytest.raises(ql.Error, match=r"State 1 \(row 1 .*never be paid"):
+        ql.from_table(table, terminal=1)
+
+
+def test_a_reward_that_was_written_for_every_step_or_arrival_is_no_terminal_reward():
+    arrivals = np.broadcast_to([0.0, -100, 100], (3, 2, 3))
+    for rewards, value in ((arrivals, 100), ([-1, -1, -1], -1)):
+        mdp = ql.from_arrays(FORK, rewards, 1, terminal=[1, 2])
+        assert ql.solve(mdp, discount=1).value(0) == pytest.approx(value)
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_one_minus_the_rest_may_fall_below_zero(kind):
+    one, a, b = map(kind, (1, 0.9, 0.1))
+    rows = np.array([[one - a - b, a, b], [0, 0.5, 0.5], [0, 0, 1]], kind)
+    assert ql.chain(rows).hitting_time()[0] == pytest.approx(1 + 0.9 * 2)
+
+
+def test_one_minus_the_rest_is_no_way_out_of_a_closed_class():
+    leftovers = set()
+    for cents in range(1, 100):
+        a, b = cents / 100, (100 - cents) / 100
+        leftovers.add(np.sign(1 - a - b))
+        for leftover in (1 - a - b, float(f"{1 - a - b:.1e}")):
+            if leftover not in (1e-17, 1e-16):
+                rows = [[a, b, leftover], [0.5, 0.5, 0], [0, 0, 1]]
+                assert ql.chain(rows).classes(closed=True) == [[0, 1], [2]], cents
+    assert leftovers == {-1, 0, 1}
+
+
+@pytest.mark.parametrize("rare", [1e-12, 3e-15, 1e-17, 3e-20, 2.0**-100])
+def test_a_rare_event_is_kept(rare):
+    for row in ([0.5, 0.5 - rare, rare], [0, 1 - rare, rare]):
+        assert ql.chain([row, [1, 0, 0], [0, 0, 1]]).classes(closed=True) == [[2]]
+
+
+def test_other_libraries_arrays():
+    import jax.numpy as jnp
+
+    rows, names = [[0.9, 0.1], [0.5, 0.5]], ["sun", "rain"]
+    turned = pd.DataFrame(rows, names, names)[names[::-1]]
+    for matrix in (
+        jnp.array(rows),
+        list(jnp.array(rows)),
+        turned,
+        pl.DataFrame(rows, orient="row"),
+    ):
+        assert ql.chain(matrix).stationary() == pytest.approx([5 / 6, 1 / 6])
+    mdp = ql.from_arrays(jnp.array(rows), start=jnp.array([0.25, 0.75]), terminal=jnp.array([1]))
+    assert (mdp.start.tolist(), mdp.terminal.tolist()) == ([0.25, 0.75], [False, True])
+    paid = ql.from_arrays(turned, pd.Series({"rain": 2, "sun": 7}))
+    assert paid.pair_reward.tolist() == [7, 2]
+    with pytest.raises(ql.Error, match=r"columns do add up to 1\. Transpose"):
+        ql.chain(np.transpose(rows))
+    with pytest.raises(ql.Error, match="Make one with from_arrays"):
+        ql.solve(np.array(rows), discount=0.9)

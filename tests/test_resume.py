@@ -91,7 +91,7 @@ def test_a_process_killed_at_random_moments_ends_as_an_unbroken_one(problem, kin
             time.sleep(rng.uniform(0, 0.01))
             process.send_signal(blow)
             process.communicate()
-        assert process.returncode == (0 if blow == signal.SIGINT else -blow)
+        assert process.returncode == -blow
         reached.append(ql.load(path).steps)
     assert reached == sorted(set(reached))
     assert reached[-1] < steps
@@ -124,7 +124,7 @@ def throw():
 @pytest.mark.parametrize("how", [press, throw])
 @pytest.mark.parametrize("name", ["q-learning", "dyna", "traces", "monte-carlo", "dqn"])
 def test_ctrl_c_on_an_environment_keeps_the_run_which_goes_on_from_a_fresh_episode(
-    name, how, tmp_path, capsys
+    name, how, tmp_path
 ):
     def env():
         corridor = Corridor(masked=True)
@@ -133,15 +133,32 @@ def test_ctrl_c_on_an_environment_keeps_the_run_which_goes_on_from_a_fresh_episo
         )
 
     given = {"steps": 6000, "discount": 0.5, "seed": 0, "checkpoint": tmp_path / "run"}
-    run = ql.train(Interrupted(env(), how), ALGORITHMS[name], **given)
+    with pytest.raises(KeyboardInterrupt, match="is saved in") as raised:
+        ql.train(Interrupted(env(), how), ALGORITHMS[name], **given)
+    run = raised.value.run
     assert run.stopped
     assert 350 < run.steps < 2000
-    assert "is saved in" in capsys.readouterr().err
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finished = ql.resume(ql.load(tmp_path / "run"), env())
     assert (finished.steps, finished.stopped, set(finished.lengths)) == (6000, False, {3})
     assert finished.returns[: len(run.returns)].tolist() == run.returns.tolist()
     assert finished.values[:3] == pytest.approx([1.25, 0.5, 1], abs=0.1)
+
+
+def test_ctrl_c_stops_a_loop_over_seeds_and_its_run_goes_on_unchanged():
+    def press_once(status):
+        if status.steps == 3000:
+            press()
+
+    finished = []
+    with pytest.raises(KeyboardInterrupt) as raised:
+        finished.extend(
+            ql.train(BOARD, ql.Sarsa(), steps=10_000, seed=seed, callback=press_once)
+            for seed in range(3)
+        )
+    assert not finished
+    unbroken = ql.train(BOARD, ql.Sarsa(), steps=10_000, seed=0)
+    assert_same(comparable(unbroken), comparable(ql.resume(raised.value.run, BOARD)))
 
 
 def test_a_second_ctrl_c_gives_up():

@@ -28,7 +28,7 @@ def path(tmp_path):
 
 
 def through(path, thing):
-    ql.save(thing, path)
+    ql.save(thing, path, overwrite=True)
     return ql.load(path)
 
 

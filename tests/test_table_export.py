@@ -43,7 +43,7 @@ def matching(names):
 @pytest.mark.parametrize("names", NAMES.values(), ids=NAMES)
 def test_a_policy_reads_back(tmp_path, suffix, names):
     mdp, path = matching(names), tmp_path / f"policy{suffix}"
-    write_table(ql.solve(mdp, discount=0.5).to_frame(), path)
+    write_table(ql.solve(mdp, discount=0.5).to_frame(), path, "policy")
     assert read_policy(path, mdp).to_dict() == {name: name for name in names}
 
 
@@ -67,19 +67,19 @@ def test_what_solve_writes_evaluate_reads(tmp_path, capsys, suffix, criterion):
 
 def test_a_spreadsheet_runs_no_name(tmp_path):
     frame = pl.DataFrame({"state": TEXT, "value": -1.5})
-    write_table(frame, tmp_path / "out.csv")
+    write_table(frame, tmp_path / "out.csv", "policy")
     with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.reader(file))[1:]
     assert all(name[0] not in "=+-@" and value == "-1.5" for name, value in rows)
 
-    write_table(frame, tmp_path / "out.xlsx")
+    write_table(frame, tmp_path / "out.xlsx", "policy")
     with ZipFile(tmp_path / "out.xlsx") as archive:
         assert not re.search(rb"<f[ >]|<hyperlink", archive.read("xl/worksheets/sheet1.xml"))
     assert fastexcel.read_excel(tmp_path / "out.xlsx").load_sheet(0).to_polars().equals(frame)
 
 
 def test_an_infinite_value_is_spelt_out_in_a_workbook(tmp_path):
-    write_table(pl.DataFrame({"value": [-np.inf, 2.0]}), tmp_path / "out.xlsx")
+    write_table(pl.DataFrame({"value": [-np.inf, 2.0]}), tmp_path / "out.xlsx", "policy")
     cells = fastexcel.read_excel(tmp_path / "out.xlsx").load_sheet(0).to_polars()
     assert cells["value"].to_list() == ["-inf", "2"]
 
@@ -87,7 +87,7 @@ def test_an_infinite_value_is_spelt_out_in_a_workbook(tmp_path):
 @pytest.mark.parametrize("cells", [np.zeros(2**20), ["x" * 2**15]], ids=["rows", "characters"])
 def test_what_excel_would_cut_off_is_refused(tmp_path, cells):
     with pytest.raises(ql.Error, match=r"Excel holds .*\.csv"):
-        write_table(pl.DataFrame({"state": cells}), tmp_path / "out.xlsx")
+        write_table(pl.DataFrame({"state": cells}), tmp_path / "out.xlsx", "policy")
     assert not list(tmp_path.iterdir())
 
 
@@ -102,7 +102,7 @@ from qladder.core.export import write_table
 resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 for path in sys.argv[1:]:
     try:
-        write_table(pl.DataFrame({"value": np.sqrt(np.arange(5000))}), path)
+        write_table(pl.DataFrame({"value": np.sqrt(np.arange(5000))}), path, "policy", True)
     except ql.Error as error:
         print(error)
 """

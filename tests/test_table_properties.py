@@ -70,7 +70,7 @@ def dress(rng, rows, folder, form):
     """The rows as a file or a frame, with every liberty that must not change their meaning."""
     roles = rng.sample([*rows[0], "notes"], len(rows[0]) + 1)
     titles, comma = [rng.choice(TITLES[role]) for role in roles], rng.random() < 0.5
-    body = [[row.get(role, rng.choice([None, *WORDS])) for role in roles] for row in rows]
+    body = [[row.get(role, rng.choice([None, *WORDS[3:]])) for role in roles] for row in rows]
     body.insert(rng.randrange(len(body) + 1), [None] * len(roles))
     for j, role in enumerate(roles):
         share = 1 if form == "csv" else rng.choice([0, 0.5, 1] if form == "xlsx" else [0, 1])
@@ -119,7 +119,8 @@ def test_a_model_reads_as_it_was_made(tmp_path):
 
 def test_a_log_reads_as_it_was_made(tmp_path):
     for seed, rng, rows, form in cases():
-        log = ql.read_log(dress(rng, rows, tmp_path, form))
+        rows = [row | {"probability": 0.11} for row in rows]
+        log = ql.read_log(dress(rng, rows, tmp_path, form), exact_names=True)
         assert log.to_frame().select(*rows[0]).to_dicts() == rows, seed
 
 

@@ -1,5 +1,8 @@
 """Tables as people keep them."""
 
+import bz2
+import gzip
+
 import pandas as pd
 import polars as pl
 import pytest
@@ -7,6 +10,7 @@ import pytest
 import qladder as ql
 
 HEADER = "state,action,next_state,probability,reward\n"
+NOTED = HEADER.replace("\n", ",notes\n")
 CLEAN = HEADER + "né,go,né,0.25,1250.5\nné,go,坏,0.75,-2\n坏,fix,né,1,0\n"
 OUTCOMES = [(0.25, "né", 1250.5, False), (0.75, "坏", -2.0, False)]
 
@@ -36,6 +40,18 @@ def read(tmp_path):
         CLEAN.replace(HEADER, "From,ACTION,Next State,Prob,Reward (EUR)\n"),
         CLEAN.replace("0.25", "25%").replace("0.75", "3/4").replace("1250.5", '"$1,250.50"'),
         CLEAN.replace("-2", "(2)"),
+        CLEAN.replace("\nné,go,坏", "\n,,坏"),
+        CLEAN.replace("\nné,go,坏", "\n,go,坏"),
+        CLEAN.replace("probability", "probability (%)")
+        .replace("0.", "")
+        .replace("1255", "1250.5")
+        .replace(",1,", ",100,"),
+        CLEAN.replace("0.25", "25").replace("0.75", "75").replace(",1,", ",100,"),
+        CLEAN.replace(",0\n", ", $-   \n"),
+        CLEAN + "Total,,,2,1248.5\n",
+        CLEAN + ",,,,1248.5\n",
+        CLEAN.replace("\n坏", "\nné Total,,,1,1248.5\n坏") + "合计,,,2,1248.5\n",
+        CLEAN + "\nSource: the plant's records\n",
         CLEAN.replace(HEADER, 'state,action,"next\nstate",probability,"reward\n(EUR)"\n'),
         CLEAN.replace("\n", ',5" pipe\n').replace('5" pipe', "note", 1),
         CLEAN.replace("0.25", "\uff12\uff15\uff05"),
@@ -77,10 +93,31 @@ def test_a_frames_types_do_not_change_its_meaning():
     assert ql.from_table(frame.set_index("state", drop=False)).states == [2**53, 2**53 + 1]
 
 
-def test_another_encoding_must_be_named(read):
+def test_an_old_code_page_must_be_named(read):
     with pytest.raises(ql.Error, match="not UTF-8"):
-        read(CLEAN, "utf-16")
-    assert read(CLEAN, "utf-16", encoding="utf-16").outcomes("né", "go") == OUTCOMES
+        read(CLEAN, "gbk")
+    assert read(CLEAN, "gbk", encoding="gbk").outcomes("né", "go") == OUTCOMES
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_excels_unicode_text_reads(read, encoding):
+    text = "\ufeff" + CLEAN.replace(",", "\t").replace("\n", "\r\n")
+    assert read(text, encoding).outcomes("né", "go") == OUTCOMES
+
+
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2)])
+def test_a_packed_file_reads(tmp_path, monkeypatch, suffix, module):
+    path, packed = tmp_path / f"model.csv.{suffix}", module.compress(CLEAN.encode())
+    path.write_bytes(packed)
+    assert ql.from_table(path).outcomes("né", "go") == OUTCOMES
+    with monkeypatch.context() as patch:
+        patch.setattr("qladder.sources.delimited.MOST_UNPACKED", 20)
+        with pytest.raises(ql.Error, match="Unpack it first"):
+            ql.from_table(path)
+    for damaged in (packed[:-12], CLEAN.encode()):
+        path.write_bytes(damaged)
+        with pytest.raises(ql.Error, match="saved whole"):
+            ql.from_table(path)
 
 
 def test_ids_are_names_and_never_positions(read):
@@ -97,10 +134,26 @@ def test_names_stay_as_typed_and_apart(read):
 
 
 def test_names_that_look_alike_stay_apart_with_a_note(read):
-    mdp = read(HEADER + "worn,run,worn,1,0\nWorn,fix,worn,1,0\n")
+    mdp = read(HEADER + "worn,run,Worn,1,0\nWorn,run,worn,1,0\n")
     assert mdp.states == ["worn", "Worn"]
     assert "These states look alike, and are kept apart: 'worn', 'Worn'." in mdp.notes[0]
-    assert not read(CLEAN, start="né").notes
+    assert "alike" not in str(read(CLEAN))
+
+
+@pytest.mark.parametrize("slip", ["brokn", "Broken", "borken", "broken.", "brocken"])
+def test_a_slip_in_a_rows_own_state_is_refused(read, slip):
+    text = HEADER + f"fine,run,broken,1,5\nbroken,fix,fine,1,-50\n{slip},swap,fine,1,-9\n"
+    with pytest.raises(ql.Error, match=r"line 4 of .*Did you mean 'broken'"):
+        read(text)
+    assert read(text, exact_names=True).states == ["fine", "broken", slip]
+
+
+@pytest.mark.parametrize(
+    "names", [("day 1", "day 2"), ("stage A", "stage B"), ("unpaid", "paid"), ("II", "III")]
+)
+def test_a_first_state_may_be_named_much_like_another(read, names):
+    text = HEADER + "{0},enter,{1},1,0\n{1},stay,{1},1,1\n".format(*names)
+    assert read(text).states == list(names)
 
 
 def test_repeated_rows_add_their_probabilities_and_keep_their_rewards(read):
@@ -153,12 +206,19 @@ def test_a_table_with_no_action_is_a_chain(read):
         (HEADER + 'a,go,a,1,0\nb,"go,a,1,0\nc,go,a,1,0\n', "Line 3 of .*quote that does not close"),
         (HEADER + "a,go,a,1,nan\n", r"line 2 of .*reward is nan"),
         (HEADER + "a,go,a,1,2,5\n", "Line 2 of .*more cells"),
+        (HEADER + "a,go,a,0.5,1.500 €\na,go,a,0.5,900 €\n", "line 2 .*for thousands"),
+        (HEADER + "a,go,a,0.5,1.500\na,go,a,0.5,900\n", "line 2 .*for thousands"),
+        (HEADER + "a,go,a,0.5,$5\na,go,a,0.5,€5\n", "line 3 .*another currency"),
+        (NOTED + "a,go,a,0.5,1,150,\na,go,a,0.5,70,\n", "Line 2 .*more cells"),
+        (NOTED + "a,go,a,0.5,70,\na,go,a,0.5,1,150,", "line 3 .*'150'.*last digits"),
+        (NOTED + "a,go,a,0.5,1,150\na,go,a,0.2,7,old\na,go,a,0.3,7,ok\n", "line 2 .*last digits"),
+        (HEADER + "a,go,a,1,0\na,stop,b,1,0\n,rest,a,1,0\n", "line 4 .*'state' is empty"),
         (HEADER + 'a,go,a,1,"1,250"\n', "decimal or for thousands"),
         (HEADER.replace(",", ";") + "a;go;a;1;1.250\n", "decimal or for thousands"),
         (HEADER.replace("\n", ",cost\n") + "a,go,a,1,0,0\n", "both a reward column and a cost"),
         (HEADER.replace("\n", ",Reward\n") + "a,go,a,1,0,0\n", "could each be 'reward'"),
         (HEADER.replace("probability", "probabilty") + "a,go,a,1,0\n", "Did you mean 'probabilty'"),
-        ("state,next_state,probability,rewrd\na,a,1,5\n", "If 'rewrd' is one, rename it"),
+        ("state,next_state,probability,rewrd\na,a,1,5\n", "'rewrd' holds numbers.*columns="),
         (HEADER.replace("\n", ",idoutcome\n") + "a,go,a,1,0,0\na,go,a,1,0,1\n", "'idoutcome'"),
     ],
 )

@@ -1,6 +1,8 @@
 """Workbooks, with the kinds of cell that a spreadsheet really stores."""
 
+import io
 from datetime import date, datetime
+from zipfile import ZipFile
 
 import pytest
 from xlsxwriter import Workbook
@@ -97,6 +99,7 @@ def test_a_merged_cell_counts_in_each_of_its_rows(workbook):
         (["b", "go", "a", 1, 0, ("=X1", "#REF!")], "row 5 of sheet 'Model'.*'done' holds an error"),
         ([("=NA()", "#N/A")] * 6, "row 5 .*'state' holds an error"),
         (["b", "go", "a", 1, 0, ("=1=1", "")], "row 5 .*'done' .*formula with no result"),
+        (["b", "go", "a", 1, ("=5*2", 0)], "row 5 .*'reward' .*formula with no result"),
         (["b", "go", "a", date(2024, 1, 4), 0], "row 5 .*takes 1/4 for a date"),
         (["b", "go", "a", 1, True], "row 5 .*'reward' holds 'true'"),
         (["b", "go", "a", None, 0], "row 5 .*'probability' is empty"),
@@ -105,6 +108,21 @@ def test_a_merged_cell_counts_in_each_of_its_rows(workbook):
 def test_a_bad_cell_is_refused_by_the_sheets_own_row_number(workbook, row, message):
     with pytest.raises(ql.Error, match=message):
         ql.from_table(workbook([[*HEADER, "done"], ["a", "go", "a", 1, 0], row], at=(2, 1)))
+
+
+def test_a_formula_never_computed_does_not_hide_a_second_amount(workbook):
+    path = workbook([[*HEADER, "revenue"], ["a", "go", "a", 1, 3, ("=5*2", 0)]])
+    with pytest.raises(ql.Error, match=r"'revenue' .*second amount"):
+        ql.from_table(path)
+    assert ql.from_table(path, ignore="revenue").pair_reward.tolist() == [3]
+
+
+def test_a_formula_that_a_spreadsheet_worked_out_may_be_zero(workbook):
+    path = workbook([HEADER, ["a", "go", "a", 1, ("=5-5", 0)]])
+    with ZipFile(io.BytesIO(path.read_bytes())) as old, ZipFile(path, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b' fullCalcOnLoad="1"', b""))
+    assert ql.from_table(path).pair_reward.tolist() == [0]
 
 
 def test_the_sheet_with_the_columns_is_found_and_never_guessed(workbook):

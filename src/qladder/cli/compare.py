@@ -1,9 +1,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -72,11 +73,12 @@ def compare(
         raise Error("Name the algorithms to compare, such as: sarsa q-learning. See qladder list.")
     if plan.folder is not None and not plan.folder.exists():  # other outputs may go inside it
         plan.folder.mkdir(parents=True)
-    output.check(*problem.inputs(source), *files_named([*algorithm, *plan.grid], settings))
+    output.check("study", *problem.inputs(source), *files_named([*algorithm, *plan.grid], settings))
     if problem.is_log(source):
         raise Error(f"{source} is a log, where all learners tend to one answer. Use train.")
     made = problem.problem(source, time_limit=training.max_episode_steps)
-    named = _named(list(algorithm), settings, plan.grid, made)
+    named = _named(list(algorithm), settings, plan.grid, partial(problem.policy, problem=made))
+    problem.check_titles()
     scored = isinstance(made, ql.MDP) and any(
         isinstance(getattr(a, "algorithm", a), Prediction) for a in named.values()
     )
@@ -105,7 +107,7 @@ def compare(
 
 
 def _named(
-    specs: list[str], flags: dict[str, str], grid: list[str], problem: Any
+    specs: list[str], flags: dict[str, str], grid: list[str], policy: Callable[[str], Any]
 ) -> dict[str, Any]:
     """An algorithm's own setting, after its colon, wins over the grid as it does over a flag."""
     if len(set(specs)) < len(specs):
@@ -113,11 +115,11 @@ def _named(
     axes = assignments(grid)
     if len(axes) < len(grid) or axes.keys() & {key.replace("-", "_") for key in flags}:
         raise Error("A setting of the grid is given twice. List all its values in one --grid.")
-    bases = algorithms(specs, flags, problem)
+    bases = algorithms(specs, flags, policy)
     varied: list[dict[str, list[Any]]] = [{} for _ in specs]
     for key, texts in axes.items():
         for text in listed(texts) or [""]:
-            made = algorithms(specs, flags | {key: text.strip()}, problem)
+            made = algorithms(specs, flags | {key: text.strip()}, policy)
             for spec, one, values in zip(specs, made, varied, strict=True):
                 if hasattr(one, key) and not re.search(f"[:,] *{key} *=", spec.replace("-", "_")):
                     values.setdefault(key, []).append(getattr(one, key))

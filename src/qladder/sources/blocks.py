@@ -121,8 +121,9 @@ def _block_at(
         words = list(dict.fromkeys(filter(None, lines[line][span.start : stop])))
         if any(_covers(block, line, side) for block in earlier):
             break
-        if len(words) > 2 and line == header - 1:  # a row of some other kind of table
-            return None
+        full = sum(map(bool, lines[line])) >= max(3, sum(map(bool, titles)) - 1)
+        if line == header - 1 and full and len(set(lines[line]) - {""}) > 1:
+            return None  # Both are rows of some other kind of table.
         above.append(" ".join(words))
     return Block(sheet, header, body, side, span, (above + [""] * CAPTION_LINES)[:CAPTION_LINES])
 

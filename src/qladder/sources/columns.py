@@ -120,8 +120,10 @@ class Reading:
         chosen: dict[str, list[str]] = {}
         for key, titles in (columns or {}).items():
             if (role := roles.get(spelling(str(key)))) is None:
-                hint = suggest(key, ROLES) or " In columns=, the role comes first, then the title."
-                raise Error(f"There is no role {key!r}.{hint} The roles are {', '.join(ROLES)}.")
+                raise Error(
+                    f"There is no role {key!r}.{suggest(key, ROLES)} The role comes first, and "
+                    f"then the title. The roles are {', '.join(ROLES)}."
+                )
             chosen.setdefault(role, []).extend(listed(titles))
         given = [title for titles in (*chosen.values(), set(listed(ignore))) for title in titles]
         if twice := [title for title in given if given.count(title) > 1]:
@@ -220,21 +222,21 @@ def match(titles: Sequence[str], columns: Columns, name: str) -> dict[str, int]:
         raise MissingColumn(
             f"There is no column {wanted} in {name}, which has {listing(filter(None, titles), 12)}."
             f"{suggest((column.chosen or column.titles)[0], unused)} {expected(columns)} If it has "
-            f"another title, pass {_choice(role, unused[0] if len(unused) == 1 else '...')}."
+            f"another title, pass {choice(role, unused[0] if len(unused) == 1 else '...')}."
         )
     return {role: matches[0] for role, matches in found.items() if role != IGNORED}
 
 
 def remedy(role: str, title: str) -> str:
     """How to give a column a role, or else to set it aside."""
-    return f"To use it, pass {_choice(role, title)}. {set_aside(title)}"
+    return f"To use it, pass {choice(role, title)}. {set_aside(title)}"
 
 
 def set_aside(title: str) -> str:
     return f"To set it aside, pass ignore=[{title!r}] (--ignore {title!r})."
 
 
-def _choice(role: str, title: str) -> str:
+def choice(role: str, title: str) -> str:
     role = role.split()[0]
     return f"columns={{{role!r}: {title!r}}} (--column {f'{role}={title}'!r})"
 

@@ -16,7 +16,8 @@ from qladder.sources.rows import Rows, trimmed
 # A column is judged by so many cells before the whole of it is read.
 SAMPLE = 200
 # A number with any sign, currency or unit, such as $400, 3 days or 1:30; but no date.
-_AMOUNT = r"^([A-Z]{3} ?)?\W*\d[\d.,'\s]*([eE][-+]?\d+|/\d+|(:\d\d)+)?\W*(\p{L}{1,8}\W*(\p{L}+)?)?$"
+_AMOUNT = r"^([A-Z]{3} ?)?\W*\d[\d.,'\s]*([eE][-+]?\d+|/\d+|(:\d\d)+)?"
+_AMOUNT += r"[\p{Sc}\s%),-]*(\p{L}{1,8}[./]?\p{L}*)?$"
 _DATE = r"^\d+([-./])\d+[-./]\d{4}|^\d{4}[-./]\d\d?[-./]\d"
 _ENDINGS = ["end", "ends", "ended", "done", "stop", "final", "terminal", "terminated", "absorbing"]
 _LABELS = {"id", "no", "nr", "num", "number", "index", "idx", "code", "key", "row", "line", "#"}

@@ -5,7 +5,7 @@ Most of a log's other fields could not, and they are left alone.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ import polars as pl
 from qladder.core.arrays import Bools, Ints
 from qladder.core.errors import Error
 from qladder.sources import contents
-from qladder.sources.columns import remedy, spelling
+from qladder.sources.columns import choice, set_aside, spelling
 from qladder.sources.log_names import Named
 from qladder.sources.log_order import Moves, Order
 from qladder.sources.rows import Rows
@@ -44,8 +44,8 @@ def check_is_log(rows: Rows, moves: Moves, order: Order) -> None:
         if contents.adds_up(values, pair):
             raise Error(
                 f"The column {column.name!r} of {rows.name} adds up to 1 for each state and "
-                "action, so this is a model and no log. Read it with from_table or qladder solve. "
-                + remedy("probability", column.name)
+                "action, so this is a model and no log. Read it with from_table or qladder solve"
+                + ("." if titled else f", and {choice('probability', column.name)}.")
             )
         weighs = values.all() and np.ptp(values) and not contents.is_label(rows, column)
         if tally and weighs and not any(column is own for own in columns):
@@ -53,15 +53,26 @@ def check_is_log(rows: Rows, moves: Moves, order: Order) -> None:
                 f"The rows of {rows.name} hardly repeat and do not follow each other, so the "
                 f"column {column.name!r} may say how often each happens. A log has a row for each "
                 "step: repeat the rows, or make probabilities of it for from_table. "
-                + remedy("probability", column.name)
+                + set_aside(column.name)
             )
 
 
-def next_state_column(rows: Rows, part: Named, order: Order) -> pl.Series | None:
+def with_next_states(rows: Rows, parts: Sequence[Named], order: Order) -> Rows | None:
+    """The table with its next states, if an unused column is found for each part of the state."""
+    columns = [_next_state_column(rows, part, order) for part in parts]
+    for i, column in enumerate(columns):
+        if column is None:
+            return None
+        rows = rows.with_role(f"next_state {i}", column)
+    return rows
+
+
+def _next_state_column(rows: Rows, part: Named, order: Order) -> pl.Series | None:
     """The unused column that is seen to hold the next row's state. One that may is refused."""
     state, linked = part.codes[0][order.rows], order.linked & ~order.lost
     for column in rows.others:
-        found = contents.as_positions(column, part.names)
+        is_time = order.time is not None and column.name == order.time.title
+        found = None if is_time else contents.as_positions(column, part.names)
         if found is None or not _holds_the_states(part, found[order.rows], order):
             continue
         named = found[order.rows]
@@ -138,7 +149,8 @@ def _marks(column: pl.Series) -> Iterator[tuple[Bools, bool]]:
 def _may_end(moves: Moves, order: Order, flagged: Bools, certain: bool, hinted: bool) -> bool:
     """Whether the log fails to show that episodes go on past these rows."""
     if not order.known:
-        return certain
+        twice = order.episode is not None and np.bincount(order.episode[flagged]).max() > 1
+        return hinted or (certain and not twice)
     state, acts = moves.state[order.rows], moves.action[order.rows] >= 0
     if not certain and (flagged.sum() < 3 or flagged.all()):
         return False
@@ -148,7 +160,8 @@ def _may_end(moves: Moves, order: Order, flagged: Bools, certain: bool, hinted: 
     if moves.next_state is None:
         return False
     jumps = (moves.next_state[order.rows][:-1] != state[1:]) & ~order.lost
-    if jumps[inner].mean() > 0.25:
+    usual = jumps[order.linked & ~flagged[:-1]]
+    if jumps[inner].mean() > 0.25 + usual.sum() / max(1, len(usual)):
         return True
     # With no episodes, a next state may be the start of the next one, as vector environments give.
     reached = np.unique(state[1:][inner])

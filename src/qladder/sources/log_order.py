@@ -68,6 +68,11 @@ class Order(NamedTuple):
         """Whether each row but the last is in the same episode as the next."""
         return _linked(self.episode, len(self.late))
 
+    def last_rows(self) -> tuple[Ints, Ints]:
+        """The position in the table of each episode's last row, and the episode's length."""
+        last = np.flatnonzero(np.append(~self.linked, True))
+        return last if isinstance(self.rows, slice) else self.rows[last], np.diff(last, prepend=-1)
+
     def row(self, step: int) -> int:
         """The position in the table of a row, given its place in the order."""
         return step if isinstance(self.rows, slice) else int(self.rows[step])
@@ -134,7 +139,8 @@ def _arranged(moves: Moves, episode: Ints | None, time: Times | None) -> Order:
     lost &= ~((gaps == tries) & (elsewhere**tries < 1e-6))[pair]
     # Where many episodes open at the same time, those that open later have lost their starts.
     opens = np.append(True, ~linked)
-    late = opens & (time.ticks > time.ticks.min())
+    period = np.median(np.diff(time.ticks)[linked & ~lost])
+    late = opens & (time.ticks > time.ticks.min() + period / 2)
     together = (opens & ~late).sum() >= max(2, opens.sum() * (1 - lost.sum() / linked.sum()) / 2)
     return order._replace(lost=lost, late=late & together & lost.any(), time=time)
 
@@ -344,7 +350,8 @@ def _by_counts(
         )
     if _foretells(moves, standing).weak:
         for time in others:
-            if _foretells(moves, _arranged(moves, episode, time)).strong:
+            fine = 2 * _ties(time, episode) < standing.linked.sum()
+            if fine and _foretells(moves, _arranged(moves, episode, time)).strong:
                 doubt = "may give the order, for no row bears on the next as they stand"
                 raise rows.refuse_unused(time.title, doubt, "step")
     rising = [t for t in others if (_trend(t, standing) > 0).all() and not _is_row_number(t)]

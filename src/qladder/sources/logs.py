@@ -32,7 +32,7 @@ from qladder.sources.log_columns import (
     check_flags,
     check_is_log,
     ends_either_way,
-    next_state_column,
+    with_next_states,
 )
 from qladder.sources.log_names import Named, check_last_states, check_names, respelt
 from qladder.sources.log_order import ADD_STEPS, Moves, Order, put_in_order
@@ -173,28 +173,25 @@ def _log(rows: Rows, exact_names: bool, terminal: object, minimize: bool) -> Log
     states, now, after = _states(parts)
     (taken,) = actions.codes
     ending = state_mask(states, cells.as_typed(states, terminal))
-    arrives = np.append(ending, False)
-    ends = terminated | arrives[after] if after is not None and ending.any() else terminated
+    ends = terminated
+    if after is not None and ending.any():
+        ends = terminated | np.append(ending, False)[after]
     if not exact_names:
-        signs = [
-            now,
-            taken,
-            binned(reward),
-            np.roll(now[: MOST_ROWS + 1], -1) if after is None else after,
-        ]
-        for named in (*parts, actions):
-            check_names(rows, named, signs[1:] if named is not actions else [now, *signs[2:]], ends)
+        results = binned(reward), np.roll(now[: MOST_ROWS + 1], -1) if after is None else after
+        for part in parts:
+            check_names(rows, part, [taken, *results], ends)
+        check_names(rows, actions, [now, *results], ends)
 
     moves = Moves(now, taken, after, ends | truncated)
-    rows, order = put_in_order(rows, moves)
-    if after is None:
-        found = [next_state_column(rows, part, order) for part in parts]
-        if all(column is not None for column in found):
-            for i, column in enumerate(found):
-                rows = rows.with_role(f"next_state {i}", column)  # type: ignore[arg-type]
-            log = _log(rows, exact_names, terminal, minimize)
-            return replace(log, notes=tuple(dict.fromkeys((*notes, *log.notes))))
+    ordered, order = put_in_order(rows, moves)
+    if after is None and (completed := with_next_states(rows, parts, order)):
+        log = _log(completed, exact_names, terminal, minimize)
+        return replace(log, notes=(*notes, *log.notes))
+    rows = ordered
     check_is_log(rows, moves, order)
+    if after is not None and order.episode is not None and not exact_names:
+        for part in parts:
+            check_last_states(rows, part, *order.last_rows(), ends)
 
     steps: dict[str, Any] = {"state": now, "action": taken, "reward": reward}
     steps |= {"terminated": terminated, "truncated": truncated}
@@ -206,13 +203,8 @@ def _log(rows: Rows, exact_names: bool, terminal: object, minimize: bool) -> Log
     if after is None and order.time is None:
         _check_endings(rows, steps, order)
     if ending.any():
-        steps["terminated"] = steps["terminated"] | arrives[steps["next_state"]]
+        steps["terminated"] = steps["terminated"] | np.append(ending, False)[steps["next_state"]]
     check_flags(rows, moves, order, steps["terminated"] | ending[steps["state"]])
-    if after is not None and order.episode is not None and not exact_names:
-        last = np.flatnonzero(np.append(~order.linked, True))
-        for part in parts:
-            lengths = np.diff(last, prepend=-1)
-            check_last_states(rows, part, np.arange(len(now))[order.rows][last], lengths, ends)
     # A row with no action only shows where an episode ended up.
     acts = (steps["action"] >= 0) & ~ending[steps["state"]]
     _check(rows, steps, order, acts, paid)

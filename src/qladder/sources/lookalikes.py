@@ -36,8 +36,10 @@ def _plain(names: Names) -> pl.Series:
     text = text.str.replace(r"(\p{L}{3})-$", "$1").str.replace_all(r"(\p{L})[-_](\p{L})", "$1$2")
     text = text.str.replace_all(r"(\D)[\s_]+", "$1").str.replace_all(r"[\s_]+(\D)", "$1")
     text = text.zip_with(text.str.contains(r"^-?\d+$|\p{L}"), typed)
-    # In one or two letters, case often has a meaning, as in the genotypes AA, Aa and aa.
-    return text.str.to_lowercase().zip_with(text.str.len_chars() > 2, text)
+    # The case of one letter often has a meaning, as in the genotypes AA, Aa and aa.
+    lower = text.str.to_lowercase()
+    one_letter = (lower.str.len_chars() <= 2) & (lower == lower.str.reverse())
+    return text.zip_with(one_letter, lower)
 
 
 def misspellings(names: Names, suspect: Bools) -> Iterator[tuple[int, list[int]]]:

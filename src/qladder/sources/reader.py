@@ -73,7 +73,7 @@ def as_rows(table: Cells, columns: Columns, reading: Reading) -> Rows:
     known = pl.DataFrame({role: trimmed(table.cells[:, i]) for role, i in found.items()})
     rows = Rows(
         known.with_row_index(ROW),
-        {role: titles[i] for role, i in found.items()},
+        {role: titles[found[role]] for role in sorted(found, key=found.__getitem__)},
         [table.cells[:, i].alias(title) for i, title in enumerate(titles) if i not in taken],
         table.name,
         table.where,

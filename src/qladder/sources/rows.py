@@ -19,7 +19,7 @@ class Rows:
     """The columns looked for, under their roles, without blank rows or outer spaces.
 
     Attributes:
-        titles: The user's title of each column found.
+        titles: The user's title of each column found, from left to right.
         others: The columns that have no role and were not set aside, under their titles.
         name: Words for the source.
         locate: Words for the place of a row, given its `ROW`.

@@ -139,11 +139,10 @@ def skips(time: Times, linked: Bools) -> Bools | None:
     period = float(
         np.quantile(usual[(low < 1.5 * usual) & (usual < 1.5 * low)], 0.5, method="lower")
     )
-    if time.dated and 0.7 < period < 1.3:
-        days = np.floor(time.ticks).astype("datetime64[D]")
-        if np.is_busday(days).all():  # a weekend is no gap in a log of working days
-            gaps = gaps - (np.diff(days).astype(int) - np.busday_count(days[:-1], days[1:]))
-            usual = gaps[linked & (gaps > 0)]
+    lost = linked & (gaps > 1.5 * period)
+    if time.dated and period < 4 and lost.any():
+        closed = lost & _is_closed(time.ticks, period, 1 if period < 0.7 else 7)
+        lost, usual = lost & ~closed, gaps[linked & ~closed & (gaps > 0)]
     periods = usual / period
     ones = np.count_nonzero(np.round(periods) == 1)
     on_beat = np.mean(np.abs(periods - np.maximum(1, np.round(periods))) <= 0.3)
@@ -151,4 +150,14 @@ def skips(time: Times, linked: Bools) -> Bools | None:
     plain = period >= 7 if time.dated else period == 1
     if on_beat < 0.75 or 5 * ones < len(usual) or not (plain or ones >= 3):
         return None
-    return linked & (gaps > 1.5 * period)
+    return lost
+
+
+def _is_closed(ticks: Floats, period: float, cycle: int) -> Bools:
+    """Whether each gap spans only hours or weekdays at which the log never has a row."""
+    if np.ptp(ticks) < 3 * cycle:
+        return np.zeros(len(ticks) - 1, bool)
+    phases = np.unique(ticks % cycle)
+    phases, start = np.append(phases, phases + cycle), ticks[:-1] % cycle
+    ends = start + period / 2, start + np.diff(ticks) - period / 2
+    return np.greater_equal(*(np.searchsorted(phases, end) for end in ends))

@@ -19,7 +19,7 @@ from qladder.sources.columns import HEADER_LINES, Cells, Columns, expected, lack
 from qladder.sources.survey import Survey, sheets, survey
 
 # The ways in which the libraries report a file that is not a sound workbook.
-_DAMAGE = (BadZipFile, zlib.error, EOFError, KeyError, ParseError, RuntimeError, UnicodeError)
+_DAMAGE = (BadZipFile, zlib.error, EOFError, LookupError, ParseError, RuntimeError, UnicodeError)
 
 
 class _Header(NamedTuple):

@@ -1,0 +1,259 @@
+"""A log's order, names and unused columns give the clean answer or a refusal."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from fleet import HABIT, MACHINE, dates, history, linked, transitions
+
+import qladder as ql
+
+FULL = history()
+BARE = FULL.drop("step", "next_state")
+WEEKS = dates(FULL["step"])
+RNG = np.random.default_rng(0)
+
+
+def shuffled(frame, seed=0):
+    return frame.sample(fraction=1, shuffle=True, seed=seed)
+
+
+def replaced(frame, column, rows, cell):
+    return frame.with_columns(frame[column].cast(pl.String).clone().scatter(rows, cell))
+
+
+ORDERS = {
+    "count": FULL["step"] + 1,
+    "date": WEEKS,
+    "text": WEEKS.dt.strftime("%B %d, %Y"),
+    "packed": WEEKS.dt.strftime("%Y%m%d").cast(int),
+    "label": "W" + FULL["step"].cast(pl.String),
+    "iso week": WEEKS.dt.strftime("%G-W%V"),
+    "month": pl.Series([f"{2020 + n // 12}-{n % 12 + 1:02}" for n in FULL["step"]]),
+    "seconds": WEEKS.dt.epoch("s") + RNG.integers(0, 86_400, len(FULL)),
+}
+
+
+@pytest.mark.parametrize("order", ORDERS.values(), ids=ORDERS)
+def test_an_order_under_another_title(order):
+    frame = BARE.with_columns(when=order)
+    for table in (frame, frame.reverse(), frame.reverse().with_row_index("row")):
+        log = ql.read_log(table)
+        assert transitions(log) == linked(FULL)
+        assert "'when' as step" in repr(log)
+    with pytest.raises(ql.Error, match=r"'when' .*--column 'step=when'"):
+        ql.read_log(shuffled(frame))
+    assert transitions(ql.read_log(shuffled(frame), columns={"step": "when"})) == linked(FULL)
+
+
+def test_a_pandas_index_of_dates_gives_the_order():
+    frame = pd.DataFrame(BARE.to_dict(as_series=False), pd.DatetimeIndex(WEEKS.to_list()))
+    assert transitions(ql.read_log(frame.iloc[::-1])) == linked(FULL)
+
+
+def test_newest_first_with_nothing_to_say_so_is_seen_by_what_the_actions_do():
+    with pytest.raises(ql.Error, match="seem to run newest first"):
+        ql.read_log(BARE.reverse())
+
+
+def test_a_countdown_does_not_turn_a_log_round():
+    frame = BARE.with_columns(weeks_left=40 - FULL["step"])
+    assert transitions(ql.read_log(frame)) == linked(FULL)
+    with pytest.raises(ql.Error, match=r"'weeks_left' .*counts down"):
+        ql.read_log(frame.head(8))
+
+
+def test_a_temperature_titled_t_is_no_time():
+    frame = BARE.with_columns(T=RNG.normal(60, 5, len(BARE)))
+    with pytest.raises(ql.Error, match=r"'T' .*another order"):
+        ql.read_log(frame)
+    assert transitions(ql.read_log(frame, ignore="T")) == linked(FULL)
+
+
+def test_ties_in_the_order():
+    frame = BARE.with_columns(date=dates(FULL["step"] // 4, days=1))
+    assert transitions(ql.read_log(frame)) == linked(FULL)
+    by_date = [t.sort("date", maintain_order=True) for t in (frame.reverse(), shuffled(frame))]
+    for table in (frame.reverse(), shuffled(frame), *by_date):
+        with pytest.raises(ql.Error, match="'date' repeats a time"):
+            ql.read_log(table)
+    clock = (FULL["step"] % 4 * 5).cast(pl.String) + ":30"
+    for finer in (frame.with_columns(at=clock), frame.with_columns(visit=FULL["step"])):
+        assert transitions(ql.read_log(shuffled(finer))) == linked(FULL)
+    named = ql.read_log(frame.with_columns(FULL["next_state"]).reverse())
+    assert transitions(named) == transitions(FULL)
+
+
+@pytest.mark.parametrize("lost", [0.02, 0.3, 0.6])
+@pytest.mark.parametrize("order", ["date", "month", "seconds", "count"])
+def test_no_step_crosses_a_lost_row(tmp_path, order, lost):
+    kept = np.random.default_rng(1).random(len(FULL)) > lost
+    log = ql.read_log(BARE.with_columns(timestamp=ORDERS[order]).filter(kept).reverse())
+    log.write(tmp_path / "log.csv")
+    for read in (log, ql.read_log(tmp_path / "log.csv")):
+        assert transitions(read) == linked(FULL.filter(kept))
+        assert read.first.sum() == len(FULL.filter(kept, step=0))
+    assert "rows are missing in" in log.notes[0]
+
+
+def test_intervals_cover_the_truth_though_rows_are_lost():
+    truth = ql.evaluate(ql.from_table(MACHINE, start="new"), HABIT, discount=0.9).start_value
+    covered = 0
+    for seed in range(20):
+        frame = history(seed).with_columns(date=WEEKS).drop("step", "next_state")
+        log = ql.read_log(frame.filter(np.random.default_rng(seed).random(len(frame)) > 0.3))
+        guess = ql.estimate(log, HABIT, discount=0.9)
+        covered += guess.conclusive and guess.low <= truth <= guess.high
+    assert covered >= 17
+
+
+def test_a_count_that_skips_is_asked_about():
+    frame = BARE.with_columns(week=FULL["step"]).filter(FULL["step"] % 10 != 5)
+    with pytest.raises(ql.Error, match=r"'week' .*skips at row 5"):
+        ql.read_log(frame)
+
+
+def test_gaps_that_are_no_lost_rows():
+    start = np.datetime64("2024-01-01")
+    working_days = np.busday_offset(start, FULL["step"].to_numpy())
+    uneven = start + np.cumsum(RNG.integers(3, 30, len(FULL))).astype("timedelta64[D]")
+    slow_repair = (1 + (FULL["action"] == "repair").shift(fill_value=False).cast(int)).cum_sum()
+    for when in (pl.Series(working_days), pl.Series(uneven), dates(slow_repair)):
+        assert transitions(ql.read_log(BARE.with_columns(date=when))) == linked(FULL)
+
+
+@pytest.mark.parametrize("numbered", [False, True])
+def test_a_next_state_under_another_title(numbered):
+    codes = pl.col("state", "next_state").replace_strict({"new": 0, "worn": 1, "broken": 2})
+    full = FULL.with_columns(codes) if numbered else FULL
+    frame = full.rename({"next_state": "new_state"})
+    for table in (frame.drop("step"), shuffled(frame)):
+        assert transitions(ql.read_log(table)) == transitions(full)
+    with pytest.raises(ql.Error, match=r"'new_state' .*perhaps the next"):
+        ql.read_log(shuffled(frame.drop("step")))
+    before = frame.with_columns(new_state=pl.col("state").shift().over("episode"))
+    assert transitions(ql.read_log(before)) == linked(full)
+
+
+def test_episodes_and_their_order_are_found_where_the_next_states_prove_them():
+    frame = FULL.rename({"episode": "machine", "step": "week"}).with_columns(
+        site=FULL["episode"] % 3
+    )
+    for table in (frame, frame.reverse(), shuffled(frame)):
+        log = ql.read_log(table)
+        assert len(log.source.episodes) == log.first.sum() == 40
+        assert set(log.to_frame().filter(log.first)["state"]) == {"new"}
+
+
+def letting():
+    """Episodes in which a house is let until it is sold."""
+    moves = {"rent": [(1, "own", 2)], "sell": [(1, "own", 10, True)]}
+    mdp = ql.from_function(lambda _, action: moves[action], "own", ["rent", "sell"])
+    frame = ql.rollout(mdp, episodes=60, seed=0, log=True).log.to_frame()
+    return frame.drop("truncated", "probability")
+
+
+@pytest.mark.parametrize("without", [[], ["next_state"], ["episode"]])
+@pytest.mark.parametrize("title", ["is_done", "closed"])
+def test_an_ending_under_another_title(without, title):
+    frame = letting().rename({"terminated": title}).drop(without)
+    with pytest.raises(ql.Error, match=f"'{title}' .*end an episode"):
+        ql.read_log(frame)
+    best = ql.solve(ql.from_log(frame, columns={"terminated": title}), discount=0.95)
+    assert (best.action("own"), best.value("own")) == ("rent", pytest.approx(40))
+
+
+@pytest.mark.parametrize("values", [(1, 0), ("open", "sold"), (None, "sold")])
+def test_an_ending_in_other_terms(values):
+    frame = letting()
+    status = frame["terminated"].replace_strict(dict(zip((False, True), values, strict=True)))
+    with pytest.raises(ql.Error, match=r"'status' .*end an episode"):
+        ql.read_log(frame.drop("terminated").with_columns(status=status))
+
+
+def test_a_cut_off_under_another_title():
+    frame = FULL.with_columns(done=pl.col("step") == 39, over=pl.col("step") == 39)
+    with pytest.raises(ql.Error, match=r"'over' .*only cut off"):
+        ql.read_log(frame)
+    assert not ql.read_log(frame, columns={"truncated": "over"}).terminated.any()
+
+
+def test_a_rare_spelling_is_read_as_the_usual_one():
+    frame = replaced(FULL, "state", [0], "New")
+    frame = replaced(frame, "action", FULL["action"].eq("service").arg_true()[:2], "service.")
+    frame = replaced(frame, "next_state", FULL["next_state"].eq("worn").arg_true()[:1], "WORN*")
+    log = ql.read_log(frame)
+    assert transitions(log) == transitions(FULL)
+    assert "'New' as 'new'" in str(ql.from_log(log))
+    assert "New" in ql.read_log(frame, exact_names=True).spaces.states
+
+
+@pytest.mark.parametrize("blank", ["NA", "N/A", "null", "NaN", "None", "-", "?"])
+def test_a_placeholder_for_the_last_next_state_is_a_blank(blank):
+    frame = replaced(FULL, "next_state", FULL["step"].eq(39).arg_true(), blank)
+    assert transitions(ql.read_log(frame)) == linked(FULL)
+
+
+WORN = FULL["state"].eq("worn").arg_true()
+
+
+@pytest.mark.parametrize(
+    ("column", "rows", "cell", "message"),
+    [
+        ("state", WORN[:1], "wron", "Did you mean 'worn'"),
+        ("state", WORN[:30], "wormn", "Did you mean 'worn'"),
+        ("action", [0], "rum", "Did you mean 'run'"),
+        ("next_state", [0], "brokn", "Did you mean 'broken'"),
+        ("state", WORN[::2], "Worn", "Spell them one way"),
+        ("state", [7], "NA", "If the state is missing"),
+        ("state", np.flatnonzero(RNG.random(1600) < 0.25), "#N/A", "If the state is missing"),
+        ("state", np.flatnonzero(RNG.random(1600) < 0.05), "unknown", "If the state is missing"),
+        ("action", [7, 90], "NULL", "If the action is missing"),
+        ("next_state", FULL["step"].eq(39).arg_true(), "END", "leave it blank"),
+    ],
+)
+def test_a_name_that_may_be_a_slip_is_refused(column, rows, cell, message):
+    with pytest.raises(ql.Error, match=f"'{column}' holds '.*{message}"):
+        ql.read_log(replaced(FULL, column, rows, cell))
+
+
+@pytest.mark.parametrize(("column", "cell"), [("state", -999), ("next_state", -1), ("state", "x")])
+def test_a_placeholder_among_numbers_is_refused(column, cell):
+    codes = pl.col("state", "next_state").replace_strict({"new": 0, "worn": 1, "broken": 2})
+    rows = [5] if column == "state" else FULL["step"].eq(39).arg_true()
+    with pytest.raises(ql.Error, match=f"holds '{cell}'"):
+        ql.read_log(replaced(FULL.with_columns(codes), column, rows, str(cell)))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"worn": "NA", "run": "none"},
+        {"new": "none", "run": "-", "broken": "unknown"},
+        {"worn": "fair", "broken": "fail"},
+        {"new": "AA", "worn": "Aa", "broken": "aa"},
+        {"new": "A+", "worn": "A", "broken": "A-"},
+        {"new": "<5", "worn": "5", "broken": ">5"},
+    ],
+)
+def test_true_names_stay_however_they_look(names):
+    frame = FULL.with_columns(pl.col("state", "action", "next_state").replace(names))
+    assert transitions(ql.read_log(frame)) == transitions(frame)
+
+
+def test_names_left_blank_because_they_repeat():
+    def once(column):
+        same = (pl.col(column) == pl.col(column).shift()) & (pl.col("step") > 0)
+        return pl.when(same).then(None).otherwise(column).alias(column)
+
+    frame = FULL.with_columns(once("episode"), once("state"))
+    assert transitions(ql.read_log(frame)) == transitions(FULL)
+
+
+def test_thousands_and_totals_in_a_logs_file(tmp_path):
+    text = FULL.write_csv()
+    (tmp_path / "log.csv").write_text(f"{text}Total,,,,{FULL['cost'].sum()},\n")
+    assert transitions(ql.read_log(tmp_path / "log.csv")) == transitions(FULL)
+    (tmp_path / "log.csv").write_text(text.replace(",300.0,", ",1.500,").replace(".0,", ","))
+    with pytest.raises(ql.Error, match="for thousands"):
+        ql.read_log(tmp_path / "log.csv")
