@@ -203,6 +203,7 @@ WORN = FULL["state"].eq("worn").arg_true()
         ("state", WORN[:1], "wron", "Did you mean 'worn'"),
         ("state", WORN[:30], "wormn", "Did you mean 'worn'"),
         ("action", [0], "rum", "Did you mean 'run'"),
+        ("action", [0], "run (late)", "Did you mean 'run'"),
         ("next_state", [0], "brokn", "Did you mean 'broken'"),
         ("state", WORN[::2], "Worn", "Spell them one way"),
         ("state", [7], "NA", "If the state is missing"),

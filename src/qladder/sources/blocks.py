@@ -40,6 +40,7 @@ class Block(NamedTuple):
         body: The lines of its rows.
         side: The column that holds the states.
         span: All its columns.
+        titles: Its header's line, with each state spelt as it is down the side.
         above: The text of the lines above it, nearest first, that belong to no other block.
     """
 
@@ -48,6 +49,7 @@ class Block(NamedTuple):
     body: list[int]
     side: int
     span: range
+    titles: list[str]
     above: list[str]
 
     @property
@@ -63,7 +65,7 @@ class Block(NamedTuple):
         return [self.title(self.side), *self.above, margin, self.sheet.source.sheet or ""]
 
     def title(self, column: int) -> str:
-        return self.sheet.lines[self.header][column]
+        return self.titles[column]
 
     def column(self, column: int) -> list[str]:
         return [self.sheet.lines[line][column] for line in self.body]
@@ -106,7 +108,7 @@ def _block_at(
         return None
     stop = next((i for i in range(side + 1, len(titles)) if not titles[i]), len(titles))
     top = titles[side + 1 : stop]
-    known = set(top) if states is None else states
+    known = states or {form for t in top for form in (t, t.lower(), t.capitalize(), t.title())}
     # The first state may be one to which nothing leads, and so have no column.
     labels = [line[side] for line in lines[header + 1 : header + 2 + (len(top) > 1)]]
     is_actions = spelling(titles[side]) == "action" and top[0] not in known
@@ -125,7 +127,12 @@ def _block_at(
         if line == header - 1 and full and len(set(lines[line]) - {""}) > 1:
             return None  # Both are rows of some other kind of table.
         above.append(" ".join(words))
-    return Block(sheet, header, body, side, span, (above + [""] * CAPTION_LINES)[:CAPTION_LINES])
+    names = states or {lines[line][side] for line in body}
+    spelt = {name.casefold(): name for name in sorted(names)}
+    titles = [title if title in names else spelt.get(title.casefold(), title) for title in titles]
+    return Block(
+        sheet, header, body, side, span, titles, (above + [""] * CAPTION_LINES)[:CAPTION_LINES]
+    )
 
 
 def _body(

@@ -14,7 +14,7 @@ from qladder.core.errors import Error, listing
 from qladder.core.names import Names
 from qladder.sources import cells
 from qladder.sources.dependence import MOST_ROWS, dependence
-from qladder.sources.lookalikes import AS_TYPED, lookalikes, misspellings
+from qladder.sources.lookalikes import AS_TYPED, elaborations, lookalikes, misspellings
 from qladder.sources.rows import Rows
 
 # A spelling that is this much rarer than its lookalike is a slip for it.
@@ -137,6 +137,9 @@ def check_names(rows: Rows, named: Named, signs: Sequence[Ints], ends: Bools) ->
                 raise named.refuse(rows, name, f"The other {names.kind}s are numbers. Mend it.")
     rare = (total > 0) & (4 * total <= total.max())
     found = dict(misspellings(names, rare))
+    # Where many names are seldom seen, being seldom seen is no sign of a slip.
+    if 4 * np.count_nonzero(seldom := (counts[0] == 1) & rare) <= len(names) + 4:
+        found |= elaborations(names, seldom, counts[0] >= 50)
     common = dict(misspellings(names, ~rare & (total > 0))) if found else {}
     for name, near in found.items():
         usual = max(near, key=total.__getitem__)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
+import numpy as np
 import polars as pl
 
 from qladder.core.arrays import Bools
@@ -29,7 +30,7 @@ def lookalikes(names: Names) -> list[list[int]]:
 
 
 def _plain(names: Names) -> pl.Series:
-    typed = names.to_series("name").str.normalize("NFKC").str.replace_all(r"\p{Cf}", "")
+    typed = names.to_series("name").str.normalize("NFKC").str.replace_all(r"\p{Cf}|\x00", "")
     # Signs belong to a name, as in -1, <5 and A+. So does a point before a digit.
     text = typed.str.replace_all(r"""^[,;:!?*#_~`'"\s]+|[.,;:!?*#_~`'"/\\\s]+$""", "")
     text = text.str.replace(r"^(-?\d+)[.,]0+$", "$1").str.replace(r"^[-.]+(\p{L}{3})", "$1")
@@ -65,6 +66,16 @@ def misspellings(names: Names, suspect: Bools) -> Iterator[tuple[int, list[int]]
     )
     for position, others in found.group_by("index").agg("index_right").sort("index").rows():
         yield position, sorted(others)
+
+
+def elaborations(names: Names, suspect: Bools, usual: Bools) -> Iterator[tuple[int, list[int]]]:
+    """Each suspect that is a usual name with more typed round it, as in "run (late)"."""
+    if np.count_nonzero(suspect | usual) <= MOST_WORDS:
+        words = {i: set(re.findall(r"\w+", names[i])) for i in np.flatnonzero(suspect | usual)}
+        for name in np.flatnonzero(suspect).tolist():
+            within = (i for i in np.flatnonzero(usual).tolist() if set() < words[i] < words[name])
+            if near := list(within):
+                yield name, near
 
 
 def is_slip(one: str, other: str) -> bool:

@@ -87,9 +87,10 @@ def read_model_table(
     try:
         rows = with_repeats(read_table(table, COLUMNS, reading, sheet), "state", "action")
         notes.append(rows.columns_used())
-    except MissingColumn:
+    except MissingColumn as error:
         if (matrices := read_matrices(table, reading, sheet, apart)) is None:
-            raise
+            layout = "A matrix needs the same states down its left side and across its top."
+            raise Error(f"{error} {layout}") from None
         rows, second, notes = matrices
     _check_is_model(rows)
     if apart:
