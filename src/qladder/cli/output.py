@@ -68,10 +68,12 @@ def policy_record(policy: Policy) -> dict[str, Any]:
 
 
 def values_record(result: Evaluation) -> dict[str, Any]:
-    spaces = result.mdp.spaces
+    spaces, limit = result.mdp.spaces, result.mdp.time_limit
+    within = {"time_limit": limit, "value_within_limit": result.value_within_limit}
     return {
         "criterion": vars(result.criterion),
         "minimize": result.mdp.minimize,
+        **({} if limit is None else within),
         "start_value": result.start_value,
         "error_bound": result.error_bound,
         "values": by_state(spaces, result.values.tolist()),
@@ -81,13 +83,17 @@ def values_record(result: Evaluation) -> dict[str, Any]:
 
 def show_values(result: Evaluation) -> None:
     from qladder.core.display import numbers
-    from qladder.core.tabulate import worth
+    from qladder.core.tabulate import within_limit, worth
     from qladder.views.terminal import say, show_states
 
     show_states(result.to_frame(), result.mdp.spaces, result.error_bound)
     (start,) = numbers([result.start_value], result.error_bound)
     kind = worth(result.mdp.minimize)
-    say(f"\nStart {kind} {start} ({result.criterion}), error at most {result.error_bound:.1e}.")
+    lead = f"Start {kind}"
+    if result.cut_short is not None:
+        (limited,) = numbers([result.cut_short], 0.0)
+        lead += f" {limited} {within_limit(result)}.\nWithout the limit it is"
+    say(f"\n{lead} {start} ({result.criterion}), error at most {result.error_bound:.1e}.")
     if result.criterion.horizon:
         say("The table is for the first step.")
 

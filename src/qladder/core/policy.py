@@ -41,6 +41,8 @@ class Policy:
         q: The Q-values of the state at a position and step, if they are known.
         minimize: Whether those are costs.
         source: The logged episodes that it was learned from, if any.
+        discount: The one that it was made for, if that is known.
+        average: Whether it was made for the long-run average, which has no discount.
     """
 
     spaces: Spaces
@@ -48,6 +50,8 @@ class Policy:
     q: Callable[[int, int], Floats] | None = None
     minimize: bool = False
     source: Source | None = None
+    discount: float | None = None
+    average: bool = False
 
     def __post_init__(self) -> None:
         frozen(self.table)

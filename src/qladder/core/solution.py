@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,7 +16,8 @@ from qladder.core.errors import check_size
 from qladder.core.log import support
 from qladder.core.model import MDP
 from qladder.core.policy import Policy, check_step
-from qladder.core.tabulate import solution_table, values_table, worth
+from qladder.core.tabulate import solution_table, values_table, within_limit, worth
+from qladder.core.time_limit import earned_within
 
 if TYPE_CHECKING:
     import polars as pl
@@ -29,6 +30,10 @@ class Criterion:
     discount: float
     horizon: int | None = None
     average: bool = False
+
+    def outlasts(self, time_limit: int | None) -> bool:
+        """Whether it counts steps that the time limit cuts off."""
+        return time_limit is not None and (self.horizon is None or self.horizon > time_limit)
 
     def __str__(self) -> str:
         if self.average:
@@ -55,6 +60,7 @@ class Evaluation(Shown):
         error_bound: No value is further than this from the truth.
         bias: Under `average=True`, what each state collects in all beyond its gain.
         values_by_step: Under a horizon, the values with t steps taken, for t from 0 to the horizon.
+        choices: The policy as an array, where the model's time limit calls for it.
         notes: What a reader should know about these results.
     """
 
@@ -64,6 +70,7 @@ class Evaluation(Shown):
     error_bound: float
     bias: Floats | None = None
     values_by_step: Floats | None = None
+    choices: Any = None
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -81,6 +88,21 @@ class Evaluation(Shown):
         starts = self.mdp.start > 0
         # Not a dot product, whose last digit depends on how many threads BLAS has.
         return float((self.mdp.start[starts] * self.values[starts]).sum())
+
+    @cached_property
+    def value_within_limit(self) -> float | None:
+        """What the policy earns from the start within the model's time limit, if it has one."""
+        limit = self.mdp.time_limit
+        if limit is None or self.choices is None:
+            return None
+        if not self.criterion.outlasts(limit):
+            return self.start_value
+        return earned_within(self.mdp, self.choices, self.criterion.discount, limit)
+
+    @property
+    def cut_short(self) -> float | None:
+        """`value_within_limit`, if `start_value` counts steps past the limit."""
+        return self.value_within_limit if self.criterion.outlasts(self.mdp.time_limit) else None
 
     @cached_property
     def q(self) -> Floats:
@@ -143,9 +165,13 @@ class Evaluation(Shown):
         return np.where(changes, np.copysign(np.inf, rise), q)
 
     def _headline(self) -> str:
+        amount = f"{self.start_value:.7g}"
+        if self.cut_short is not None:
+            each = " a step" * self.criterion.average
+            amount = f"{self.cut_short:.7g} {within_limit(self)} ({amount}{each} without it)"
         return (
             f"{type(self).__name__} of {self.mdp.n_states:,} states, {self.criterion}: start "
-            f"{worth(self.mdp.minimize)} {self.start_value:.7g}, error bound {self.error_bound:.1e}"
+            f"{worth(self.mdp.minimize)} {amount}, error bound {self.error_bound:.1e}"
         )
 
     def _tables(self) -> list[Table]:
@@ -164,7 +190,7 @@ class Solution(Evaluation):
         sweeps: How many passes were made over the states, in backups and in evaluation.
     """
 
-    choices: Ints
+    choices: Ints = field()
     tie: float
     method: str
     iterations: int
@@ -174,8 +200,9 @@ class Solution(Evaluation):
 
     @property
     def policy(self) -> Policy:
-        mdp = self.mdp
-        return Policy(mdp.spaces, self.choices, self._state_q, mdp.minimize, mdp.source)
+        mdp, average = self.mdp, self.criterion.average
+        made = mdp.minimize, mdp.source, None if average else self.criterion.discount, average
+        return Policy(mdp.spaces, self.choices, self._state_q, *made)
 
     def action(self, state: Hashable, t: int = 0) -> Any:
         """The best action in a state, or None if it is terminal."""
@@ -184,7 +211,7 @@ class Solution(Evaluation):
     def best_actions(self, state: Hashable, t: int = 0) -> list[Any]:
         """Every action that ties for the best Q-value.
 
-        At discount 1 that includes those that only pass time for free. `action` never loiters.
+        At discount 1 that includes those that only pass time for free. `action` ends soonest.
         """
         position = self.mdp.states.index(state)
         q = self.mdp.signed(self._pair_q(t, position))

@@ -46,7 +46,8 @@ class Study(Shown):
         seconds: For each seed, how long it trained.
         policies: Seeds by states: the positions of those policies' actions, if they are tables.
         scores: If asked for; each of its `value` and `gap` is seeds by checkpoints.
-        optimum: The best start value, if the problem is a model.
+        optimum: The best start value, if the problem is a model. Both it and `greedy` count only
+            the steps within a time limit that is the problem's or the user's.
         versions: `{package: version}`.
     """
 
@@ -91,7 +92,7 @@ class Study(Shown):
                 f"There is no policy of {name!r}: a study keeps only those that are tables. "
                 f"train with seed={seed} repeats the whole run."
             )
-        return Policy(self.spaces, self.policies[name][position])
+        return Policy(self.spaces, self.policies[name][position], discount=self.discount)
 
     def training_returns(self, name: str, last: int = 100) -> Floats:
         """For each seed, the mean of its `last` episodes; NaN if it failed or finished none."""

@@ -38,6 +38,10 @@ def worth(minimize: bool) -> str:
     return "cost" if minimize else "value"
 
 
+def within_limit(result: Evaluation) -> str:
+    return f"within the time limit of {counted(result.mdp.time_limit or 0, 'step')}"
+
+
 def model_table(mdp: MDP, most: int = FIRST_ROWS) -> Table:
     """The first outcomes, with the columns that `from_table` reads."""
     rows = []

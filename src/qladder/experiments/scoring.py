@@ -10,23 +10,42 @@ from qladder.core.arrays import Bools, Floats, Ints
 from qladder.core.errors import Error
 from qladder.core.model import MDP
 from qladder.core.policy import chosen_pairs, pair_weights
+from qladder.core.progress import Progress
 from qladder.core.solution import Solution
+from qladder.core.time_limit import earned_within
 from qladder.planning.graph import Graph, reachable
+from qladder.planning.horizon import best_within
+from qladder.planning.monitor import Monitor
 from qladder.planning.solve import evaluate, solve
 from qladder.planning.system import from_model, mix
 
+# Under a longer time limit than this, values that do not settle leave the optimum unknown.
+MOST_BACKUPS = 100_000
+
 
 class Scorer:
-    """Scores on a model, in the user's sign. A total that does not exist is NaN."""
+    """Scores on a model, in the user's sign. A total that does not exist is NaN.
 
-    def __init__(self, mdp: MDP, discount: float) -> None:
-        self.mdp, self._discount = mdp, discount
+    Args:
+        time_limit: By default the model's own, if any. Policies are scored on the steps within it.
+    """
+
+    def __init__(self, mdp: MDP, discount: float, time_limit: int | None = None) -> None:
+        self.mdp, self._discount, self._limit = mdp, discount, time_limit or mdp.time_limit
         # Many seeds and checkpoints arrive at the same policy.
         self._greedy = lru_cache(maxsize=1 + 10**7 // mdp.n_states)(self._score)
 
-    @property
+    @cached_property
     def optimum(self) -> float:
-        return np.nan if self._best is None else self._best.start_value
+        """Under a time limit, that of a policy which may go by the time left."""
+        if self._limit is None:
+            return np.nan if self._best is None else self._best.start_value
+        monitor = Monitor(MOST_BACKUPS, Progress("", show=False))
+        try:
+            values = best_within(from_model(self.mdp, self._discount), self._limit, monitor)
+        except Error:
+            return np.nan
+        return float((self.mdp.start * self.mdp.signed(values)).sum())
 
     @property
     def best_ends(self) -> bool:
@@ -59,6 +78,9 @@ class Scorer:
 
     def _score(self, key: bytes) -> tuple[float, bool]:
         mdp, actions = self.mdp, np.frombuffer(key, np.int32)
+        if self._limit is not None:
+            value = earned_within(mdp, actions, self._discount, self._limit)
+            return value, self._may_not_end(actions)
         try:
             value = evaluate(mdp, actions, discount=self._discount, progress=False).start_value
         except Error:

@@ -59,7 +59,9 @@ class Trainer:
         from qladder.experiments.scoring import Scorer
         from qladder.problems.lookup import as_model
 
-        return Scorer(self.stage.mdp or as_model(self.stage.env), self.discount)
+        stage = self.stage
+        limit = stage.time_limit if stage.own_limit else None
+        return Scorer(stage.mdp or as_model(stage.env), self.discount, limit)
 
     @cached_property
     def notes(self) -> tuple[str, ...]:

@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qladder.core.arrays import Floats, Indices
+from qladder.core.arrays import EPS, Floats, Indices
 from qladder.core.errors import Error
 from qladder.planning.iterate import Iterate
 from qladder.planning.monitor import Monitor
 from qladder.planning.proof import Answer, unprovable
 from qladder.planning.system import System, only_policy
+from qladder.planning.ties import hasten_step, may_dawdle
 from qladder.planning.tolerance import Tolerance
 
 
@@ -39,13 +40,18 @@ def solve_horizon(
     iterate = Iterate(system, Tolerance(tol, system), monitor, final)
     first_pairs = only_policy(system)
     bound = 0.0
+    steps_left = np.zeros((2, system.n + 1)) if may_dawdle(system) else None
     for step in reversed(range(horizon)):
         if given is None:
-            if iterate.screen is None:  # ties go to the first action
+            if iterate.screen is None:  # ties go to the first action, unless another ends sooner
                 iterate.policy[:] = first_pairs
             iterate.improve(0.0)
             monitor.swept(iterate.snapshot)
             error = iterate.noise + iterate.slack
+            if steps_left is not None:
+                later, now = steps_left[step % 2], steps_left[1 - step % 2]
+                hasten_step(system, system.rounding, iterate.previous, later, iterate.policy, now)
+                error += iterate.noise
         else:
             iterate.policy = given(step)
             iterate.sweep()
@@ -60,3 +66,15 @@ def solve_horizon(
     if tol is not None and bound > tol:
         raise unprovable(bound, tol)
     return Answer(values, iterate.policy, bound, 0.0)
+
+
+def best_within(system: System, limit: int, monitor: Monitor) -> Floats:
+    """The best values with `limit` steps to go, without the plan. It stops once they settle."""
+    iterate = Iterate(system, Tolerance(None, system), monitor, np.zeros(system.n))
+    for _ in range(limit):
+        iterate.improve(0.0)
+        change = max(iterate.high, -iterate.low)
+        if change <= 4 * EPS * max(iterate.most, -iterate.least):
+            break
+        monitor.iterated(change, 0.0)
+    return iterate.values[:-1]

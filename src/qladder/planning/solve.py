@@ -11,7 +11,7 @@ from qladder.core.arrays import Floats, Indices, Ints, as_floats, by_label, row_
 from qladder.core.build import MAX_REWARD
 from qladder.core.errors import Error, check_count, check_number, check_size
 from qladder.core.model import MDP
-from qladder.core.policy import NO_ACTION, as_choices, chosen_pairs, pair_weights
+from qladder.core.policy import NO_ACTION, Policy, as_choices, chosen_pairs, pair_weights
 from qladder.core.progress import Progress
 from qladder.core.solution import Criterion, Evaluation, History, Solution
 from qladder.planning.automatic import Automatic
@@ -128,9 +128,12 @@ def evaluate(
         policy: A `Policy`, a mapping from each state to an action or to `{action: probability}`,
             an array of the actions' positions, or states by actions of probabilities.
 
-    The other arguments are those of `solve`.
+    The other arguments are those of `solve`. With no criterion, it takes the one that the policy
+    was made for, or else the model's discount.
     """
-    mdp = as_model(problem)
+    mdp, policy = as_model(problem), getattr(policy, "policy", policy)
+    if isinstance(policy, Policy) and discount is None and not average:
+        discount, horizon, average = _own_criterion(mdp, policy, horizon)
     criterion = _criterion(mdp, discount, horizon, average, terminal_values)
     choices = as_choices(mdp.spaces, policy)
     monitor = Monitor(Automatic.max_iterations, Progress("Evaluating", progress))
@@ -143,7 +146,8 @@ def evaluate(
     answer = _run(
         mdp, system, criterion, Automatic(), tol, monitor, None, terminal_values, given=given
     )
-    return Evaluation(**_fields(mdp, criterion, answer))
+    kept = None if mdp.time_limit is None else choices.copy()
+    return Evaluation(**_fields(mdp, criterion, answer), choices=kept)
 
 
 def state_values(mdp: MDP, name: str, values: Any) -> Floats:
@@ -200,6 +204,22 @@ def _criterion(
             "to 1; 1 is the plain total), horizon=100 (so many steps), or average=True (per step)."
         )
     return Criterion(discount)
+
+
+def _own_criterion(
+    mdp: MDP, policy: Policy, horizon: int | None
+) -> tuple[float | None, int | None, bool]:
+    """The discount, horizon and average that a policy was made for, where the call names none."""
+    if policy.horizon is None and horizon is not None:
+        return None, horizon, False
+    own = None if policy.average else policy.discount
+    if mdp.discount not in (None, own) and (policy.average or own is not None):
+        asked = "average=True" if policy.average else f"discount={own:.15g}"
+        raise Error(
+            f"This policy was made with {asked}, but the model states discount "
+            f"{mdp.discount:.15g}. Pass {asked} or discount={mdp.discount:.15g} to say which."
+        )
+    return own, policy.horizon if horizon is None else horizon, policy.average
 
 
 def _warm_values(mdp: MDP, criterion: Criterion, warm_start: Any) -> Floats:
@@ -292,10 +312,10 @@ def action_positions(pair_action: Indices, policy: Indices) -> Ints:
 
 def _fields(mdp: MDP, criterion: Criterion, answer: Answer) -> dict[str, Any]:
     values, notes = mdp.signed(answer.values), mdp.notes
-    if mdp.time_limit is not None and criterion.horizon is None:
+    if criterion.outlasts(limit := mdp.time_limit):
         notes += (
-            f"The environment's time limit of {mdp.time_limit} steps is left out. "
-            f"To plan within it, use a horizon of {mdp.time_limit}.",
+            f"The states' values leave out the environment's time limit of {limit:,} steps. "
+            f"To plan for it, use a horizon of {limit}.",
         )
     return {
         "mdp": mdp,

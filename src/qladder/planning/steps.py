@@ -14,7 +14,8 @@ from qladder.core.progress import Progress
 from qladder.planning.iterate import Iterate
 from qladder.planning.monitor import Monitor
 from qladder.planning.solve import action_positions, check_finite, state_values, stated_discount
-from qladder.planning.system import from_model, mix, only_policy
+from qladder.planning.system import NONE, from_model, mix, only_policy
+from qladder.planning.ties import soonest_greedy
 from qladder.planning.tolerance import Tolerance
 from qladder.problems.lookup import Problem, as_model
 
@@ -28,12 +29,18 @@ def backup(
 
 
 def greedy(problem: Problem, values: Any, *, discount: float | None = None) -> Policy:
-    """The policy that looks one step ahead to `values`. Ties go to the first action."""
+    """The policy that looks one step ahead to `values`.
+
+    At discount 1, ties go to the policy that ends soonest. Other ties go to the first action.
+    """
     mdp = as_model(problem)
-    return Policy(
-        mdp.spaces,
-        action_positions(mdp.pair_action, _backed_up(mdp, values, None, discount).policy),
-    )
+    iterate = _backed_up(mdp, values, None, discount)
+    system, policy = iterate.system, iterate.policy
+    if system.discount == 1:
+        q = mdp.pair_reward + mdp.expected(iterate.previous[:-1])
+        sooner = soonest_greedy(system, q, iterate.monitor)
+        policy = np.where(sooner == NONE, policy, sooner)
+    return Policy(mdp.spaces, action_positions(mdp.pair_action, policy), discount=system.discount)
 
 
 def _backed_up(mdp: MDP, values: Any, policy: Any, discount: float | None) -> Iterate:

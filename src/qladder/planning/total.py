@@ -18,6 +18,7 @@ from qladder.planning.monitor import Monitor, Snapshot
 from qladder.planning.proof import Answer, converge, every_step_costs
 from qladder.planning.quotient import Quotient
 from qladder.planning.system import NONE, System, regroup
+from qladder.planning.ties import hasten
 
 
 class EndlessLoop(Exception):
@@ -62,7 +63,8 @@ def solve_total(
         answer = Answer(np.zeros(reduced.n), np.full(reduced.n, NONE, np.uint32), 0.0, 0.0)
     if monitor.history:
         monitor.history[:] = [lift(*snapshot) for snapshot in monitor.history]
-    return Answer(*lift(answer.values, answer.policy), answer.bound, answer.accuracy)
+    answer = Answer(*lift(answer.values, answer.policy), answer.bound, answer.accuracy)
+    return hasten(system, answer, tol, monitor)
 
 
 def _refuse_endless_loops(graph: Graph, named_state: Ints, monitor: Monitor) -> None:

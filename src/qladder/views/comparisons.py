@@ -127,9 +127,11 @@ def _of_solutions(results: Mapping[Any, Evaluation], setting: str, ax: Axes | No
     if not results or not all(isinstance(result, Evaluation) for result in results.values()):
         raise Error("Give a study, or solutions by a setting's value: {0.9: solve(...), ...}.")
     x, ax = _scale(setting, list(results)), axes(ax)
-    order, values = np.argsort(x.at), np.array([result.start_value for result in results.values()])
+    leading = [r.start_value if r.cut_short is None else r.cut_short for r in results.values()]
+    order, values = np.argsort(x.at), np.array(leading)
     ax.plot(x.at[order], values[order], "o-", color=COLOURS[0], ms=5)
-    return _against(ax, x, f"start {worth(next(iter(results.values())).mdp.minimize)}")
+    limited = " within the time limit" * any(r.cut_short is not None for r in results.values())
+    return _against(ax, x, f"start {worth(next(iter(results.values())).mdp.minimize)}{limited}")
 
 
 def _short(value: Any) -> str:

@@ -11,7 +11,7 @@ from qladder.core.display import counted, figure, numbers, share, shortened
 from qladder.core.runs import Run
 from qladder.core.solution import Evaluation, Solution
 from qladder.core.study import Study
-from qladder.core.tabulate import action_name, interval, worth
+from qladder.core.tabulate import action_name, interval, within_limit, worth
 from qladder.views.measures import MEASURES, Measure, Standing, label, once, predicts, ranked
 
 # With fewer seeds than this, all of them may fall one way by chance.
@@ -35,16 +35,21 @@ def of_values(result: Evaluation) -> list[str]:
     where = f"from state {_name(state)}"
     if len(starts) > 1:
         where = f"on average over {len(starts):,} start states"
+    verb, said = "costs" if mdp.minimize else "earns", []
+    if result.cut_short is not None:
+        discounted = f" (discount {criterion.discount:.15g})" * (criterion.discount < 1)
+        amount = f"{_amount(result.cut_short, 0.0)} {within_limit(result)}{discounted}"
+        said.append(f"{'The policy found' if solved else who} {verb} {amount}, {where}.")
+        who = f"Without the limit, {'it is the best, and' if solved else 'it'}"
     if not math.isfinite(value):
-        cause = "No policy is" if solved else "This policy is not"
+        cause = "no policy is" if solved else "this policy is not"
+        cause = f"Without the limit, {cause}" if said else cause.capitalize()
         return [
-            f"{cause} sure to avoid endless loss, so its {worth(mdp.minimize)} is {value} {where}."
+            *said,
+            f"{cause} sure to avoid endless loss, so its {worth(mdp.minimize)} is {value} {where}.",
         ]
-    (amount,) = numbers([value], result.error_bound)
-    amount = amount.rstrip("0").rstrip(".") if "." in amount and "e" not in amount else amount
-    verb = "costs" if mdp.minimize else "earns"
     terms = "a step in the long run" if criterion.average else f"({criterion})"
-    said = [f"{who} {verb} {amount} {terms}, {where}."]
+    said.append(f"{who} {verb} {_amount(value, result.error_bound)} {terms}, {where}.")
     if isinstance(result, Solution) and len(starts) == 1 and result.action(state) is not None:
         ties = len(result.best_actions(state)) - 1
         also = f", which ties with {counted(ties, 'other')}" if ties else ""
@@ -57,6 +62,11 @@ def of_values(result: Evaluation) -> list[str]:
             "That bound leaves out the error of the estimate itself, which may be far larger."
         )
     return said
+
+
+def _amount(value: float, error: float) -> str:
+    (amount,) = numbers([value], error)
+    return amount.rstrip("0").rstrip(".") if "." in amount and "e" not in amount else amount
 
 
 def of_run(run: Run) -> list[str]:
