@@ -28,7 +28,8 @@ class Scores(NamedTuple):
 
     Attributes:
         at: The steps or episodes taken, whichever the budget counts.
-        value: The start value of the greedy policy or, for prediction, the estimate of it.
+        value: The start value of the greedy policy, within the problem's or the user's time limit.
+            For prediction, the estimated start value.
         gap: How far that falls short of the optimum or, for prediction, the root mean square error
             over the states in which the run can come to act.
     """
@@ -113,6 +114,7 @@ class Run(Episodes, Shown):
         stopped: Whether it was cut short, by Ctrl-C or a callback, or is a checkpoint.
         q: States by actions, with NaN for an unavailable action. For prediction, one column. It
             and `spaces` are None for a network whose observations cannot be listed.
+        choices: At discount 1, the greedy actions that end soonest, where some steps are free.
         visits: For a tabular algorithm, how often each entry of `q` was visited.
         network: For DQN, the policy as a network.
         state: What `resume` needs.
@@ -131,6 +133,7 @@ class Run(Episodes, Shown):
     stopped: bool
     spaces: Spaces | None = None
     q: Floats | None = None
+    choices: Ints | None = None
     visits: Ints | None = None
     network: Any = None
     target: Floats | None = None
@@ -142,15 +145,16 @@ class Run(Episodes, Shown):
 
     @cached_property
     def policy(self) -> Any:
-        """Greedy: a `Policy` where there is a `q`, with ties to the first action, or `network`."""
+        """Greedy: a `Policy` where there is a `q`, or else `network`."""
         if self.target is not None:
             raise Error("Prediction learns the values of your policy, not a policy. Read .values.")
         if self.q is None or self.spaces is None:
             return self.network
         q = -self.q if self.minimize else self.q
         actions = best_of(q if self.trusted is None else np.where(self.trusted, q, np.nan))
+        actions = actions if self.choices is None else self.choices
         source = self.model.source if self.model else None
-        return Policy(self.spaces, actions, QTable(self.q), self.minimize, source)
+        return Policy(self.spaces, actions, QTable(self.q), self.minimize, source, self.discount)
 
     @cached_property
     def values(self) -> Floats:

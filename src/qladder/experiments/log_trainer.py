@@ -10,8 +10,9 @@ import numpy as np
 from qladder.core.amend import amend
 from qladder.core.budget import UNLIMITED, Budget, Goal
 from qladder.core.errors import Error, check_count
+from qladder.experiments.free_loops import has_free_loop
 from qladder.experiments.stage import Stage
-from qladder.experiments.table_trainer import TableTrainer, has_free_loop
+from qladder.experiments.table_trainer import TableTrainer
 from qladder.planning.solve import solve
 from qladder.tabular.algorithms import Control, OnPolicy
 from qladder.tabular.learner import ModelLearner, TableLearner

@@ -10,7 +10,7 @@ import numpy as np
 from qladder.core.arrays import Bools, Floats
 from qladder.core.budget import Budget
 from qladder.core.errors import DIVERGED, Error
-from qladder.core.model import MDP
+from qladder.core.policy import NO_ACTION, best_of
 from qladder.core.runs import Run
 from qladder.experiments.stage import Stage
 from qladder.experiments.trainer import Trainer
@@ -27,18 +27,12 @@ class TableTrainer(Trainer):
         policies = _policies(stage, algorithm) if isinstance(algorithm, Prediction) else None
         given = algorithm, stage.finite, stage.available(), policies, stage.minimize, discount
         self.task = Task(*given, budget, stage.time_limit)
+        if discount == 1 and policies is None and not stage.on_log:
+            from qladder.experiments.free_loops import has_free_loop, has_free_step, review
 
-    @cached_property
-    def notes(self) -> tuple[str, ...]:
-        mdp = self.stage.mdp
-        if mdp is None:
-            return ()
-        warning = (
-            "This model has a loop that pays nothing. At discount 1 a value that is too high never "
-            "fades there, and the greedy policy may stay in it. Use a discount below 1, or solve."
-        )
-        risky = self.discount == 1 and self.task.policies is None and has_free_loop(mdp)
-        return (*mdp.notes, warning) if risky else mdp.notes
+            if stage.mdp is None or has_free_step(stage.mdp):
+                may_loop = stage.mdp is None or has_free_loop(stage.mdp)
+                self.task = self.task._replace(review=review, may_loop=may_loop)
 
     def learner(self, seed: int) -> TableLearner:
         if self.stage.mdp is not None:
@@ -49,19 +43,24 @@ class TableTrainer(Trainer):
 
     def learned(self, learner: TableLearner) -> dict[str, Any]:
         q, predicts = self.checked(learner), self.task.policies is not None
+        choices = None
+        if self.task.review is not None:
+            q, soonest = learner.reviewed()
+            choices = np.where(soonest == NO_ACTION, best_of(q), soonest)
         completes = isinstance(self.algorithm, MonteCarlo | MonteCarloPrediction)
         completed = completes and any(part["truncated"].any() for part in learner.finished)
         note = "Monte Carlo completed cut-off returns with its estimate for where they stopped."
         return {
             "spaces": self.task.spaces,
             "q": self.stage.signed(q),
+            "choices": choices,
             "visits": learner.visits().astype(np.int64),
             "target": learner.agent.policies[1, : len(q)].copy() if predicts else None,
             "notes": (note,) * completed,
         }
 
     def checked(self, learner: TableLearner) -> Floats:
-        q = learner.values()
+        q = learner.values(learner.agent.q)
         broken = np.isinf(q) | (np.isnan(q) == (learner.available is None or learner.available))
         if broken.any():
             state = self.task.spaces.states[int(np.argmax(broken.any(axis=1)))]
@@ -93,16 +92,6 @@ class TableTrainer(Trainer):
         truth, seen = self._truth
         errors = (values - truth)[seen]
         return float((mdp.start * values).sum()), float(np.sqrt(np.mean(errors**2)))
-
-
-def has_free_loop(mdp: MDP, usable: Bools | bool = True) -> bool:
-    free = (mdp.pair_reward == 0) & usable
-    if not free.any():
-        return False
-    from qladder.planning.graph import Graph
-    from qladder.planning.system import from_model
-
-    return bool(Graph(from_model(mdp, 1.0)).end_components(free)[1].any())
 
 
 def _policies(stage: Stage, algorithm: Prediction) -> Floats:

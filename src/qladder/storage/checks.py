@@ -47,6 +47,10 @@ def _sizes(spaces: Spaces) -> tuple[int, int]:
     return len(spaces.states), len(spaces.actions)
 
 
+def _discount(record: Any) -> None:
+    _need(record.discount is None or 0 <= record.discount <= 1, "discount")
+
+
 def _spaces(spaces: Spaces) -> None:
     for names in (spaces.states, spaces.actions):
         _need(isinstance(names, Names) and 0 < len(names) < 2**32, "names")
@@ -81,7 +85,7 @@ def _model(mdp: MDP) -> None:
     _within(np.append(mdp.probability.min(initial=1), mdp.start), 0, 1 + 1e-6, "probabilities")
     _need(np.isfinite(mdp.pair_reward).all(), "rewards")
     _need(mdp.outcome_reward is None or np.isfinite(mdp.outcome_reward).all(), "rewards")
-    _need(mdp.discount is None or 0 <= mdp.discount <= 1, "discount")
+    _discount(mdp)
     if mdp.evidence is not None:
         _arrays(mdp.evidence, np.number, (pairs,), "rows samples scatter")
 
@@ -94,6 +98,7 @@ def _actions(table: Any, spaces: Spaces) -> None:
 
 def _policy(policy: Any) -> None:
     _actions(policy.table, policy.spaces)
+    _discount(policy)
     if policy.q is not None:
         _arrays(policy.q, np.float64, (*policy.table.shape, len(policy.spaces.actions)), "values")
 
@@ -102,6 +107,10 @@ def _evaluation(result: Any) -> None:
     states, steps = result.mdp.n_states, result.criterion.horizon or 0
     _arrays(result, np.float64, (states,), "values bias?")
     _arrays(result, np.float64, (steps + 1, states), "values_by_step" + "?" * (not steps))
+    if result.choices is not None and result.choices.dtype.kind == "f":
+        _arrays(result, np.float64, _sizes(result.mdp.spaces), "choices")
+    elif result.choices is not None:
+        _actions(result.choices, result.mdp.spaces)
 
 
 def _solution(solution: Any) -> None:
@@ -120,6 +129,8 @@ def _run(run: Any) -> None:
     else:
         states, actions = _sizes(run.spaces)
         _arrays(run, np.generic, (states, actions if run.target is None else 1), "q visits?")
+        if run.choices is not None:
+            _actions(run.choices, run.spaces)
 
 
 def _study(study: Any) -> None:

@@ -31,6 +31,8 @@ class Agent(NamedTuple):
         policies: For prediction, the behaviour's and the target's probabilities.
         rng: For `uniform` and `below`.
         favourite: The greedy action last taken in each state. Only exploration uses it.
+        trail: At discount 1, the latest moves. Only the search for free loops uses it.
+        idle: At discount 1, the pairs on a free loop that do not make for its best way out.
     """
 
     q: Floats
@@ -43,6 +45,8 @@ class Agent(NamedTuple):
     rng: Stream
     favourite: NDArray[np.uint32]
     discount: float
+    trail: NDArray[np.int64]
+    idle: NDArray[np.bool_]
 
 
 class Rate(NamedTuple):

@@ -41,8 +41,8 @@ class EnvLearner(TableLearner):
     def masked(self) -> bool:
         return bool(self._rows)
 
-    def values(self) -> Floats:
-        q = self.agent.q[: len(self.task.spaces.states) + len(self._owners)]
+    def values(self, q: Floats) -> Floats:
+        q = q[: len(self.task.spaces.states) + len(self._owners)]
         if not self._owners:
             return q.copy()
         weight = np.where(np.isnan(q), 0.0, self.agent.visits[: len(q)] + 1e-9)
@@ -156,7 +156,7 @@ class EnvLearner(TableLearner):
             size = (2 + len(agent.tables)) * agent.q[0].nbytes * (row + more)
             check_size("A row for each state and action mask", size, "Let the state fix the mask.")
             rows = (0, more), (0, 0)
-            flat = {name: np.pad(getattr(agent, name), rows) for name in ("q", "visits")}
+            flat = {name: np.pad(getattr(agent, name), rows) for name in ("q", "visits", "idle")}
             deep = {
                 name: np.pad(getattr(agent, name), ((0, 0), *rows))
                 for name in ("tables", "policies")

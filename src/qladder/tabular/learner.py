@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from qladder.core.arrays import Bools, Floats, as_floats
-from qladder.core.budget import EPISODE, Budget, Goal, restored
+from qladder.core.arrays import Bools, Floats, Ints, as_floats
+from qladder.core.budget import EPISODE, UNLIMITED, Budget, Goal, restored
 from qladder.core.errors import Error, check_size
 from qladder.core.model import Spaces
 from qladder.core.schedules import Decay, Visits, as_decay
@@ -16,12 +17,29 @@ from qladder.tabular import exploration
 from qladder.tabular.agent import MEMORY_WIDTH, Agent
 from qladder.tabular.algorithms import Control, Tabular
 from qladder.tabular.loop import CLOCK, Chooser, Line, Plan, compiled
+from qladder.tabular.moves import Moves
 from qladder.tabular.random import streams
 from qladder.tabular.simulator import Records, Simulator
 
 TRAINING = 0
 # Python sees Ctrl-C only between chunks, which grow until one takes this long.
 CHUNK_SECONDS, LARGEST_CHUNK = 0.05, 2**20
+# Free loops are reviewed each time that the steps have grown by this share, or by this many.
+REVIEW_SHARE, REVIEW_STEPS = 1 / 16, 256
+
+
+class Review(NamedTuple):
+    """What the moves seen say of a table at discount 1.
+
+    Attributes:
+        places: Those in the flattened table of the free pairs of states on free loops.
+        worth: Their values. A loop is worth its best way out, or 0 if staying is better.
+        actions: For each row, the greedy action that ends soonest, or -1 if that is not known.
+    """
+
+    places: Ints
+    worth: Floats
+    actions: Ints
 
 
 class Task(NamedTuple):
@@ -30,6 +48,8 @@ class Task(NamedTuple):
     Attributes:
         available: States by actions, if that is known before they are visited.
         policies: For prediction, the behaviour's and the target's probabilities.
+        review: For control at discount 1, where some steps may be free.
+        may_loop: Whether those may form a loop, so that reviews are needed while learning too.
     """
 
     algorithm: Tabular
@@ -40,6 +60,8 @@ class Task(NamedTuple):
     discount: float
     budget: Budget
     time_limit: int
+    review: Callable[[Floats, Moves, bool], Review] | None = None
+    may_loop: bool = False
 
 
 class TableLearner:
@@ -70,6 +92,8 @@ class TableLearner:
             rng,
             np.zeros(len(q), np.uint32),
             task.discount,
+            np.zeros(1, np.int64),
+            np.zeros(q.shape, bool),
         )
         choose: Chooser = exploration.behaviour
         explore = Decay(0, 0)
@@ -78,10 +102,18 @@ class TableLearner:
             choose = exploration.epsilon_greedy if greedy else exploration.softmax
             explore = algorithm.exploration()
         self.plan = _plan(algorithm.step_size, explore, task.budget)
-        predicts = task.policies is not None
         self.loop = compiled(
-            recipe.rule, choose, recipe.on_policy, predicts, recipe.trusted, q.shape[1]
+            recipe.rule,
+            choose,
+            recipe.trusted,
+            q.shape[1],
+            ON_POLICY=recipe.on_policy,
+            PREDICTS=task.policies is not None,
+            RECORDS=task.review is not None,
+            CAPS=task.may_loop,
+            COPIES=task.may_loop and recipe.copies,
         )
+        self._moves, self._next_review = Moves(), REVIEW_STEPS if task.may_loop else UNLIMITED
         self.clock = np.zeros(1, CLOCK)
         self.finished: list[Records] = []
         self.recipe, self._explore, self._chunk = recipe, explore, self.first_chunk
@@ -95,7 +127,10 @@ class TableLearner:
         return int(self.clock["episodes"][0])
 
     def advance(self, goal: Goal, end: Goal) -> None:
-        began, steps = monotonic(), min(self._chunk, goal.steps - self.steps)
+        began = monotonic()
+        steps = min(self._chunk, min(goal.steps, self._next_review) - self.steps)
+        if self.task.review is not None:
+            self.agent = self.agent._replace(trail=np.zeros(1 + steps, np.int64))
         memory = self.agent.memory
         rows = int(self.agent.counters[0]) + steps + 1
         if (self.recipe.params or not self.recipe.trusted) and len(memory) < rows:
@@ -116,8 +151,28 @@ class TableLearner:
         finally:
             if self.episodes > before:
                 self.finished.append(finished[: self.episodes - before].copy())
+            if self.task.review is not None:
+                self._moves = self._moves.with_trail(self.agent.trail)
+        if self.steps == self._next_review:
+            self._review()
         fitting = 1 + int(self._chunk * CHUNK_SECONDS / max(monotonic() - began, 1e-9))
         self._chunk = min(LARGEST_CHUNK, 4 * self._chunk, fitting)
+
+    def _review(self) -> None:
+        """Bring the values on free loops within their worth, and mark the pairs there that only idle."""
+        assert self.task.review is not None
+        agent = self.agent
+        self._next_review += max(REVIEW_STEPS, int(REVIEW_SHARE * self.steps))
+        if np.isinf(agent.q).any() or np.isnan(agent.q.flat[self._moves.pair]).any():
+            return  # it has diverged, which its trainer will say
+        places, worth, actions = self.task.review(agent.q, self._moves, False)
+        for table in agent.tables if self.recipe.copies else [agent.q]:
+            table.flat[places] = np.clip(table.flat[places], 0, worth)
+        if self.recipe.copies:
+            agent.q.flat[places] = agent.tables.reshape(-1, agent.q.size)[:, places].mean(axis=0)
+        rows, columns = np.divmod(places, agent.q.shape[1])
+        agent.idle[:] = False
+        agent.idle[rows, columns] = (columns != actions[rows]) | (worth == 0)
 
     def gauges(self) -> dict[str, float]:
         algorithm, budget = self.task.algorithm, self.task.budget
@@ -128,7 +183,9 @@ class TableLearner:
 
     def snapshot(self) -> dict[str, Any]:
         arrays = self.agent._asdict() | {"world_rng": self.world_rng}
-        del arrays["params"], arrays["discount"]
+        del arrays["params"], arrays["discount"], arrays["trail"], arrays["idle"]
+        if self.task.review is not None:
+            arrays["free_steps"] = [*self._moves, self.agent.idle, self._next_review]
         if self.recipe.trusted:  # an n-step ring may have wrapped round
             arrays["memory"] = self.agent.memory[: self.agent.counters[:2].sum() + 1]
         return arrays | {"clock": list(self.clock[0].tolist())}
@@ -144,8 +201,18 @@ class TableLearner:
         self.world_rng = arrays.pop("world_rng")
         self.agent = self.agent._replace(**arrays)
         self.clock[0], self.finished = tuple(state["clock"]), [finished]
+        self._restore_moves(state.get("free_steps"))
         if not self._sound():
             raise Error("The run's saved state does not hold together. Use another copy of it.")
+
+    def _restore_moves(self, saved: Any) -> None:
+        """A run that kept no moves starts to count them now."""
+        idle = np.zeros(self.agent.q.shape, bool)
+        self._next_review += self.steps
+        if saved is not None:
+            self._moves = Moves(*(restored("moves", part, Moves().codes, 0) for part in saved[:2]))
+            idle, self._next_review = restored("moves", saved[2], idle).copy(), int(saved[3])
+        self.agent = self.agent._replace(idle=idle)
 
     def _sound(self) -> bool:
         """Kernels check no bounds."""
@@ -163,14 +230,24 @@ class TableLearner:
             )
             and (not self.recipe.trusted or agent.counters.min() >= 0)
             and self.recipe.sound(agent)
+            and self._moves.fit(*agent.q.shape)
+            and self._next_review > self.steps
         )
 
     def close(self) -> None:
         pass
 
-    def values(self) -> Floats:
-        """A copy of the table, as rewards, with NaN for the actions never available."""
-        return self.agent.q.copy()
+    def reviewed(self) -> tuple[Floats, Ints]:
+        """As `values`, with free loops set right; and the actions of the last review."""
+        assert self.task.review is not None
+        q = self.agent.q.copy()
+        places, worth, actions = self.task.review(q, self._moves, True)
+        q.flat[places] = worth
+        return self.values(q), actions[: len(self.task.spaces.states)]
+
+    def values(self, q: Floats) -> Floats:
+        """A copy of its table `q`, by state, with NaN for the actions never available."""
+        return q.copy()
 
     def visits(self) -> Floats:
         return self.agent.visits

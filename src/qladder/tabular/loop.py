@@ -1,6 +1,6 @@
 """The one learning loop, compiled once for each rule and way of exploring.
 
-The functions here are templates. `compiled` copies them with `rule`, `choose` and the two switches
+The functions here are templates. `compiled` copies them with `rule`, `choose` and the switches
 bound to an algorithm's own, so the rule is inlined and the result still caches on disk.
 """
 
@@ -15,6 +15,7 @@ import numpy as np
 from qladder.core.jit import inline, kernel, rebind, signed, uncached_kernel, unsigned
 from qladder.core.prefetch import prefetch
 from qladder.tabular.agent import Agent, Rate, Step, step_size
+from qladder.tabular.moves import cap_idle, record
 from qladder.tabular.random import Stream
 from qladder.tabular.simulator import Records, Simulator, draw_outcome, draw_start
 
@@ -26,6 +27,8 @@ choose: Any = None
 # An on-policy rule picks its next action before it updates, and must then take it.
 ON_POLICY = False
 PREDICTS = False
+# At discount 1: whether to record moves, whether to cap idle values, and in the further tables too.
+RECORDS = CAPS = COPIES = False
 # The table's width if it is small, or else 0. Asserting it lets the compiler unroll loops over it.
 FEW_COLUMNS = 0
 
@@ -87,6 +90,8 @@ def observe(
     exploration = _value(plan.exploration, time)
     state, action, next_state = unsigned(state), unsigned(action), unsigned(next_state)
     next_action, ratio = 0, 1.0
+    if CAPS:
+        cap_idle(agent, next_state, COPIES)
     if ON_POLICY and not terminated:
         next_action = signed(choose(agent, next_state, exploration))
     column, next_column = action, unsigned(next_action)
@@ -96,13 +101,15 @@ def observe(
     agent.visits[state, column] += 1.0
     rate = Rate(_value(plan.step_size, time), plan.scale, plan.power)
     size = step_size(rate, agent.visits[state, column])
-    rule(
-        agent,
-        Step(
-            state, column, reward, next_state, next_column, terminated, truncated, size,
-            exploration, ratio, rate,
-        ),
+    step = Step(
+        state, column, reward, next_state, next_column, terminated, truncated, size,
+        exploration, ratio, rate,
     )  # fmt: skip
+    rule(agent, step)
+    if RECORDS:
+        record(agent, step)
+    if CAPS:
+        cap_idle(agent, state, COPIES)
     if not (ON_POLICY or terminated or truncated):
         next_action = signed(choose(agent, next_state, exploration))
     return next_action
@@ -159,11 +166,9 @@ def simulate(
 
 
 @cache
-def compiled(
-    rule: Rule, choose: Chooser, on_policy: bool, predicts: bool, trusted: bool, columns: int
-) -> Loop:
+def compiled(rule: Rule, choose: Chooser, trusted: bool, columns: int, **switches: bool) -> Loop:
     """The loop for a rule. Only one that is `trusted`, being ours, is kept on disk."""
-    parts = {"rule": rule, "choose": choose, "ON_POLICY": on_policy, "PREDICTS": predicts}
+    parts = {"rule": rule, "choose": choose, **switches}
     entry = kernel if trusted else uncached_kernel
     inner = {f.__name__: inline(rebind(f, **parts)) for f in (begin, observe)}
     unrolled = rebind(simulate, **inner, FEW_COLUMNS=columns if columns <= 8 else 0)
