@@ -45,7 +45,7 @@ class Corridor(gym.Env):
 def test_planning_on_a_table(env, criterion, value):
     best = ql.solve(ql.from_gymnasium(gym.make(env)), **criterion)
     assert best.start_value == pytest.approx(value, abs=1e-6)
-    left_out = "Cliff" not in env and "horizon" not in criterion
+    left_out = "Cliff" not in env and criterion != {"horizon": 100}
     assert ("time limit" in repr(best)) == left_out
 
 

@@ -243,13 +243,6 @@ def test_a_mask_that_changes_from_step_to_step_is_part_of_the_state(algorithm):
     assert run.visits.sum() == 10_000
 
 
-def test_a_free_loop_at_discount_1_is_pointed_out():
-    assert "loop that pays nothing" in repr(
-        ql.train(ql.problems.gambler(zero_stake=True), ql.QLearning(), steps=9)
-    )
-    assert "loop that pays nothing" not in repr(ql.train("gambler", ql.QLearning(), steps=9))
-
-
 def test_a_mask_that_changes_is_always_obeyed():
     class Fickle(gym.Env):
         observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(3)

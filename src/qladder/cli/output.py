@@ -83,16 +83,16 @@ def values_record(result: Evaluation) -> dict[str, Any]:
 
 def show_values(result: Evaluation) -> None:
     from qladder.core.display import numbers
-    from qladder.core.tabulate import within_limit, worth
+    from qladder.core.tabulate import earned, within_limit, worth
     from qladder.views.terminal import say, show_states
 
     show_states(result.to_frame(), result.mdp.spaces, result.error_bound)
     (start,) = numbers([result.start_value], result.error_bound)
     kind = worth(result.mdp.minimize)
     lead = f"Start {kind}"
-    if result.cut_short is not None:
-        (limited,) = numbers([result.cut_short], 0.0)
-        lead += f" {limited} {within_limit(result)}.\nWithout the limit it is"
+    if limit := within_limit(result):
+        (limited,) = numbers([earned(result)], 0.0)
+        lead += f" {limited} {limit}.\nWithout the limit it is"
     say(f"\n{lead} {start} ({result.criterion}), error at most {result.error_bound:.1e}.")
     if result.criterion.horizon:
         say("The table is for the first step.")

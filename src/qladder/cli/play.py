@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import qladder as ql
 from qladder.cli import output as results
 from qladder.cli.options import Flag
 from qladder.cli.problems import ProblemOptions
-from qladder.core.errors import Error, check_number
+from qladder.core.errors import Error, check_count, check_number
 
 # Where a problem has no time limit, nobody wants to watch for longer.
 TIME_LIMIT = 200
@@ -49,9 +50,12 @@ def play(
     """
     from gymnasium.error import DependencyNotInstalled
 
+    from qladder.core.display import marked
     from qladder.core.files import destination
     from qladder.core.model import model_behind
-    from qladder.sources.gym_spaces import time_limit
+    from qladder.core.progress import Progress
+    from qladder.experiments import playing
+    from qladder.experiments.stage import as_seed, staged
     from qladder.views import playback
     from qladder.views.terminal import say
 
@@ -66,25 +70,30 @@ def play(
             playback.Film if gif else playback.in_window if window else playback.in_terminal
         )
         show: Any = viewer(env, 1 / pace) if gif or window or not json else lambda _: None
-        limit = time_limit(env) or TIME_LIMIT if max_episode_steps is None else max_episode_steps
-        given: dict[str, Any] = {"episodes": episodes, "seed": seed, "max_episode_steps": limit}
+        given = check_count("episodes", episodes), as_seed(seed), Progress("", show=False)
         try:
-            played = ql.rollout(playback.Watched(env, show), chosen, **given, progress=False)
+            with staged(playback.Watched(env, show), max_episode_steps) as stage:
+                brief = stage if stage.own_limit else replace(stage, time_limit=TIME_LIMIT)
+                played = playing.play(brief, chosen, *given)
         except DependencyNotInstalled as error:
             raise Error(f"Gymnasium cannot draw {source}: {error}") from None
     mdp = model_behind(env)
-    totals = played.returns if mdp is None else mdp.signed(played.returns)
+    sums = played.returns, played.discounted_returns
+    totals, discounted = sums if mdp is None else map(mdp.signed, sums)
     notes = played.notes
     if gif is not None:
         show.save(gif)
         say(f"Wrote {gif}", stderr=True)
         notes += (f"The GIF holds the first {playback.MOST_FRAMES:,} frames.",) * show.cut
     if json:
-        results.print_json({"seed": played.seed, "returns": totals.tolist(), "notes": notes})
+        record = {"seed": played.seed, "returns": totals.tolist(), "discount": played.discount}
+        results.print_json(record | {"discounted_returns": discounted.tolist(), "notes": notes})
         return
     kind = "cost" if mdp is not None and mdp.minimize else "return"
     mean = f"Mean {kind} of {episodes:,} episodes" if episodes > 1 else f"Total {kind}"
-    say(f"{mean}: {totals.mean():.6g} (seed {played.seed}).")
+    say(f"{marked(mean, notes)}: {totals.mean():.6g} (seed {played.seed}).")
+    if played.discount < 1:
+        say(f"At discount {played.discount:.15g}: {discounted.mean():.6g}.")
     results.say_notes(notes)
 
 

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 # A longer name is cut, so that no table grows without bound.
 LONGEST_CELL = 200
+# How a note begins if a result's rewards are not those of its task.
+CHANGED = "These are not the task's own rewards"
 
 
 class Table(NamedTuple):
@@ -86,6 +88,12 @@ class Shown:
         ]
         # These classes keep a notebook's MathJax away from names with dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def marked(words: str, notes: Sequence[str]) -> str:
+    """Words for a sum of rewards, which say so if by the `notes` those were changed."""
+    changed = any(note.startswith(CHANGED) for note in notes)
+    return words + " (changed rewards)" * changed
 
 
 def printable(name: object) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from qladder.core.arrays import Floats, Indices, Ints, as_floats, by_label, frozen, row_of_each
 from qladder.core.errors import Error, listing
 from qladder.core.evidence import Source
+from qladder.core.families import clash
 from qladder.core.model import MDP, Spaces
 from qladder.core.names import Names
 
@@ -121,6 +122,12 @@ class Policy:
         shown = ", ".join(f"{state!r}: {self.action(state)!r}" for state in states[:8])
         when = f" at step 0 of {self.horizon}" if self.horizon else ""
         return f"<Policy{when}: {shown}{', ...' if len(states) > 8 else ''}>"
+
+
+def own_discount(policy: Any) -> float | None:
+    """The discount that a table or a network was made for. Other forms of policy have none."""
+    known = isinstance(policy, Policy) or hasattr(policy, "architecture")
+    return policy.discount if known else None
 
 
 def best_of(q: Floats) -> Any:
@@ -247,8 +254,8 @@ def _aligned(spaces: Spaces, policy: Policy) -> Ints:
     own = policy.spaces
     if own is spaces:
         return policy.table
-    known = own.family and spaces.family
-    if known and (own.family, own.action_labels) != (spaces.family, spaces.action_labels):
+    relabelled = own.family and spaces.family and own.action_labels != spaces.action_labels
+    if relabelled or clash(own.family, spaces.family):
         raise Error(
             f"This policy was made for {_describe(own)}, and its actions may mean something else "
             f"in {_describe(spaces)}. If you know that they do not, pass policy.to_dict()."

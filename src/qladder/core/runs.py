@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from qladder.core.arrays import Bools, Floats, Ints, frozen
-from qladder.core.budget import Budget
-from qladder.core.display import Shown, Table
+from qladder.core.budget import EPISODE, Budget
+from qladder.core.display import Shown, Table, marked
 from qladder.core.errors import Error
 from qladder.core.forks import check_usable
 from qladder.core.log import Log, support
@@ -21,6 +21,9 @@ from qladder.core.tabulate import run_tables
 
 if TYPE_CHECKING:
     import polars as pl
+
+# An episode that was only played has a discounted sum too.
+PLAYED = np.dtype([*EPISODE.descr, ("discounted", "f8")])
 
 
 class Scores(NamedTuple):
@@ -83,9 +86,21 @@ class Episodes:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Rollout(Episodes):
-    """A policy's episodes. `log` holds their steps, if `rollout` was asked for it."""
+    """A policy's episodes.
+
+    Attributes:
+        log: Their steps, if `rollout` was asked for them.
+        discounted_returns: Each one's sum at `discount`. Their mean estimates the start value.
+    """
 
     log: Log | None = None
+    discount: float = 1.0
+    discounted_returns: Floats = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if self.discounted_returns is None:
+            object.__setattr__(self, "discounted_returns", self.returns)
+        super().__post_init__()
 
     @property
     def mean(self) -> float:
@@ -93,15 +108,31 @@ class Rollout(Episodes):
 
     @property
     def standard_error(self) -> float:
-        count = len(self.returns)
-        return float(self.returns.std(ddof=1) / np.sqrt(count)) if count > 1 else np.nan
+        return _standard_error(self.returns)
+
+    @property
+    def discounted_mean(self) -> float:
+        return float(self.discounted_returns.mean())
+
+    @property
+    def discounted_standard_error(self) -> float:
+        return _standard_error(self.discounted_returns)
 
     def __repr__(self) -> str:
         head = (
-            f"<Rollout of {len(self.returns):,} episodes: mean return {self.mean:.5g}, "
-            f"standard error {self.standard_error:.2g}>"
+            f"Rollout of {len(self.returns):,} episodes: {marked('mean return', self.notes)} "
+            f"{self.mean:.5g}, standard error {self.standard_error:.2g}"
         )
-        return "\n".join([head, *self.notes])
+        if self.discount < 1:
+            head += (
+                f"; at discount {self.discount:.15g}, {self.discounted_mean:.5g}, "
+                f"standard error {self.discounted_standard_error:.2g}"
+            )
+        return "\n".join([f"<{head}>", *self.notes])
+
+
+def _standard_error(sample: Floats) -> float:
+    return float(sample.std(ddof=1) / np.sqrt(len(sample))) if len(sample) > 1 else np.nan
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -149,7 +180,8 @@ class Run(Episodes, Shown):
         if self.target is not None:
             raise Error("Prediction learns the values of your policy, not a policy. Read .values.")
         if self.q is None or self.spaces is None:
-            return self.network
+            known = self.network.discount is not None
+            return self.network if known else replace(self.network, discount=self.discount)
         q = -self.q if self.minimize else self.q
         actions = best_of(q if self.trusted is None else np.where(self.trusted, q, np.nan))
         actions = actions if self.choices is None else self.choices
@@ -199,6 +231,7 @@ class Run(Episodes, Shown):
 
     def _headline(self) -> str:
         recent = self.returns[-100:]
-        mean = f", mean return {recent.mean():.5g} in the last {len(recent)}" if len(recent) else ""
+        words = marked("mean return", self.notes)
+        mean = f", {words} {recent.mean():.5g} in the last {len(recent)}" if len(recent) else ""
         sizes = f"{self.steps:,} steps, {len(self.returns):,} episodes"
         return f"Run of {self.algorithm.title}: {sizes}{mean}"

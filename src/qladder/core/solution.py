@@ -16,7 +16,7 @@ from qladder.core.errors import check_size
 from qladder.core.log import support
 from qladder.core.model import MDP
 from qladder.core.policy import Policy, check_step
-from qladder.core.tabulate import solution_table, values_table, within_limit, worth
+from qladder.core.tabulate import earned, solution_table, values_table, within_limit, worth
 from qladder.core.time_limit import earned_within
 
 if TYPE_CHECKING:
@@ -99,11 +99,6 @@ class Evaluation(Shown):
             return self.start_value
         return earned_within(self.mdp, self.choices, self.criterion.discount, limit)
 
-    @property
-    def cut_short(self) -> float | None:
-        """`value_within_limit`, if `start_value` counts steps past the limit."""
-        return self.value_within_limit if self.criterion.outlasts(self.mdp.time_limit) else None
-
     @cached_property
     def q(self) -> Floats:
         """States by actions, with NaN for an unavailable action. Under a horizon, at step 0."""
@@ -166,9 +161,9 @@ class Evaluation(Shown):
 
     def _headline(self) -> str:
         amount = f"{self.start_value:.7g}"
-        if self.cut_short is not None:
+        if limit := within_limit(self):
             each = " a step" * self.criterion.average
-            amount = f"{self.cut_short:.7g} {within_limit(self)} ({amount}{each} without it)"
+            amount = f"{earned(self):.7g} {limit} ({amount}{each} without it)"
         return (
             f"{type(self).__name__} of {self.mdp.n_states:,} states, {self.criterion}: start "
             f"{worth(self.mdp.minimize)} {amount}, error bound {self.error_bound:.1e}"

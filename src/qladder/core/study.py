@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qladder.core.arrays import Bools, Floats, Ints
-from qladder.core.display import Shown, Table
+from qladder.core.display import Shown, Table, marked
 from qladder.core.errors import Error, check_count, listing
 from qladder.core.forks import check_usable
 from qladder.core.model import Spaces
@@ -226,7 +226,7 @@ class Study(Shown):
         return Interval(value, low, min(high, max(value, self.optimum)))
 
     def _headline(self) -> str:
-        return f"Study of {self.problem}: {len(self.seeds):,} seeds"
+        return f"Study of {marked(self.problem, self.notes)}: {len(self.seeds):,} seeds"
 
     def _tables(self) -> list[Table]:
         return study_tables(self)

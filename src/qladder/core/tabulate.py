@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qladder.core.arrays import Floats, Ints, row_of
-from qladder.core.display import Table, counted, figure, numbers, share
+from qladder.core.display import Table, counted, figure, marked, numbers, share
 
 if TYPE_CHECKING:
     from qladder.core.model import MDP, Spaces
@@ -38,7 +38,15 @@ def worth(minimize: bool) -> str:
     return "cost" if minimize else "value"
 
 
+def earned(result: Evaluation) -> float:
+    """The figure that leads: the start value, within the model's time limit if it has one."""
+    return result.start_value if result.value_within_limit is None else result.value_within_limit
+
+
 def within_limit(result: Evaluation) -> str:
+    """Words for `earned`, or none if it is just the start value."""
+    if result.value_within_limit is None or not result.criterion.outlasts(result.mdp.time_limit):
+        return ""
     return f"within the time limit of {counted(result.mdp.time_limit or 0, 'step')}"
 
 
@@ -88,7 +96,7 @@ def run_tables(run: Run, most: int = FIRST_ROWS) -> list[Table]:
         rows = [[f"{n:,}", *_spread(row)] for n, row in zip(at, returns, strict=True)]
         caption = f"Greedy: {counted(returns.shape[1], 'fresh episode')} at each checkpoint"
         unit = "episodes" if run.budget.by_episodes else "steps"
-        tables.append(Table([unit, *SPREAD], rows, 0, caption))
+        tables.append(Table([unit, *SPREAD], rows, 0, marked(caption, run.notes)))
     return tables
 
 
@@ -108,7 +116,7 @@ def _progress(run: Run) -> Table:
     edges = np.unique(np.linspace(0, len(run.returns), 6).astype(int))
     rows = [[f"{a + 1:,} to {b:,}", *_spread(run.returns[a:b])] for a, b in pairwise(edges)]
     caption = f"Training: {'costs' if run.minimize else 'returns'}, exploration included"
-    return Table(["episodes", *SPREAD], rows, 1, caption)
+    return Table(["episodes", *SPREAD], rows, 1, marked(caption, run.notes))
 
 
 def _spread(returns: Floats) -> list[Any]:
@@ -143,7 +151,7 @@ def study_tables(study: Study, most: int = 50, *, wide: bool = False) -> list[Ta
             "wins": column(f"{measure}_beats_best", share),
         }
 
-    paid = "cost" if study.minimize else "return"
+    paid = marked("cost" if study.minimize else "return", study.notes)
     greedy = f"mean {paid} in fresh episodes"
     if study.optimum is not None:
         greedy = f"exact {worth(study.minimize)}"

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from qladder.core.budget import EPISODE, Goal
+from qladder.core.budget import Goal
+from qladder.core.runs import PLAYED
 from qladder.deep.agent import Actor, act
 from qladder.deep.encoding import Observation
 from qladder.deep.exploration import GREEDY
@@ -54,19 +55,26 @@ class CompiledWorld:
 
 
 def first_episodes(
-    env: JaxEnv, policy: NetworkPolicy, episodes: int, time_limit: int, rng: np.random.Generator
+    env: JaxEnv,
+    policy: NetworkPolicy,
+    episodes: int,
+    time_limit: int,
+    discount: float,
+    rng: np.random.Generator,
 ) -> Iterator[Any]:
     """Greedy episodes, each the first of its environment: the first to end would be the short."""
     lanes = min(episodes, MOST_LANES)
     world = CompiledWorld(env, policy.architecture, lanes, time_limit)
     fresh, whims = world.state, np.full((PLAY_TICKS, lanes), GREEDY, np.float32)
     for done in range(0, episodes, lanes):
-        world.state, finished, live = fresh, np.zeros(lanes, EPISODE), np.ones(lanes, bool)
+        world.state, finished, live = fresh, np.zeros(lanes, PLAYED), np.ones(lanes, bool)
         while live.any():
             ticks = world.play(policy.actor, whims, rng, Goal())
             ends = ticks.terminated | ticks.truncated
             counts = live & (ends.cumsum(axis=0) == ends)
             finished["total"] += ticks.reward.sum(axis=0, dtype=float, where=counts)
+            weight = discount ** (finished["length"] + np.arange(PLAY_TICKS)[:, None])
+            finished["discounted"] += (weight * ticks.reward).sum(axis=0, where=counts)
             finished["length"] += counts.sum(axis=0)
             finished["truncated"] += (counts & ticks.truncated).sum(axis=0)
             live &= ~ends.any(axis=0)

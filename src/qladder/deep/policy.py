@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from qladder.core.arrays import Floats
 from qladder.core.errors import Error
+from qladder.core.families import clash
 from qladder.core.policy import best_allowed
 from qladder.deep.agent import Actor
 from qladder.deep.encoding import Encoding, Observation
@@ -28,12 +29,14 @@ class NetworkPolicy:
     Attributes:
         family: Problems of one family give their observations and actions the same meaning.
         minimize: Whether its Q-values are costs.
+        discount: The one that it was trained at, if that is known.
     """
 
     architecture: Architecture
     actor: Actor
     family: str | None
     minimize: bool = False
+    discount: float | None = None
 
     def __call__(self, observation: Any, *, action_mask: Any = None) -> int:
         """The action for `env.step`, among those that `action_mask` allows."""
@@ -79,7 +82,7 @@ class NetworkPolicy:
     def check(self, observations: Any, actions: Any, family: str | None) -> None:
         """Refuse a problem that this policy is known not to be for."""
         own = self.architecture.encoding
-        if self.family and family and family != self.family:
+        if clash(self.family, family):
             raise Error(
                 f"This policy was made for {self.family}, not {family}. If you know that it fits, "
                 "pass dataclasses.replace(policy, family=None)."
@@ -100,7 +103,7 @@ class NetworkPolicy:
         return shared(self.architecture).q_on_host(*self.actor)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return NetworkPolicy, (self.architecture, self.actor, self.family, self.minimize)
+        return NetworkPolicy, tuple(getattr(self, field.name) for field in fields(self))
 
     def __repr__(self) -> str:
         count = sum(weight.size for weight in self.actor.weights)

@@ -58,7 +58,9 @@ class DeepTrainer(Trainer):
                 "learning_rate, or scale the rewards and observations down."
             )
         family = stage.mdp.spaces.family if stage.mdp else gym_spaces.family_of(stage.env)
-        network = NetworkPolicy(self._design.architecture, actor, family, stage.minimize)
+        network = NetworkPolicy(
+            self._design.architecture, actor, family, stage.minimize, self.discount
+        )
         fields: dict[str, Any] = {"network": network, "notes": self._notes(learner)}
         seen = learner.tally.allowed
         if stage.model is not None or (len(seen) and stage.spaces is not None):

@@ -11,8 +11,7 @@ from qladder.core.arrays import Floats, reduce_rows, row_of_each
 from qladder.core.errors import Error, check_number, listing
 from qladder.core.log import Log
 from qladder.core.model import MDP, Spaces
-from qladder.core.policy import as_choices, stationary
-from qladder.experiments.stage import DEFAULT_DISCOUNT
+from qladder.core.policy import Policy, as_choices, own_discount, stationary
 from qladder.planning.caution import sampling_variance
 from qladder.planning.graph import Graph
 from qladder.planning.recurrence import Passage
@@ -76,7 +75,7 @@ def estimate(
 
     Args:
         policy: In any form that `evaluate` takes. By default, the one that made the log.
-        discount: By default that of the solution or run given, or the log's own, or else 0.99.
+        discount: By default the one that the policy was made for, or else the log's own.
         start: By default, where the log's episodes start.
         method: "model" evaluates the policy on the log's averages, which is right if the state
             holds all that matters. "importance" reweights whole episodes, which does not assume
@@ -89,10 +88,16 @@ def estimate(
     if method not in ("model", "importance"):
         raise Error(f"method is {method!r}. Choose 'model' or 'importance'.")
     tail = 0.5 + check_number("confidence", confidence, 0, 1) / 2
-    own = getattr(getattr(policy, "criterion", policy), "discount", log.discount)
-    stated = DEFAULT_DISCOUNT if own is None else own
-    discount = stated if discount is None else check_number("discount", discount, 0, 1)
-    log = _held_out(log, getattr(policy, "policy", policy))
+    made = getattr(policy, "policy", policy)
+    log = _held_out(log, made)
+    if method == "model" and start is None and (log.first is None or not log.first.any()):
+        raise Error(
+            "This log does not show where its episodes start: its rows do not lead from one to "
+            "the next. Give it episode and step columns, or pass start=."
+        )
+    discount = (
+        _discount(log, made) if discount is None else check_number("discount", discount, 0, 1)
+    )
     try:
         by = _by_model if method == "model" else _by_importance
         value, variance, freedom, below, above = by(log, policy, discount, start)
@@ -102,6 +107,22 @@ def estimate(
     return Estimate(
         value, value - margin - below, value + margin + above, confidence, discount, len(log)
     )
+
+
+def _discount(log: Log, policy: Any) -> float:
+    if (own := own_discount(policy)) is not None:
+        return own
+    if isinstance(policy, Policy) and policy.average:
+        raise Error(
+            "This policy was made for the long-run average, and estimate gives a discounted sum. "
+            "Pass a discount, such as discount=0.99."
+        )
+    if log.discount is None:
+        raise Error(
+            "Neither the policy nor the log states a discount. Pass one, such as discount=0.95, "
+            "and the same for every policy that you compare."
+        )
+    return log.discount
 
 
 def _held_out(log: Log, policy: Any) -> Log:
@@ -130,11 +151,6 @@ def _odds(spaces: Spaces, policy: Any, state: Any, action: Any) -> Floats:
 def _by_model(log: Log, policy: Any, discount: float, start: object) -> tuple[float, ...]:
     """The value, its variance by the delta method, its degrees of freedom, and the room to leave
     below and above it for what the log never saw."""
-    if start is None and (log.first is None or not log.first.any()):
-        raise Error(
-            "This log does not show where its episodes start: its rows do not lead from one to "
-            "the next. Give it episode and step columns, or pass start=."
-        )
     mdp = from_log(log, start=start, confidence=None)
     assert mdp.evidence is not None
     rows, owner = mdp.evidence.rows, row_of_each(mdp.first_pair)

@@ -65,7 +65,7 @@ def _leaving(system: System, label: Ints, loop: Ints, q: Floats) -> tuple[Floats
 
 
 def _seen(table: Floats, moves: Moves) -> tuple[System, Ints]:
-    """The moves as a system, whose rewards are 0 for a free pair and else -1, and its pairs' places.
+    """The moves as a system, in which free pairs pay 0 and others -1; and its pairs' places.
 
     An action never tried counts as an end, if it looks better than those that were.
     """

@@ -61,7 +61,6 @@ class LogTrainer(TableTrainer):
         self._stop_values = mdp.signed(plan.values[self._stops])
         at_random = replace(algorithm, epsilon=1.0, temperature=None)
         self.task = self.task._replace(algorithm=at_random, available=self._trusted, time_limit=1)
-        self.notes = mdp.notes
 
     def learner(self, seed: int) -> TableLearner:
         learner = _Replaying(self.task, seed, simulator(self._replayed))

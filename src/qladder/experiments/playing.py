@@ -11,7 +11,7 @@ import numpy as np
 from qladder.core.arrays import Bools, Ints
 from qladder.core.errors import Error, check_count
 from qladder.core.log import Log
-from qladder.core.policy import Policy, as_choices, best_allowed, chosen_pairs
+from qladder.core.policy import Policy, as_choices, best_allowed, chosen_pairs, own_discount
 from qladder.core.progress import Progress
 from qladder.core.runs import Rollout
 from qladder.experiments.stage import Stage, as_seed, staged
@@ -24,6 +24,7 @@ def rollout(
     policy: Any = None,
     *,
     episodes: int = 100,
+    discount: float | None = None,
     seed: int | None = None,
     max_episode_steps: int | None = None,
     log: bool = False,
@@ -35,26 +36,40 @@ def rollout(
         policy: In any form that `evaluate` takes. By default, any available action at random.
             On an environment it may also be a network, or a function of the observation.
             One that depends on time is played up to its horizon.
+        discount: For `discounted_returns`. By default the one that the policy was made for, or
+            else the problem's own, or else 1.
         log: Whether to keep every step, as the result's `log`.
 
     The other arguments are those of `train`.
     """
     with staged(problem, max_episode_steps) as stage, Progress("Playing", progress) as bar:
-        return play(stage, policy, check_count("episodes", episodes), as_seed(seed), bar, log)
+        given = check_count("episodes", episodes), as_seed(seed), bar, log
+        return play(stage, policy, *given, None if discount is None else stage.discount(discount))
 
 
 def play(
-    stage: Stage, policy: Any, episodes: int, seed: int, bar: Progress, record: bool = False
+    stage: Stage,
+    policy: Any,
+    episodes: int,
+    seed: int,
+    bar: Progress,
+    record: bool = False,
+    discount: float | None = None,
 ) -> Rollout:
     policy = getattr(policy, "policy", policy)
+    known = discount, own_discount(policy), stage.stated_discount, 1.0
+    if record and discount is not None:
+        stage = replace(stage, stated_discount=discount)
+    discount = next(each for each in known if each is not None)
     acts = callable(policy) and not isinstance(policy, Policy)
     if stage.mdp is None and (acts or stage.spaces is None):
         from qladder.experiments.acting import episodes_of
 
         if record:
             raise Error("A log needs states that can be listed, and a policy that is a table.")
-        source = ((part, np.zeros(0, ROW)) for part in episodes_of(stage, policy, episodes, seed))
-        return _gathered(stage, source, episodes, seed, bar, record)
+        parts = episodes_of(stage, policy, episodes, discount, seed)
+        source = ((part, np.zeros(0, ROW)) for part in parts)
+        return _gathered(stage, source, episodes, discount, seed, bar, record)
     choices = None if policy is None else as_choices(stage.finite, policy)
     if choices is None:
         choices = stage.probabilities(None) if stage.mdp else None
@@ -66,12 +81,18 @@ def play(
                 chosen_pairs(stage.model, actions)
         if choices.ndim == 2 and (len(choices) < stage.time_limit or not stage.own_limit):
             stage = replace(stage, time_limit=len(choices), own_limit=True)
-    chunks = _chunks(stage, policy, choices, episodes, seed, record)
-    return _gathered(stage, chunks, episodes, seed, bar, record)
+    chunks = _chunks(stage, policy, choices, episodes, discount, seed, record)
+    return _gathered(stage, chunks, episodes, discount, seed, bar, record)
 
 
 def _gathered(
-    stage: Stage, source: Iterator[Chunk], episodes: int, seed: int, bar: Progress, record: bool
+    stage: Stage,
+    source: Iterator[Chunk],
+    episodes: int,
+    discount: float,
+    seed: int,
+    bar: Progress,
+    record: bool,
 ) -> Rollout:
     chunks, done = [], 0
     for chunk in source:
@@ -84,16 +105,16 @@ def _gathered(
         lengths=finished["length"].copy(),
         truncated=finished["truncated"] > 0,
         seed=seed,
+        discount=discount,
+        discounted_returns=stage.signed(finished["discounted"]),
         log=_as_log(stage, rows, finished["length"]) if record else None,
-        notes=stage.cut_off(int(finished["truncated"].sum()), len(finished)) + _caveats(stage),
+        notes=stage.endings(finished["length"], finished["truncated"] > 0) + _caveats(stage),
     )
 
 
 def _caveats(stage: Stage) -> tuple[str, ...]:
-    if stage.mdp is None:
-        return ()
     simulated = "These episodes are simulated from a log's averages. To test a policy, estimate."
-    return stage.mdp.notes if stage.mdp.evidence is None else (simulated,)
+    return (simulated,) if stage.on_log else stage.notes
 
 
 def _as_log(stage: Stage, rows: Records, lengths: Ints) -> Log:
@@ -113,9 +134,9 @@ def _as_log(stage: Stage, rows: Records, lengths: Ints) -> Log:
 
 
 def _chunks(
-    stage: Stage, policy: Any, choices: Any, episodes: int, seed: int, record: bool
+    stage: Stage, policy: Any, choices: Any, episodes: int, discount: float, seed: int, record: bool
 ) -> Iterator[Chunk]:
-    budget = episodes, stage.time_limit, seed, record
+    budget = episodes, stage.time_limit, discount, seed, record
     if stage.mdp is not None:
         return play_model(simulator(stage.mdp), choices, *budget)
 

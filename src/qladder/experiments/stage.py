@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from qladder.core.arrays import Bools, Floats
+from qladder.core.arrays import Bools, Floats, Ints
 from qladder.core.digest import digest
+from qladder.core.display import CHANGED
 from qladder.core.errors import Error, check_count, check_number
+from qladder.core.families import kind_of
 from qladder.core.model import MDP, Spaces, model_behind
 from qladder.core.policy import NO_ACTION, as_choices, check_probabilities, pair_weights, stationary
 from qladder.problems.lookup import is_file, resolve
@@ -104,10 +106,12 @@ class Stage:
         from qladder.sources.gym_spaces import family_of, options_of, single_spaces
 
         shapes = [str(getattr(space, "n", space.shape)) for space in single_spaces(self.env)]
+        family = family_of(self.env)
         return {
             "kind": "an environment" + " in JAX" * (self.compiled is not None),
             "contents": self.model and digest(self.model),
-            "family": family_of(self.env),
+            "family": kind_of(family),
+            "task": None if family == kind_of(family) else family,
             "spaces": shapes,
             "options": options_of(self.env),
         }
@@ -162,6 +166,33 @@ class Stage:
         table, states = self.finite.table(0.0), np.flatnonzero(choices != NO_ACTION)
         table[states, stationary(choices)[states]] = 1.0
         return table
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader of any returns should know about the problem."""
+        if self.mdp is not None:
+            return self.mdp.notes
+        from qladder.sources.gym_tasks import reward_changers
+
+        changers = " and ".join(reward_changers(self.env))
+        remedy = "For its own score, play the policy without that."
+        return (f"{CHANGED}: they are changed by {changers}. {remedy}",) if changers else ()
+
+    def at_limit(self, lengths: Ints, truncated: Bools) -> Bools:
+        """The episodes that the time limit ended. The environment cut off any others itself."""
+        return truncated & np.asarray(lengths == self.time_limit, bool)
+
+    def endings(self, lengths: Ints, truncated: Bools, counted: bool = True) -> tuple[str, ...]:
+        """Notes on what cut episodes off. Unless `counted`, the environment's fits any seed."""
+        limited = self.at_limit(lengths, truncated)
+        notes, own = self.cut_off(int(limited.sum()), len(lengths)), lengths[truncated & ~limited]
+        if not len(own):
+            return notes
+        if not counted:
+            return (*notes, "Some episodes were cut off by the environment itself.")
+        after = " to ".join(f"{steps:,}" for steps in np.unique([own.min(), own.max()]))
+        share = f"{len(own):,} of {len(lengths):,} episodes"
+        return (*notes, f"{share} were cut off by the environment itself, after {after} steps.")
 
     def cut_off(self, count: int, episodes: int) -> tuple[str, ...]:
         """A note on the `count` episodes that the time limit ended."""

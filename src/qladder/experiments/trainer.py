@@ -66,7 +66,7 @@ class Trainer:
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """Those that do not depend on the seed."""
-        return () if self.stage.mdp is None else self.stage.mdp.notes
+        return self.stage.notes
 
     def learner(self, seed: int) -> Learner:
         raise NotImplementedError
@@ -125,7 +125,8 @@ class Trainer:
         stopped = (
             not course.goal.reached(learner) or self.budget.spent(learner) < self.budget.amount
         )
-        notes = stage.cut_off(int(finished["truncated"].sum()), len(finished))
+        # A study's runs cannot be resumed, and it lists each of their distinct notes.
+        notes = stage.endings(finished["length"], finished["truncated"] > 0, counted=resumable)
         if stopped:
             notes += (f"This run was stopped at step {learner.steps:,}. resume finishes it.",)
         fields: dict[str, Any] = {

@@ -12,7 +12,7 @@ from qladder.planning.iterate import Iterate
 from qladder.planning.monitor import Monitor
 from qladder.planning.proof import Answer, unprovable
 from qladder.planning.system import System, only_policy
-from qladder.planning.ties import hasten_step, may_dawdle
+from qladder.planning.ties import dawdlers, hasten_step
 from qladder.planning.tolerance import Tolerance
 
 
@@ -40,7 +40,7 @@ def solve_horizon(
     iterate = Iterate(system, Tolerance(tol, system), monitor, final)
     first_pairs = only_policy(system)
     bound = 0.0
-    steps_left = np.zeros((2, system.n + 1)) if may_dawdle(system) else None
+    goes_on, steps_left = dawdlers(system), np.zeros((2, system.n + 1))
     for step in reversed(range(horizon)):
         if given is None:
             if iterate.screen is None:  # ties go to the first action, unless another ends sooner
@@ -48,9 +48,10 @@ def solve_horizon(
             iterate.improve(0.0)
             monitor.swept(iterate.snapshot)
             error = iterate.noise + iterate.slack
-            if steps_left is not None:
+            if goes_on is not None:
                 later, now = steps_left[step % 2], steps_left[1 - step % 2]
-                hasten_step(system, system.rounding, iterate.previous, later, iterate.policy, now)
+                ahead = iterate.previous, later
+                hasten_step(system, goes_on, system.rounding, *ahead, iterate.policy, now)
                 error += iterate.noise
         else:
             iterate.policy = given(step)

@@ -131,9 +131,9 @@ def evaluate(
     The other arguments are those of `solve`. With no criterion, it takes the one that the policy
     was made for, or else the model's discount.
     """
-    mdp, policy = as_model(problem), getattr(policy, "policy", policy)
-    if isinstance(policy, Policy) and discount is None and not average:
-        discount, horizon, average = _own_criterion(mdp, policy, horizon)
+    mdp, made = as_model(problem), getattr(policy, "policy", policy)
+    if isinstance(made, Policy) and discount is None and not average:
+        discount, horizon, average = _own_criterion(mdp, made, horizon)
     criterion = _criterion(mdp, discount, horizon, average, terminal_values)
     choices = as_choices(mdp.spaces, policy)
     monitor = Monitor(Automatic.max_iterations, Progress("Evaluating", progress))

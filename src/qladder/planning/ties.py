@@ -30,18 +30,19 @@ def hasten(system: System, answer: Answer, tol: float | None, monitor: Monitor) 
     gain, doubt = advantages(system, answer.values)
     gain[~np.isfinite(gain)] = np.nan
     values = np.where(finite, answer.values, 0.0)
-    size = float(np.abs(values).max())
-    allowed = Tolerance(tol, system).allowed(size)
+    allowed = Tolerance(tol, system).allowed(float(np.abs(values).max()))
+    # Neither a loose tolerance nor a huge value elsewhere may pass a worse pair off as a tie.
+    size = np.repeat(np.abs(values), row_lengths(system.first_pair)) + np.abs(system.reward)
+    margin = 2 * np.minimum(answer.accuracy, NEAR * size)
     held, tried = answer.policy[finite & (answer.policy != NONE)], None
     for share in MARGINS:
-        margin = 2 * min(answer.accuracy, NEAR * size) * share
-        tied = gain + doubt >= -margin
+        tied = gain + doubt >= -share * margin
         tied[held] = True
         if np.count_nonzero(tied) == len(held) or _steps_follow_value(system, tied):
             break
         if tried is not None and np.array_equal(tied, tried):
             continue
-        tried, policy = tied, soonest(system, tied, values <= margin, monitor)
+        tried, policy = tied, soonest(system, tied, values <= share * answer.accuracy, monitor)
         policy = np.where(policy == NONE, answer.policy, policy)
         if np.array_equal(policy, answer.policy):
             break
@@ -117,23 +118,36 @@ def _shortfall(
     return float((values - own.values).max()) + own.bound
 
 
-def may_dawdle(system: System) -> bool:
-    """Whether a plan for a horizon could put off its end at no cost."""
-    if system.discount < 1 or not system.can_end or row_lengths(system.first_pair).max() <= 1:
-        return False
-    return not system.reward.all()
+def dawdlers(system: System) -> Bools | None:
+    """The states where play goes on, if a plan for a horizon could put off its end at no cost.
+
+    A state that can only stay put, unpaid, is as good as the end.
+    """
+    if system.discount < 1 or system.reward.all() or row_lengths(system.first_pair).max() <= 1:
+        return None
+    first = system.first_outcome
+    stays = (row_lengths(first) == 1) & (system.reward == 0)
+    stays &= system.successor[first[:-1]] == row_of_each(system.first_pair)
+    over = reduce_rows(np.logical_and, stays, system.first_pair, True)
+    return ~over if system.can_end or over.any() else None
 
 
 @kernel
 def hasten_step(
-    system: System, rounding: float, values: Floats, steps: Floats, policy: Indices, out: Floats
+    system: System,
+    goes_on: Bools,
+    rounding: float,
+    values: Floats,
+    steps: Floats,
+    policy: Indices,
+    out: Floats,
 ) -> None:
     """Under a horizon, move each state to the pair that ties with its own and ends soonest.
 
     `values` and the expected `steps` are those after this step. Those before it go to `out`.
     """
     for state in range(len(policy)):
-        if policy[state] == NONE:
+        if not goes_on[state]:
             continue
         held = signed(policy[state])
         bar, least = q_value(system, values, held), np.inf

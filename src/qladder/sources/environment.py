@@ -16,7 +16,8 @@ class ModelEnv(gym.Env[Any, Any]):
     """Observations and actions are positions in `mdp.states` and `mdp.actions`.
 
     `info["action_mask"]` marks the available actions. Any other is played as the state's first, so
-    an agent that ignores the mask gains nothing by it. Costs are paid as negative rewards.
+    an agent that ignores the mask gains nothing by it. After a step, `info["played_action"]` is the
+    one that was played, or -1 in a terminal state. Costs are paid as negative rewards.
     """
 
     def __init__(self, mdp: MDP, render_mode: str | None = None) -> None:
@@ -45,7 +46,7 @@ class ModelEnv(gym.Env[Any, Any]):
         pairs = mdp.pairs(self.s)
         offered = mdp.pair_action[pairs].tolist()
         if not offered:
-            return self.s, 0.0, True, False, self._info()
+            return self.s, 0.0, True, False, self._info(played_action=-1)
         pair = pairs.start + (offered.index(action) if action in offered else 0)
         outcome, end = mdp.first_outcome[pair : pair + 2].tolist()
         if end - outcome > 1:
@@ -53,18 +54,20 @@ class ModelEnv(gym.Env[Any, Any]):
             outcome += int(odds.searchsorted(self.np_random.random(), "right"))
         paid = mdp.reward_of(pair, outcome)
         self.s = mdp.next_state.item(outcome)
-        return self.s, paid, mdp.successor.item(outcome) == mdp.n_states, False, self._info()
+        info = self._info(played_action=offered[pair - pairs.start])
+        return self.s, paid, mdp.successor.item(outcome) == mdp.n_states, False, info
 
-    def _info(self) -> dict[str, Any]:
+    def _info(self, **more: int) -> dict[str, Any]:
         mask = np.zeros(self.mdp.n_actions, np.int8)
         mask[self.mdp.pair_action[self.mdp.pairs(self.s)]] = 1
-        return {"action_mask": mask}
+        return {"action_mask": mask, **more}
 
 
 def to_gymnasium(mdp: MDP, *, max_episode_steps: int | None = None) -> gym.Env[Any, Any]:
     """A Gymnasium environment that plays a model, with a time limit if one is given.
 
     Observations and actions are positions, and `info["action_mask"]` marks the available actions.
+    Any other is played as the state's first, and `info["played_action"]` says which was played.
     """
     if not isinstance(mdp, MDP):
         raise Error(

@@ -17,9 +17,11 @@ from gymnasium.vector import VectorEnv
 
 from qladder.core.arrays import Bools
 from qladder.core.errors import Error
+from qladder.core.families import TASK_MARK
 from qladder.core.model import Spaces
 from qladder.core.names import Names
 from qladder.sources.environment import ModelEnv
+from qladder.sources.gym_tasks import first_lane, is_ale_vector, task_of
 from qladder.sources.jax_env import JaxAdapter, as_gymnasium, is_jax_env
 from qladder.sources.wrappers import Discretize, atari, is_atari
 
@@ -105,21 +107,22 @@ def family_of(env: Any) -> str | None:
     """Problems of one family give their observations and actions the same meaning."""
     inner = env.unwrapped
     if isinstance(inner, VectorEnv):
-        if hasattr(inner, "envs"):
-            return family_of(inner.envs[0])
-        if hasattr(inner, "env_fns"):
-            with closing(inner.env_fns[0]()) as sample:
-                return family_of(sample)
+        with first_lane(inner) as lane:
+            if lane is not None:
+                return family_of(lane)
+        if is_ale_vector(inner):
+            return TASK_MARK.join(filter(None, ["AtariEnv", task_of(inner, [])]))
         return "CartPoleEnv" if type(inner).__name__ == "CartPoleVectorEnv" else None
     if isinstance(inner, ModelEnv):
         return inner.mdp.spaces.family
     if isinstance(inner, JaxAdapter):
         return getattr(inner.compiled, "family", None)
     # A subclass keeps the meaning of its parent's actions.
-    kinds = [kind for kind in type(inner).__mro__ if issubclass(kind, gym.Env)]
+    kinds = [kind for kind in type(inner).__mro__ if issubclass(kind, gym.Env)][::-1]
+    kinds = kinds[1:] or kinds
     lists = (np.ravel(w.choices).tolist() for w in wrappers(env) if isinstance(w, Discretize))
     marks = "".join(f" with choices {crc32(str(choices).encode()):x}" for choices in lists)
-    return kinds[max(0, len(kinds) - 2)].__name__ + marks
+    return TASK_MARK.join(filter(None, [kinds[0].__name__ + marks, task_of(inner, kinds)]))
 
 
 def options_of(env: Any) -> dict[str, str] | None:

@@ -122,6 +122,12 @@ def _episodes(result: Any) -> None:
     _arrays(result, np.generic, (len(result.returns),), "returns lengths truncated")
 
 
+def _rollout(played: Any) -> None:
+    _episodes(played)
+    _discount(played)
+    _arrays(played, np.float64, played.returns.shape, "discounted_returns")
+
+
 def _run(run: Any) -> None:
     _episodes(run)
     if run.spaces is None:
@@ -153,6 +159,7 @@ def _log(log: Any) -> None:
 
 
 def _network(policy: Any) -> None:
+    _discount(policy)
     architecture, encoding = policy.architecture, policy.architecture.encoding
     _arrays(policy.actor.scaling, np.float32, (encoding.width,), "mean variance")
     sizes = [math.prod(part.shape) for part in encoding.images]
@@ -167,7 +174,7 @@ _CHECKS: dict[str, Any] = {
     "policy": _policy,
     "evaluation": _evaluation,
     "solution": _solution,
-    "rollout": _episodes,
+    "rollout": _rollout,
     "run": _run,
     "study": _study,
     "log": _log,

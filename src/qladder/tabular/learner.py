@@ -24,7 +24,8 @@ from qladder.tabular.simulator import Records, Simulator
 TRAINING = 0
 # Python sees Ctrl-C only between chunks, which grow until one takes this long.
 CHUNK_SECONDS, LARGEST_CHUNK = 0.05, 2**20
-# Free loops are reviewed each time that the steps have grown by this share, or by this many.
+# Free loops are reviewed after this share of the steps so far, or of the table's size, and never
+# sooner than after this many steps.
 REVIEW_SHARE, REVIEW_STEPS = 1 / 16, 256
 
 
@@ -127,6 +128,8 @@ class TableLearner:
         return int(self.clock["episodes"][0])
 
     def advance(self, goal: Goal, end: Goal) -> None:
+        if self.steps >= self._next_review:
+            self._review()
         began = monotonic()
         steps = min(self._chunk, min(goal.steps, self._next_review) - self.steps)
         if self.task.review is not None:
@@ -153,16 +156,15 @@ class TableLearner:
                 self.finished.append(finished[: self.episodes - before].copy())
             if self.task.review is not None:
                 self._moves = self._moves.with_trail(self.agent.trail)
-        if self.steps == self._next_review:
-            self._review()
         fitting = 1 + int(self._chunk * CHUNK_SECONDS / max(monotonic() - began, 1e-9))
         self._chunk = min(LARGEST_CHUNK, 4 * self._chunk, fitting)
 
     def _review(self) -> None:
-        """Bring the values on free loops within their worth, and mark the pairs there that only idle."""
+        """Bring the values on free loops within their worth, and mark the pairs that idle."""
         assert self.task.review is not None
         agent = self.agent
-        self._next_review += max(REVIEW_STEPS, int(REVIEW_SHARE * self.steps))
+        wait = max(REVIEW_STEPS, int(REVIEW_SHARE * max(self.steps, agent.q.size)))
+        self._next_review = self.steps + wait
         if np.isinf(agent.q).any() or np.isnan(agent.q.flat[self._moves.pair]).any():
             return  # it has diverged, which its trainer will say
         places, worth, actions = self.task.review(agent.q, self._moves, False)
@@ -208,7 +210,6 @@ class TableLearner:
     def _restore_moves(self, saved: Any) -> None:
         """A run that kept no moves starts to count them now."""
         idle = np.zeros(self.agent.q.shape, bool)
-        self._next_review += self.steps
         if saved is not None:
             self._moves = Moves(*(restored("moves", part, Moves().codes, 0) for part in saved[:2]))
             idle, self._next_review = restored("moves", saved[2], idle).copy(), int(saved[3])
@@ -231,7 +232,6 @@ class TableLearner:
             and (not self.recipe.trusted or agent.counters.min() >= 0)
             and self.recipe.sound(agent)
             and self._moves.fit(*agent.q.shape)
-            and self._next_review > self.steps
         )
 
     def close(self) -> None:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qladder.core.arrays import Floats, Ints
-from qladder.core.budget import EPISODE
 from qladder.core.errors import Error
 from qladder.core.jit import kernel, signed
 from qladder.core.model import Spaces
+from qladder.core.runs import PLAYED
 from qladder.tabular.exploration import draw
 from qladder.tabular.loop import CLOCK
 from qladder.tabular.random import Stream, reset_seed, streams
@@ -34,17 +34,24 @@ Chunk = tuple[Records, Records]
 
 
 def play_model(
-    world: Simulator, choices: Any, episodes: int, time_limit: int, seed: int, record: bool
+    world: Simulator,
+    choices: Any,
+    episodes: int,
+    time_limit: int,
+    discount: float,
+    seed: int,
+    record: bool,
 ) -> Iterator[Chunk]:
     """`choices` is as `as_choices` gives it, and has been checked against the model."""
     rng, world_rng = streams(seed, PLAYING, 2)
     stochastic = choices.dtype.kind == "f"
     odds = np.array(choices if stochastic else [[]], np.float64, order="C")
     table = np.array([[]] if stochastic else choices, np.int32, ndmin=2, order="C")
-    clock = np.zeros(1, CLOCK)
+    clock = np.zeros(1, [*CLOCK.descr, ("discounted", "f8"), ("weight", "f8")])
     while left := episodes - int(clock["episodes"][0]):
-        finished, rows = np.empty(min(left, 2**16), EPISODE), np.empty(CHUNK_STEPS * record, ROW)
-        count, steps = _play(world, table, odds, rng, world_rng, clock, finished, rows, time_limit)
+        finished, rows = np.empty(min(left, 2**16), PLAYED), np.empty(CHUNK_STEPS * record, ROW)
+        state = rng, world_rng, clock, finished, rows
+        count, steps = _play(world, table, odds, *state, time_limit, float(discount))
         yield finished[:count], rows[:steps].copy()
 
 
@@ -59,20 +66,26 @@ def _play(
     finished: Records,
     rows: Records,
     time_limit: int,
+    discount: float,
 ) -> tuple[int, int]:
     clock = clocks[0]
     length, state, total = clock["length"], clock["state"], clock["total"]
+    discounted, weight = clock["discounted"], clock["weight"]
     count = steps = 0
     while steps < CHUNK_STEPS and count < len(finished):
         terminated = truncated = False
         if length == 0:
             start = draw_start(world, world_rng)
             state, terminated, total = signed(start["state"]), start["ends"], 0.0
+            discounted, weight = 0.0, 1.0
         if not terminated:
             stage = min(length, len(table) - 1)
             action = draw(odds[state], rng) if odds.size else signed(table[stage, state])
             outcome = draw_outcome(world, state, action, world_rng)
             terminated, length, total = outcome["ends"], length + 1, total + outcome["reward"]
+            discounted += weight * outcome["reward"]
+            # A weight left to fade further would be subnormal, which is many times slower.
+            weight = weight * discount if weight > 1e-200 else 0.0
             truncated = length >= time_limit and not terminated
             if len(rows):
                 row = rows[steps]
@@ -84,8 +97,9 @@ def _play(
         if terminated or truncated:
             episode = finished[count]
             episode["total"], episode["length"], episode["truncated"] = total, length, truncated
-            count, length = count + 1, 0
+            episode["discounted"], count, length = discounted, count + 1, 0
     clock["length"], clock["state"], clock["total"] = length, state, total
+    clock["discounted"], clock["weight"] = discounted, weight
     clock["episodes"] += count
     return count, steps
 
@@ -97,6 +111,7 @@ def play_env(
     fallback: Any,
     episodes: int,
     time_limit: int,
+    discount: float,
     seed: int,
     record: bool,
 ) -> Iterator[Chunk]:
@@ -116,6 +131,7 @@ def play_env(
         observation, info = env.reset(seed=first_seed)
         state, total, length, rows = words.position(observation), 0.0, 0, []
         terminated = truncated = False
+        discounted = 0.0
         while not (terminated or truncated):
             mask, chance = info.get("action_mask"), 1.0
             if table is None:
@@ -133,9 +149,10 @@ def play_env(
                 name = spaces.states[state]
                 raise Error(f"The policy gives state {name!r} no action. Give it one.")
             observation, reward, terminated, truncated, info = env.step(words.actions[action])
+            discounted += discount**length * float(reward)
             reached, total, length = words.position(observation), total + float(reward), length + 1
             truncated = not terminated and (truncated or length >= time_limit)
             if record:
                 rows.append((reward, chance, state, action, reached, terminated, truncated))
             state = reached
-        yield np.array([(total, length, truncated)], EPISODE), np.array(rows, ROW)
+        yield np.array([(total, length, truncated, discounted)], PLAYED), np.array(rows, ROW)

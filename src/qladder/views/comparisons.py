@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from qladder.core.errors import Error, listing, suggest
 from qladder.core.solution import Evaluation
 from qladder.core.study import Study
-from qladder.core.tabulate import worth
+from qladder.core.tabulate import earned, within_limit, worth
 from qladder.views.measures import LACKING, Measure, Standing, label, optimum_of, standings
 from qladder.views.scales import Scale, scale_of
 from qladder.views.style import (
@@ -127,10 +127,9 @@ def _of_solutions(results: Mapping[Any, Evaluation], setting: str, ax: Axes | No
     if not results or not all(isinstance(result, Evaluation) for result in results.values()):
         raise Error("Give a study, or solutions by a setting's value: {0.9: solve(...), ...}.")
     x, ax = _scale(setting, list(results)), axes(ax)
-    leading = [r.start_value if r.cut_short is None else r.cut_short for r in results.values()]
-    order, values = np.argsort(x.at), np.array(leading)
+    order, values = np.argsort(x.at), np.array([earned(result) for result in results.values()])
     ax.plot(x.at[order], values[order], "o-", color=COLOURS[0], ms=5)
-    limited = " within the time limit" * any(r.cut_short is not None for r in results.values())
+    limited = " within the time limit" * any(map(within_limit, results.values()))
     return _against(ax, x, f"start {worth(next(iter(results.values())).mdp.minimize)}{limited}")
 
 

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from qladder.core.arrays import Bools, Floats, Ints
+from qladder.core.display import marked
 from qladder.core.errors import Error, check_count, check_number, listing
 from qladder.core.runs import Run
 from qladder.core.statistics import mean_and_margin
@@ -80,7 +81,8 @@ def curves(
     key += optimum_line(ax.axhline, _optimum(study, measure))
     tested = measure == "greedy" and study.scores is None
     paid = "cost" if study.minimize else "return"
-    chart(ax, unit, f"{paid} of the greedy policy" if tested else label(measure, study.minimize))
+    what = f"{paid} of the greedy policy" if tested else label(measure, study.minimize)
+    chart(ax, unit, marked(what, study.notes))
     if ax.get_xlim()[1] >= 10_000:
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     legend(ax, key)

@@ -7,11 +7,11 @@ import math
 import numpy as np
 
 from qladder.core.arrays import Floats
-from qladder.core.display import counted, figure, numbers, share, shortened
+from qladder.core.display import counted, figure, marked, numbers, share, shortened
 from qladder.core.runs import Run
 from qladder.core.solution import Evaluation, Solution
 from qladder.core.study import Study
-from qladder.core.tabulate import action_name, interval, within_limit, worth
+from qladder.core.tabulate import action_name, earned, interval, within_limit, worth
 from qladder.views.measures import MEASURES, Measure, Standing, label, once, predicts, ranked
 
 # With fewer seeds than this, all of them may fall one way by chance.
@@ -36,9 +36,9 @@ def of_values(result: Evaluation) -> list[str]:
     if len(starts) > 1:
         where = f"on average over {len(starts):,} start states"
     verb, said = "costs" if mdp.minimize else "earns", []
-    if result.cut_short is not None:
+    if limit := within_limit(result):
         discounted = f" (discount {criterion.discount:.15g})" * (criterion.discount < 1)
-        amount = f"{_amount(result.cut_short, 0.0)} {within_limit(result)}{discounted}"
+        amount = f"{_amount(earned(result), 0.0)} {limit}{discounted}"
         said.append(f"{'The policy found' if solved else who} {verb} {amount}, {where}.")
         who = f"Without the limit, {'it is the best, and' if solved else 'it'}"
     if not math.isfinite(value):
@@ -70,7 +70,8 @@ def _amount(value: float, error: float) -> str:
 
 
 def of_run(run: Run) -> list[str]:
-    who = f"After {counted(run.steps, 'step')} of {run.algorithm.title}"
+    title = marked(run.algorithm.title, run.notes)
+    who = f"After {counted(run.steps, 'step')} of {title}"
     paid, said, recent = "cost" if run.minimize else "returned", [], run.returns[-100:]
     if run.scores is not None and len(run.scores.at):
         value, gap = run.scores.value[-1], run.scores.gap[-1]
@@ -89,7 +90,7 @@ def of_run(run: Run) -> list[str]:
     elif run.evaluations is not None and len(run.evaluations.at):
         at, returns = run.evaluations.at[-1], run.evaluations.returns[-1]
         when = f"After {counted(at, 'episode' if run.budget.by_episodes else 'step')}"
-        said.append(f"{when} of {run.algorithm.title}, the greedy policy {paid} {tested(returns)}.")
+        said.append(f"{when} of {title}, the greedy policy {paid} {tested(returns)}.")
     lead = "The" if said else f"{who}, the"
     if run.model is not None:
         said.append(f"{lead} estimates rest on a log: they say what it suggests, not what is sure.")
@@ -120,7 +121,7 @@ def of_study(study: Study) -> list[str]:
     claims = [_claim(study, measure, tables[measure]) for measure in order if tables[measure]]
     verdict = ", and ".join(verdict for verdict, _ in claims[:2]) or "no run gave a result"
     verdict = verdict.replace(f", and {NOBODY}", " or") if verdict.startswith(NOBODY) else verdict
-    said = [f"Over {counted(len(study.seeds), 'seed')}, {verdict}."]
+    said = [f"Over {marked(counted(len(study.seeds), 'seed'), study.notes)}, {verdict}."]
     said += [figures for _, figures in claims]
     if tables["greedy"] and study.optimum is not None:
         said.insert(2, f"The optimum is {figure(study.optimum)}.")
