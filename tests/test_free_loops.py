@@ -1,7 +1,9 @@
 """Learning at discount 1, where some steps pay nothing."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
+from envs import dqn
 
 import qladder as ql
 
@@ -66,6 +68,31 @@ def test_a_tie_with_no_loop_ends_soonest_too():
     mdp = ql.from_function(lambda s, a: [(1, s + a, s + a > 3, s + a > 3)], 0, [1, 2], discount=1)
     run = ql.train(mdp, ql.QLearning(), steps=20_000, seed=0)
     assert ql.rollout(mdp, run, episodes=1).lengths[0] == 2
+
+
+def test_dqn_walks_straight_to_the_prize():
+    mdp = corridor(near=0, far=-3, minimize=True)
+    run = ql.train(mdp, dqn(epsilon=1.0), steps=6000, seed=0, max_episode_steps=50)
+    played = ql.rollout(mdp, run, episodes=1)
+    assert (played.mean, played.lengths[0]) == (-3, 5)
+
+
+class Market(gym.Env):
+    """Waiting is free and selling pays 1. Half the time there is an offer of 2."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {"action_mask": [1, 1, 0]}
+
+    def step(self, action):
+        return 0, action, action > 0, False, {"action_mask": [1, 1, self.np_random.integers(2)]}
+
+
+def test_it_waits_only_until_the_mask_allows_the_best_way_out():
+    run = ql.train(Market, ql.QLearning(), steps=5000, discount=1, seed=0)
+    assert ql.rollout(Market, run, episodes=20, seed=0, max_episode_steps=99).mean == 2
 
 
 def test_the_gambler_never_stakes_nothing():

@@ -19,9 +19,11 @@ from qladder.deep.model_env import CompiledModel
 from qladder.deep.policy import NetworkPolicy
 from qladder.deep.runtime import prepare, to_numpy
 from qladder.deep.sizing import design_for
+from qladder.experiments.free_loops import review
 from qladder.experiments.stage import Stage
 from qladder.experiments.trainer import Trainer
 from qladder.sources import gym_spaces
+from qladder.tabular.moves import ENDED, Moves, code
 
 
 class DeepTrainer(Trainer):
@@ -70,7 +72,12 @@ class DeepTrainer(Trainer):
                 allowed = stage.model.offered()
             counts = network.architecture.encoding.counts
             q = network.table(np.indices(counts).reshape(len(counts), -1).T)
-            fields |= {"spaces": stage.spaces, "q": np.where(allowed, q, np.nan)}
+            q = np.where(allowed, q, np.nan)
+            if self.discount == 1:
+                gains = stage.signed(q)
+                fields["choices"] = review(gains, _moves(learner, counts), True).apply(gains)
+                q = stage.signed(gains)
+            fields |= {"spaces": stage.spaces, "q": q}
         return fields
 
     def _notes(self, learner: DeepLearner) -> tuple[str, ...]:
@@ -88,3 +95,18 @@ class DeepTrainer(Trainer):
                 "may do worse in a new one. Drop it: DQN standardises its inputs itself."
             )
         return tuple(notes)
+
+
+def _moves(learner: DeepLearner, counts: tuple[int, ...]) -> Moves:
+    """Those in the replay buffer, where each observation is categories with so many values."""
+    replay = to_numpy(learner.memory.replay)
+    rows, capacity = replay.rows, replay.rows.first.shape[1]
+    newer = (replay.head[:, None] - 1 - np.arange(capacity)) % capacity
+    arrivals = (newer < replay.size[:, None] - 1) & ~rows.first
+    state = np.ravel_multi_index(
+        tuple(np.moveaxis(rows.observation.values.astype(int), -1, 0)), counts
+    )
+    pair = np.roll(state, 1, axis=1) * rows.observation.mask.shape[-1] + rows.action
+    return Moves().plus(
+        code(pair, np.where(rows.terminated, ENDED, state), rows.reward != 0)[arrivals]
+    )

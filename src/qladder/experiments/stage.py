@@ -180,7 +180,7 @@ class Stage:
 
     def at_limit(self, lengths: Ints, truncated: Bools) -> Bools:
         """The episodes that the time limit ended. The environment cut off any others itself."""
-        return truncated & np.asarray(lengths == self.time_limit, bool)
+        return np.asarray(truncated & (lengths == self.time_limit))
 
     def endings(self, lengths: Ints, truncated: Bools, counted: bool = True) -> tuple[str, ...]:
         """Notes on what cut episodes off. Unless `counted`, the environment's fits any seed."""

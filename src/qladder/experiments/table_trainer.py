@@ -10,7 +10,6 @@ import numpy as np
 from qladder.core.arrays import Bools, Floats
 from qladder.core.budget import Budget
 from qladder.core.errors import DIVERGED, Error
-from qladder.core.policy import NO_ACTION, best_of
 from qladder.core.runs import Run
 from qladder.experiments.stage import Stage
 from qladder.experiments.trainer import Trainer
@@ -45,8 +44,7 @@ class TableTrainer(Trainer):
         q, predicts = self.checked(learner), self.task.policies is not None
         choices = None
         if self.task.review is not None:
-            q, soonest = learner.reviewed()
-            choices = np.where(soonest == NO_ACTION, best_of(q), soonest)
+            q, choices = learner.reviewed()
         completes = isinstance(self.algorithm, MonteCarlo | MonteCarloPrediction)
         completed = completes and any(part["truncated"].any() for part in learner.finished)
         note = "Monte Carlo completed cut-off returns with its estimate for where they stopped."

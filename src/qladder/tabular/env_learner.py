@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from qladder.core.arrays import Bools, Floats
+from qladder.core.arrays import Bools, Floats, Ints
 from qladder.core.budget import restored
 from qladder.core.errors import Error, check_size
 from qladder.core.jit import direct
+from qladder.core.policy import NO_ACTION, best_of
 from qladder.sources.gym_spaces import Env, Translator
 from qladder.tabular.learner import TableLearner, Task
 from qladder.tabular.random import reset_seed
@@ -48,6 +49,18 @@ class EnvLearner(TableLearner):
         weight = np.where(np.isnan(q), 0.0, self.agent.visits[: len(q)] + 1e-9)
         with np.errstate(invalid="ignore"):
             return self._merged(np.where(weight > 0, q, 0.0) * weight) / self._merged(weight)
+
+    def _by_state(self, actions: Ints) -> Ints:
+        """The best of the actions that a state's rows take, but for those that only wait there."""
+        n, q = len(self.task.spaces.states), self.values(self.agent.q)
+        owners = np.array([*range(n), *self._owners])
+        moves, chosen = self._moves, np.zeros(self.agent.q.shape, bool)
+        rows, reached = moves.pair // q.shape[1], moves.next_state
+        leaves = np.append(owners, -1)[np.minimum(reached, len(owners))] != owners[rows]
+        chosen.flat[moves.pair[leaves | moves.paid]] = True
+        chosen &= actions[:, None] == np.arange(q.shape[1])
+        best = best_of(np.where(self._merged(chosen * 1.0) > 0, q, np.nan))
+        return np.where(best == NO_ACTION, actions[:n], best)
 
     def visits(self) -> Floats:
         return self._merged(self.agent.visits)

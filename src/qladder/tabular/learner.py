@@ -12,6 +12,7 @@ from qladder.core.arrays import Bools, Floats, Ints, as_floats
 from qladder.core.budget import EPISODE, UNLIMITED, Budget, Goal, restored
 from qladder.core.errors import Error, check_size
 from qladder.core.model import Spaces
+from qladder.core.policy import NO_ACTION, best_of
 from qladder.core.schedules import Decay, Visits, as_decay
 from qladder.tabular import exploration
 from qladder.tabular.agent import MEMORY_WIDTH, Agent
@@ -41,6 +42,11 @@ class Review(NamedTuple):
     places: Ints
     worth: Floats
     actions: Ints
+
+    def apply(self, q: Floats) -> Ints:
+        """Write the values into the table, and give each row's greedy action."""
+        q.flat[self.places] = self.worth
+        return np.where(self.actions == NO_ACTION, best_of(q), self.actions)
 
 
 class Task(NamedTuple):
@@ -155,7 +161,7 @@ class TableLearner:
             if self.episodes > before:
                 self.finished.append(finished[: self.episodes - before].copy())
             if self.task.review is not None:
-                self._moves = self._moves.with_trail(self.agent.trail)
+                self._moves = self._moves.plus(self.agent.trail[1 : 1 + self.agent.trail[0]])
         fitting = 1 + int(self._chunk * CHUNK_SECONDS / max(monotonic() - began, 1e-9))
         self._chunk = min(LARGEST_CHUNK, 4 * self._chunk, fitting)
 
@@ -238,12 +244,15 @@ class TableLearner:
         pass
 
     def reviewed(self) -> tuple[Floats, Ints]:
-        """As `values`, with free loops set right; and the actions of the last review."""
+        """As `values`, with free loops set right; and the greedy actions that end soonest."""
         assert self.task.review is not None
         q = self.agent.q.copy()
-        places, worth, actions = self.task.review(q, self._moves, True)
-        q.flat[places] = worth
-        return self.values(q), actions[: len(self.task.spaces.states)]
+        actions = self.task.review(q, self._moves, True).apply(q)
+        return self.values(q), self._by_state(actions)
+
+    def _by_state(self, actions: Ints) -> Ints:
+        """An action for each state, from one for each row."""
+        return actions
 
     def values(self, q: Floats) -> Floats:
         """A copy of its table `q`, by state, with NaN for the actions never available."""

@@ -7,12 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qladder.core.arrays import Bools, Ints
-from qladder.core.jit import inline, signed
+from qladder.core.jit import inline, rebind, signed
 from qladder.tabular.agent import Agent, Step
 
 # A move is one integer: its pair's place in the table, its next state, and whether it paid.
 ENDED = 2**31 - 1
 JUST_UNDER = 1 - 1e-12
+
+
+def code(pair: Any, reached: Any, paid: Any) -> Any:
+    return pair << 32 | reached << 1 | paid
+
+
+_code = inline(rebind(code))
 
 
 @inline
@@ -21,7 +28,7 @@ def record(agent: Agent, step: Step) -> None:
     pair = signed(step.state) * agent.q.shape[1] + signed(step.action)
     reached = ENDED if step.terminated else signed(step.next_state)
     agent.trail[0] += 1
-    agent.trail[agent.trail[0]] = pair << 32 | reached << 1 | (step.reward != 0.0)
+    agent.trail[agent.trail[0]] = _code(pair, reached, step.reward != 0.0)
 
 
 @inline
@@ -62,8 +69,8 @@ class Moves(NamedTuple):
     def paid(self) -> Bools:
         return np.asarray(self.codes & 1 > 0)
 
-    def with_trail(self, trail: Ints) -> Moves:
-        new, counts = np.unique(trail[1 : 1 + trail[0]], return_counts=True)
+    def plus(self, more: Ints) -> Moves:
+        new, counts = np.unique(more, return_counts=True)
         codes, places = np.unique(np.append(self.codes, new), return_inverse=True)
         return Moves(codes, np.bincount(places, np.append(self.counts, counts)).astype(np.int64))
 
