@@ -12,6 +12,7 @@ import numpy as np
 from qladder.core.arrays import Floats, Indices, Ints, as_floats, by_label, frozen, row_of_each
 from qladder.core.errors import Error, listing
 from qladder.core.evidence import Source
+from qladder.core.families import clash
 from qladder.core.model import MDP, Spaces
 from qladder.core.names import Names
 
@@ -41,6 +42,8 @@ class Policy:
         q: The Q-values of the state at a position and step, if they are known.
         minimize: Whether those are costs.
         source: The logged episodes that it was learned from, if any.
+        discount: The one that it was made for, if that is known.
+        average: Whether it was made for the long-run average, which has no discount.
     """
 
     spaces: Spaces
@@ -48,6 +51,8 @@ class Policy:
     q: Callable[[int, int], Floats] | None = None
     minimize: bool = False
     source: Source | None = None
+    discount: float | None = None
+    average: bool = False
 
     def __post_init__(self) -> None:
         frozen(self.table)
@@ -117,6 +122,12 @@ class Policy:
         shown = ", ".join(f"{state!r}: {self.action(state)!r}" for state in states[:8])
         when = f" at step 0 of {self.horizon}" if self.horizon else ""
         return f"<Policy{when}: {shown}{', ...' if len(states) > 8 else ''}>"
+
+
+def own_discount(policy: Any) -> float | None:
+    """The discount that a table or a network was made for. Other forms of policy have none."""
+    known = isinstance(policy, Policy) or hasattr(policy, "architecture")
+    return policy.discount if known else None
 
 
 def best_of(q: Floats) -> Any:
@@ -243,8 +254,8 @@ def _aligned(spaces: Spaces, policy: Policy) -> Ints:
     own = policy.spaces
     if own is spaces:
         return policy.table
-    known = own.family and spaces.family
-    if known and (own.family, own.action_labels) != (spaces.family, spaces.action_labels):
+    relabelled = own.family and spaces.family and own.action_labels != spaces.action_labels
+    if relabelled or clash(own.family, spaces.family):
         raise Error(
             f"This policy was made for {_describe(own)}, and its actions may mean something else "
             f"in {_describe(spaces)}. If you know that they do not, pass policy.to_dict()."

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qladder.core.arrays import Bools, Floats, Ints
-from qladder.core.display import Shown, Table
+from qladder.core.display import Shown, Table, marked
 from qladder.core.errors import Error, check_count, listing
 from qladder.core.forks import check_usable
 from qladder.core.model import Spaces
@@ -46,7 +46,8 @@ class Study(Shown):
         seconds: For each seed, how long it trained.
         policies: Seeds by states: the positions of those policies' actions, if they are tables.
         scores: If asked for; each of its `value` and `gap` is seeds by checkpoints.
-        optimum: The best start value, if the problem is a model.
+        optimum: The best start value, if the problem is a model. Both it and `greedy` count only
+            the steps within a time limit that is the problem's or the user's.
         versions: `{package: version}`.
     """
 
@@ -91,7 +92,7 @@ class Study(Shown):
                 f"There is no policy of {name!r}: a study keeps only those that are tables. "
                 f"train with seed={seed} repeats the whole run."
             )
-        return Policy(self.spaces, self.policies[name][position])
+        return Policy(self.spaces, self.policies[name][position], discount=self.discount)
 
     def training_returns(self, name: str, last: int = 100) -> Floats:
         """For each seed, the mean of its `last` episodes; NaN if it failed or finished none."""
@@ -225,7 +226,7 @@ class Study(Shown):
         return Interval(value, low, min(high, max(value, self.optimum)))
 
     def _headline(self) -> str:
-        return f"Study of {self.problem}: {len(self.seeds):,} seeds"
+        return f"Study of {marked(self.problem, self.notes)}: {len(self.seeds):,} seeds"
 
     def _tables(self) -> list[Table]:
         return study_tables(self)

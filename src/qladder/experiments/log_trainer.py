@@ -10,8 +10,9 @@ import numpy as np
 from qladder.core.amend import amend
 from qladder.core.budget import UNLIMITED, Budget, Goal
 from qladder.core.errors import Error, check_count
+from qladder.experiments.free_loops import has_free_loop
 from qladder.experiments.stage import Stage
-from qladder.experiments.table_trainer import TableTrainer, has_free_loop
+from qladder.experiments.table_trainer import TableTrainer
 from qladder.planning.solve import solve
 from qladder.tabular.algorithms import Control, OnPolicy
 from qladder.tabular.learner import ModelLearner, TableLearner
@@ -60,7 +61,6 @@ class LogTrainer(TableTrainer):
         self._stop_values = mdp.signed(plan.values[self._stops])
         at_random = replace(algorithm, epsilon=1.0, temperature=None)
         self.task = self.task._replace(algorithm=at_random, available=self._trusted, time_limit=1)
-        self.notes = mdp.notes
 
     def learner(self, seed: int) -> TableLearner:
         learner = _Replaying(self.task, seed, simulator(self._replayed))

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from qladder.core.arrays import Bools, Floats
+from qladder.core.arrays import Bools, Floats, Ints
 from qladder.core.budget import restored
 from qladder.core.errors import Error, check_size
 from qladder.core.jit import direct
+from qladder.core.policy import NO_ACTION, best_of
 from qladder.sources.gym_spaces import Env, Translator
 from qladder.tabular.learner import TableLearner, Task
 from qladder.tabular.random import reset_seed
@@ -41,13 +42,25 @@ class EnvLearner(TableLearner):
     def masked(self) -> bool:
         return bool(self._rows)
 
-    def values(self) -> Floats:
-        q = self.agent.q[: len(self.task.spaces.states) + len(self._owners)]
+    def values(self, q: Floats) -> Floats:
+        q = q[: len(self.task.spaces.states) + len(self._owners)]
         if not self._owners:
             return q.copy()
         weight = np.where(np.isnan(q), 0.0, self.agent.visits[: len(q)] + 1e-9)
         with np.errstate(invalid="ignore"):
             return self._merged(np.where(weight > 0, q, 0.0) * weight) / self._merged(weight)
+
+    def _by_state(self, actions: Ints) -> Ints:
+        """The best of the actions that a state's rows take, but for those that only wait there."""
+        n, q = len(self.task.spaces.states), self.values(self.agent.q)
+        owners = np.array([*range(n), *self._owners])
+        moves, chosen = self._moves, np.zeros(self.agent.q.shape, bool)
+        rows, reached = moves.pair // q.shape[1], moves.next_state
+        leaves = np.append(owners, -1)[np.minimum(reached, len(owners))] != owners[rows]
+        chosen.flat[moves.pair[leaves | moves.paid]] = True
+        chosen &= actions[:, None] == np.arange(q.shape[1])
+        best = best_of(np.where(self._merged(chosen * 1.0) > 0, q, np.nan))
+        return np.where(best == NO_ACTION, actions[:n], best)
 
     def visits(self) -> Floats:
         return self._merged(self.agent.visits)
@@ -156,7 +169,7 @@ class EnvLearner(TableLearner):
             size = (2 + len(agent.tables)) * agent.q[0].nbytes * (row + more)
             check_size("A row for each state and action mask", size, "Let the state fix the mask.")
             rows = (0, more), (0, 0)
-            flat = {name: np.pad(getattr(agent, name), rows) for name in ("q", "visits")}
+            flat = {name: np.pad(getattr(agent, name), rows) for name in ("q", "visits", "idle")}
             deep = {
                 name: np.pad(getattr(agent, name), ((0, 0), *rows))
                 for name in ("tables", "policies")

@@ -7,11 +7,11 @@ import math
 import numpy as np
 
 from qladder.core.arrays import Floats
-from qladder.core.display import counted, figure, numbers, share, shortened
+from qladder.core.display import counted, figure, marked, numbers, share, shortened
 from qladder.core.runs import Run
 from qladder.core.solution import Evaluation, Solution
 from qladder.core.study import Study
-from qladder.core.tabulate import action_name, interval, worth
+from qladder.core.tabulate import action_name, earned, interval, within_limit, worth
 from qladder.views.measures import MEASURES, Measure, Standing, label, once, predicts, ranked
 
 # With fewer seeds than this, all of them may fall one way by chance.
@@ -35,16 +35,21 @@ def of_values(result: Evaluation) -> list[str]:
     where = f"from state {_name(state)}"
     if len(starts) > 1:
         where = f"on average over {len(starts):,} start states"
+    verb, said = "costs" if mdp.minimize else "earns", []
+    if limit := within_limit(result):
+        discounted = f" (discount {criterion.discount:.15g})" * (criterion.discount < 1)
+        amount = f"{_amount(earned(result), 0.0)} {limit}{discounted}"
+        said.append(f"{'The policy found' if solved else who} {verb} {amount}, {where}.")
+        who = f"Without the limit, {'it is the best, and' if solved else 'it'}"
     if not math.isfinite(value):
-        cause = "No policy is" if solved else "This policy is not"
+        cause = "no policy is" if solved else "this policy is not"
+        cause = f"Without the limit, {cause}" if said else cause.capitalize()
         return [
-            f"{cause} sure to avoid endless loss, so its {worth(mdp.minimize)} is {value} {where}."
+            *said,
+            f"{cause} sure to avoid endless loss, so its {worth(mdp.minimize)} is {value} {where}.",
         ]
-    (amount,) = numbers([value], result.error_bound)
-    amount = amount.rstrip("0").rstrip(".") if "." in amount and "e" not in amount else amount
-    verb = "costs" if mdp.minimize else "earns"
     terms = "a step in the long run" if criterion.average else f"({criterion})"
-    said = [f"{who} {verb} {amount} {terms}, {where}."]
+    said.append(f"{who} {verb} {_amount(value, result.error_bound)} {terms}, {where}.")
     if isinstance(result, Solution) and len(starts) == 1 and result.action(state) is not None:
         ties = len(result.best_actions(state)) - 1
         also = f", which ties with {counted(ties, 'other')}" if ties else ""
@@ -59,8 +64,14 @@ def of_values(result: Evaluation) -> list[str]:
     return said
 
 
+def _amount(value: float, error: float) -> str:
+    (amount,) = numbers([value], error)
+    return amount.rstrip("0").rstrip(".") if "." in amount and "e" not in amount else amount
+
+
 def of_run(run: Run) -> list[str]:
-    who = f"After {counted(run.steps, 'step')} of {run.algorithm.title}"
+    title = marked(run.algorithm.title, run.notes)
+    who = f"After {counted(run.steps, 'step')} of {title}"
     paid, said, recent = "cost" if run.minimize else "returned", [], run.returns[-100:]
     if run.scores is not None and len(run.scores.at):
         value, gap = run.scores.value[-1], run.scores.gap[-1]
@@ -79,7 +90,7 @@ def of_run(run: Run) -> list[str]:
     elif run.evaluations is not None and len(run.evaluations.at):
         at, returns = run.evaluations.at[-1], run.evaluations.returns[-1]
         when = f"After {counted(at, 'episode' if run.budget.by_episodes else 'step')}"
-        said.append(f"{when} of {run.algorithm.title}, the greedy policy {paid} {tested(returns)}.")
+        said.append(f"{when} of {title}, the greedy policy {paid} {tested(returns)}.")
     lead = "The" if said else f"{who}, the"
     if run.model is not None:
         said.append(f"{lead} estimates rest on a log: they say what it suggests, not what is sure.")
@@ -110,7 +121,7 @@ def of_study(study: Study) -> list[str]:
     claims = [_claim(study, measure, tables[measure]) for measure in order if tables[measure]]
     verdict = ", and ".join(verdict for verdict, _ in claims[:2]) or "no run gave a result"
     verdict = verdict.replace(f", and {NOBODY}", " or") if verdict.startswith(NOBODY) else verdict
-    said = [f"Over {counted(len(study.seeds), 'seed')}, {verdict}."]
+    said = [f"Over {marked(counted(len(study.seeds), 'seed'), study.notes)}, {verdict}."]
     said += [figures for _, figures in claims]
     if tables["greedy"] and study.optimum is not None:
         said.insert(2, f"The optimum is {figure(study.optimum)}.")
