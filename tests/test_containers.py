@@ -88,6 +88,6 @@ def test_a_small_job_does_not_pay_for_counting():
     job = (
         "import sys, qladder as ql; q = {'q': ql.QLearning()}\n"
         "ql.train('cliff', q['q'], steps=9); ql.compare('FrozenLake-v1', q, steps=9, seeds=1)\n"
-        "assert 'proclimits' not in sys.modules"
+        "ql.solve('cliff'); assert 'proclimits' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", job], check=True)

@@ -107,6 +107,13 @@ def test_intervals_cover_the_truth_though_rows_are_lost():
     assert covered >= 17
 
 
+def test_importance_sampling_declines_where_rows_are_lost():
+    frame = letting().with_columns(step=pl.int_range(pl.len()).over("episode"))
+    assert ql.estimate(ql.read_log(frame), discount=1, method="importance").conclusive
+    log = ql.read_log(frame.filter(pl.col("step") != 1).drop("next_state"))
+    assert "rows are missing" in ql.estimate(log, discount=1, method="importance").reason
+
+
 def test_a_count_that_skips_is_asked_about():
     frame = BARE.with_columns(week=FULL["step"]).filter(FULL["step"] % 10 != 5)
     with pytest.raises(ql.Error, match=r"'week' .*skips at row 5"):

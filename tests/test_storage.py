@@ -44,9 +44,12 @@ def test_a_belief_model_keeps_its_methods(path):
     assert through(path, tiger).update(*given) == tiger.update(*given)
 
 
-def test_files_in_format_1_still_open_and_work():
+@pytest.mark.parametrize("version", [1, 2])
+def test_files_in_each_format_still_open_and_work(version):
     """Never write these files again: they stand for what users have saved."""
-    old = {kind: ql.load(FORMAT_1 / f"{kind}.qladder") for kind in KINDS}
+    folder = FORMAT_1.with_name(f"format-{version}")
+    old = {kind: ql.load(folder / f"{kind}.qladder") for kind in KINDS}
+    assert old["policy"].discount == (None if version == 1 else 0.9)
     assert ql.solve(old["model"]).values == pytest.approx(VALUES)
     assert old["solution"].values == pytest.approx(VALUES)
     assert old["solution"].to_frame()["action"].to_list() == list(ACTIONS.values())
@@ -139,7 +142,7 @@ def huge_claim(members):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (text(b'"format":1', b'"format":2'), "newer qladder"),
+        (text(b'"format":1', b'"format":3'), "newer qladder"),
         (text(b'{"spaces":{"states"', b'{"os:system":{"states"'), "damaged"),
         (lambda members: members.update({"0.npy": as_npy(np.array([Trap()]))}), "damaged"),
         (huge_claim, "claims"),

@@ -172,7 +172,9 @@ def test_going_on_for_ever_is_no_fault_where_it_pays(real):
     mdp = ql.from_function(outcomes, 0, ["quit", "stay"])
     problem = ql.to_gymnasium(mdp) if real else mdp
     study = ql.compare(problem, TWO, steps=500, seeds=2, discount=0.9, max_episode_steps=20)
-    assert study.summary()["greedy_value"].to_list() == pytest.approx([20 if real else 10] * 2)
+    assert study.summary()["greedy_value"].to_list() == pytest.approx(
+        [20 if real else 10 * (1 - 0.9**20)] * 2
+    )
 
 
 def test_a_policy_that_is_stuck_on_an_environment_is_reported():

@@ -9,7 +9,7 @@ import lazy_loader
 from qladder._registration import register_environments
 from qladder.core import forks as _forks  # noqa: F401  (it must see every fork)
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 register_environments()

@@ -28,12 +28,14 @@ def evaluate(
             makes it stochastic. Or a file from `--save`.
     """
     from qladder.problems.lookup import title_of
+    from qladder.storage import is_saved
 
     output.check("evaluation", *problem.inputs(model), policy)
     mdp = problem.model(model)
     given = problem.policy(policy, mdp)
     problem.check_titles()
-    worth = ql.evaluate(mdp, given, **criterion.of(mdp))
+    # A saved policy knows what it was made for.
+    worth = ql.evaluate(mdp, given, **(vars(criterion) if is_saved(policy) else criterion.of(mdp)))
     results.deliver(
         output,
         worth,

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import qladder as ql
-from qladder.cli.options import OutputOptions
+from qladder.cli.options import TABLES, OutputOptions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -31,10 +31,12 @@ def deliver(
     from qladder.core.export import write_table
     from qladder.views.terminal import say
 
+    table, overwrite = TABLES[type(result).__name__.lower()], output.overwrite
+    page = {"result": result} | reporting
     writers: list[tuple[Any, Callable[[Any], object]]] = [
-        (output.save, lambda path: ql.save(result, path)),
-        (output.out, lambda path: write_table(frame(), path)),
-        (output.report, lambda path: ql.report(path=path, **{"result": result} | reporting)),
+        (output.save, lambda path: ql.save(result, path, overwrite=overwrite)),
+        (output.out, lambda path: write_table(frame(), path, table, overwrite)),
+        (output.report, lambda path: ql.report(path=path, overwrite=overwrite, **page)),
     ]
     for path, write in writers:
         if path is not None:

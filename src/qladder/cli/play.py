@@ -27,6 +27,7 @@ def play(
     gif: Path | None = None,
     fps: float | None = None,
     json: Flag = False,
+    overwrite: Flag = False,
     problem: ProblemOptions = ProblemOptions(),
 ) -> None:
     """Watch a policy play: in the terminal, in a window, or into a GIF.
@@ -47,12 +48,14 @@ def play(
         gif: Write the first 1,000 frames to this .gif file.
         fps: Steps a second. By default the environment's own pace, or else 4.
         json: Print only the returns, as one JSON object.
+        overwrite: Replace the GIF's file even if qladder did not write it.
     """
     from gymnasium.error import DependencyNotInstalled
 
     from qladder.core.display import marked
     from qladder.core.files import destination
     from qladder.core.model import model_behind
+    from qladder.core.outputs import check_output
     from qladder.core.progress import Progress
     from qladder.experiments import playing
     from qladder.experiments.stage import as_seed, staged
@@ -61,9 +64,12 @@ def play(
 
     if gif is not None and (window or destination(gif).suffix.lower() != ".gif"):
         raise Error("--gif takes a name that ends in .gif, and no --window. Give one or the other.")
+    if gif is not None:
+        check_output(gif, "picture", overwrite)
     mode = "rgb_array" if gif else "human" if window else "ansi"
     with closing(problem.environment(source, mode, max_episode_steps)) as env:
         chosen = _policy(policy, source, env, problem)
+        problem.check_titles()
         pace = env.metadata.get("render_fps") or 4 if fps is None else fps
         env.metadata = env.metadata | {"render_fps": check_number("--fps", pace, 0.01)}
         viewer: Any = (
@@ -82,7 +88,7 @@ def play(
     totals, discounted = sums if mdp is None else map(mdp.signed, sums)
     notes = played.notes
     if gif is not None:
-        show.save(gif)
+        show.save(gif, overwrite)
         say(f"Wrote {gif}", stderr=True)
         notes += (f"The GIF holds the first {playback.MOST_FRAMES:,} frames.",) * show.cut
     if json:

@@ -14,6 +14,7 @@ from qladder.cli import output as results
 from qladder.cli.algorithms import algorithms, files_named
 from qladder.cli.options import OutputOptions, Repeated, TrainingOptions
 from qladder.cli.problems import ProblemOptions
+from qladder.core.display import marked
 from qladder.core.errors import Error
 
 INTERRUPTED = 130
@@ -194,7 +195,9 @@ def _scored(mdp: ql.MDP, run: ql.Run) -> Verdict:
             f"Start value {value:.6g}. Root mean square error against the exact values: {gap:.3g}."
         )
         return Verdict({"start_value": value, "error": gap}, [line], scores)
-    line = f"The greedy policy's exact start value is {value:.6g}, {gap:z.4g} from the optimum."
+    limited = mdp.time_limit or (run.state and run.state["max_episode_steps"])
+    within = f" within {run.time_limit:,} steps" if limited else ""
+    line = f"The greedy policy's exact start value{within} is {value:.6g}, {gap:z.4g} from the optimum."
     return Verdict({"start_value": value, "gap": gap}, [line], scores)
 
 
@@ -208,8 +211,8 @@ def _tested(env: Any, run: ql.Run) -> Verdict:
     limit = run.state["max_episode_steps"] if run.state else None
     test = ql.rollout(env, run, episodes=count, seed=run.seed, max_episode_steps=limit)
     line = (
-        f"On {count} fresh episodes, the greedy policy's mean return is {test.mean:.5g} "
-        f"(standard error {test.standard_error:.2g})."
+        f"On {count} fresh episodes, the greedy policy's {marked('mean return', test.notes)} is "
+        f"{test.mean:.5g} (standard error {test.standard_error:.2g})."
     )
     facts = {"test_return": test.mean, "test_standard_error": test.standard_error}
     tests = Evaluations(_end(run), test.returns[None])

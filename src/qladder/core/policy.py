@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qladder.core.arrays import Floats, Indices, Ints, as_floats, by_label, frozen, row_of_each
+from qladder.core.arrays import EPS, Floats, Indices, Ints, as_floats, by_label, frozen, row_of_each
 from qladder.core.errors import Error, listing
 from qladder.core.evidence import Source
 from qladder.core.families import clash
+from qladder.core.leftovers import drop_leftovers
 from qladder.core.model import MDP, Spaces
 from qladder.core.names import Names
 
@@ -174,7 +175,7 @@ def as_choices(spaces: Spaces, policy: Any) -> Any:
     array = as_floats("A policy that is not a mapping", policy)
     n_states, n_actions = len(spaces.states), len(spaces.actions)
     if array.shape == (n_states, n_actions):
-        return array
+        return _without_leftovers(array)
     if array.shape != (n_states,):
         raise Error(
             f"The policy has shape {array.shape}. Give {(n_states,)} positions of actions, "
@@ -299,4 +300,13 @@ def _from_mapping(spaces: Spaces, policy: Mapping[Any, Any]) -> Any:
     for state, choice in given.items():
         odds = known(spaces.actions, choice if isinstance(choice, Mapping) else {choice: 1.0})
         table[state, list(odds)] = as_floats("The policy's probabilities", list(odds.values()))
-    return table
+    return _without_leftovers(table)
+
+
+def _without_leftovers(table: Floats) -> Floats:
+    """With 0 for what rounding left of one minus the rest."""
+    if not ((np.abs(table) < 1e-14) & (table != 0)).any():
+        return table
+    flat = table.flatten()
+    drop_leftovers(flat, np.arange(0, table.size + 1, table.shape[1]), EPS)
+    return flat.reshape(table.shape)

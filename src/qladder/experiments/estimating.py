@@ -220,6 +220,8 @@ def _by_importance(log: Log, policy: Any, discount: float, start: object) -> tup
             "Importance sampling needs a log with episodes and each action's probability, and "
             "starts where they do. Add those, or use method='model'."
         )
+    if log.gaps.any():
+        raise _CannotTell("rows are missing from its episodes, so their returns are not known.")
     first = np.append(np.flatnonzero(log.first), len(log))
     age = np.arange(first[0], len(log)) - np.repeat(first[:-1], np.diff(first))
     returns = reduce_rows(np.add, log.reward[first[0] :] * discount**age, first - first[0])

@@ -19,7 +19,7 @@ from qladder.core.errors import Error, check_count, check_number
 from qladder.core.families import kind_of
 from qladder.core.model import MDP, Spaces, model_behind
 from qladder.core.policy import NO_ACTION, as_choices, check_probabilities, pair_weights, stationary
-from qladder.problems.lookup import is_file, resolve
+from qladder.problems.lookup import is_file, resolve, title_of
 
 DEFAULT_DISCOUNT = 0.99
 DEFAULT_TIME_LIMIT = 10_000
@@ -219,7 +219,7 @@ def staged(problem: Any, max_episode_steps: int | None) -> Iterator[Stage]:
     found = resolve(problem, limit)
     if isinstance(found, MDP):
         own = limit or found.time_limit
-        title = str(named) if isinstance(named, str | os.PathLike) else found.spaces.family
+        title = title_of(named) if isinstance(named, str | os.PathLike) else found.spaces.family
         given = own or DEFAULT_TIME_LIMIT, bool(own), found.discount, limit
         yield Stage(found, None, title or f"a model of {found.n_states:,} states", *given)
         return

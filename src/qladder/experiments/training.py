@@ -113,7 +113,8 @@ def resume(
 
 def final_score(run: Run, problem: Any) -> tuple[float, float]:
     """The `value` and `gap` of `Scores`, for a run on a model."""
-    with staged(problem, None) as stage:
+    assert run.state is not None
+    with staged(problem, run.state["max_episode_steps"]) as stage:
         return _trainer_of(run, stage, run.algorithm).score(run, None)
 
 

@@ -69,7 +69,8 @@ class System(NamedTuple):
 
     def blocks(self, share: float = 1.0) -> list[tuple[int, int]]:
         """Runs of states, to divide a pass over a `share` of the outcomes between the cores."""
-        count = min(2 * cores(), 1 + int(share * len(self.successor)) // PARALLEL_OUTCOMES)
+        wanted = 1 + int(share * len(self.successor)) // PARALLEL_OUTCOMES
+        count = min(wanted, 2 * cores(wanted))
         return [(self.n * i // count, self.n * (i + 1) // count) for i in range(count)]
 
 

@@ -19,7 +19,8 @@ from qladder import __version__
 from qladder.core.errors import Error
 from qladder.core.files import PathLike, atomic
 
-FORMAT = 1
+# Format 2 added fields to format 1. Each has a default, which stands in where a file lacks it.
+FORMAT = 2
 DOCUMENT = "qladder.json"
 # We never compress, but a file that was zipped again may unpack to this much.
 MOST_UNPACKED = 2**26

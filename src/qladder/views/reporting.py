@@ -38,6 +38,7 @@ def report(
     *,
     title: str | None = None,
     problem: Any = None,
+    overwrite: bool = False,
 ) -> Path:
     """Write one self-contained HTML page: the finding, tables, pictures, and how to repeat it.
 
@@ -45,6 +46,7 @@ def report(
         result: A solution, an evaluation, a run or a study.
         path: A name that ends in .html.
         problem: For a tabular run, its model, so that a grid or a board is drawn as one.
+        overwrite: Replace any file. By default, only an earlier report of qladder's is replaced.
 
     Returns:
         The path of the page.
@@ -54,7 +56,7 @@ def report(
         raise Error("Only a run's report takes problem=. Leave it out.")
     page = _chapter(result, problem)
     page = page._replace(title=title or page.title)
-    write_page(written, page.title, [page])
+    write_page(written, page.title, [page], overwrite)
     return written
 
 

@@ -15,6 +15,7 @@ from PIL import Image
 from qladder.core.arrays import Floats
 from qladder.core.errors import Error, check_count, check_number
 from qladder.core.files import PathLike, destination
+from qladder.core.outputs import check_output
 from qladder.core.solution import Solution
 from qladder.planning.solve import solve
 from qladder.planning.steps import backup, greedy
@@ -93,6 +94,7 @@ def animation(
     discount: float | None = None,
     sweeps: int | None = None,
     fps: float = 3,
+    overwrite: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
     """Write a GIF of value iteration from zero. The axes are left showing its last frame.
@@ -101,9 +103,11 @@ def animation(
         sweeps: How many to make. By default, until the values look final, and 2,000 at most. Each
             of the first 20 is a frame, and after those the frames are further and further apart.
         fps: Frames a second.
+        overwrite: Replace any file. By default, only an earlier picture of qladder's is replaced.
     """
     if destination(path).suffix.lower() != ".gif":
         raise Error(f"Cannot write {path}: an animation is a GIF. End its name with .gif.")
+    check_output(path, "picture", overwrite)
     pause = 1000 / check_number("fps", fps, 0.1, 50)
     sweeps = None if sweeps is None else check_count("sweeps", sweeps)
     best = solve(problem, discount=discount)
@@ -122,7 +126,7 @@ def animation(
         pixels = io.BytesIO()
         figure.savefig(pixels, format="png", dpi=100, pil_kwargs={"compress_level": 0})
         frames.append(Image.open(pixels).convert("RGB").quantize())
-    write_gif(path, frames, pause)
+    write_gif(path, frames, pause, overwrite)
     return ax
 
 

@@ -143,9 +143,12 @@ def _not_repeating(
 def _same(old: Trial, new: Trial) -> bool:
     if old.failure or new.failure:
         return old.diverged and new.diverged
-    if old.setup and (old.learned, _outcomes(old)) != (new.learned, _outcomes(new)):
-        return False  # Format 1 kept neither, and no setup.
-    fields = "returns", "cut_off", "greedy", "never_ends", "policy", "scores"
+    # Format 1 kept no setup, and scored past the time limit. Its runs get their scores afresh.
+    fields = ["returns", "policy"]
+    if old.setup:
+        if (old.learned, _outcomes(old)) != (new.learned, _outcomes(new)):
+            return False
+        fields += ["cut_off", "greedy", "never_ends", "scores"]
     pairs = ((getattr(old, field), getattr(new, field)) for field in fields)
     return all(np.array_equal(a, b, equal_nan=a is not None and b is not None) for a, b in pairs)
 

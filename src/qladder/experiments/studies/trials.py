@@ -114,8 +114,8 @@ class Runner:
 
     @cached_property
     def scorer(self) -> Scorer | None:
-        supply = self.brief.supply
-        return Scorer(supply.problem, self.brief.discount) if supply.is_model else None
+        supply, terms = self.brief.supply, (self.brief.discount, self.brief.max_episode_steps)
+        return Scorer(supply.problem, *terms) if supply.is_model else None
 
     def batch(self, name: str, seeds: Sequence[int], pulse: Callable[[], None]) -> Batch:
         """`pulse` is called many times a second, and may raise `Abandoned`."""
@@ -151,7 +151,8 @@ class Runner:
             else:
                 greedy, never_ends = greedy_return(stage, run)
         scores = None if run.scores is None else np.array(run.scores, np.float64)
-        returns, cut_off = np.asarray(run.returns, np.float64), int(run.truncated.sum())
+        returns = np.asarray(run.returns, np.float64)
+        cut_off = int(stage.at_limit(run.lengths, run.truncated).sum())
         counted = stage.cut_off(cut_off, len(returns))
         notes = tuple(note for note in run.notes if note not in counted)
         return Trial(run.seed, seconds, returns, cut_off, greedy, never_ends, table, scores, notes)
