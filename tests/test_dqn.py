@@ -143,7 +143,7 @@ def test_a_network_of_ones_own_learns_and_is_handed_back_on_loading(tmp_path):
     run = ql.train(Corridor, agent, steps=6000, discount=0.5, seed=0)
     assert q_of(run, range(3)).max(axis=1) == pytest.approx([1.75, 1.5, 1], abs=0.05)
     for thing in (run, run.policy):
-        ql.save(thing, tmp_path / "own")
+        ql.save(thing, tmp_path / "own", overwrite=True)
         with pytest.raises(ql.Error, match="algorithm="):
             ql.load(tmp_path / "own")
         back = ql.load(tmp_path / "own", algorithm=agent)

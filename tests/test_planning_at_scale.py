@@ -131,9 +131,7 @@ def test_long_work_shows_progress_and_stops_on_ctrl_c(endless):
                 assert job.poll() is None
                 time.sleep(0.01)
             job.send_signal(signal.SIGINT)
-            assert (
-                b"is kept" if "ql.train" in endless else b"KeyboardInterrupt"
-            ) in job.communicate(timeout=30)[1]
+            assert b"KeyboardInterrupt" in job.communicate(timeout=30)[1]
         finally:
             job.kill()
 

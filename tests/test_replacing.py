@@ -83,7 +83,7 @@ def test_the_library_is_as_careful():
         "a.csv": log.write,
         "b.csv": lambda path, **options: ql.save(best, path, **options),
         "c.html": lambda path, **options: ql.report(best, path, **options),
-        "d.gif": lambda path, **options: ql.plot.animate("cliff", path, sweeps=1, **options),
+        "d.gif": lambda path, **options: ql.plot.animation("cliff", path, sweeps=1, **options),
     }.items():
         log.to_frame().head().write_csv(name)
         with pytest.raises(ql.Error, match="overwrite=True"):

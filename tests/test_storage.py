@@ -62,7 +62,8 @@ def test_files_in_each_format_still_open_and_work(version):
         assert (old[kind].stopped, old[kind].steps) == (True, 1000)
         assert ql.resume(old[kind], battery()).values == pytest.approx(VALUES, rel=0.05)
     assert old["study"].summary()["seeds"].to_list() == [3, 3, 3]
-    assert old["study"].optimum == pytest.approx(VALUES[0])
+    within = ql.solve(battery(), horizon=50).start_value
+    assert old["study"].optimum == pytest.approx(VALUES[0] if version == 1 else within)
     assert old["log"].to_frame().height == 1000
     assert ql.solve(old["grid"]).start_value == pytest.approx(-13)
     assert old["board"].layout.jumps == ((4, 14),)
@@ -90,7 +91,7 @@ def test_names_come_back_as_they_were(path):
 def test_other_names_are_refused_before_anything_is_written(path, name):
     path.write_text("earlier")
     with pytest.raises(ql.Error, match="numbers, strings and tuples"):
-        ql.save(ring([name]), path)
+        ql.save(ring([name]), path, overwrite=True)
     assert (path.read_text(), list(path.parent.iterdir())) == ("earlier", [path])
 
 

@@ -197,7 +197,10 @@ def _scored(mdp: ql.MDP, run: ql.Run) -> Verdict:
         return Verdict({"start_value": value, "error": gap}, [line], scores)
     limited = mdp.time_limit or (run.state and run.state["max_episode_steps"])
     within = f" within {run.time_limit:,} steps" if limited else ""
-    line = f"The greedy policy's exact start value{within} is {value:.6g}, {gap:z.4g} from the optimum."
+    line = (
+        f"The greedy policy's exact start value{within} is {value:.6g}, "
+        f"{gap:z.4g} from the optimum."
+    )
     return Verdict({"start_value": value, "gap": gap}, [line], scores)
 
 
