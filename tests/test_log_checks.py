@@ -28,6 +28,8 @@ ORDERS = {
     "text": WEEKS.dt.strftime("%B %d, %Y"),
     "packed": WEEKS.dt.strftime("%Y%m%d").cast(int),
     "label": "W" + FULL["step"].cast(pl.String),
+    "short year": WEEKS.dt.strftime("%d-%b-%y"),
+    "year and month": 202000 + FULL["step"] // 12 * 100 + FULL["step"] % 12 + 1,
     "iso week": WEEKS.dt.strftime("%G-W%V"),
     "month": pl.Series([f"{2020 + n // 12}-{n % 12 + 1:02}" for n in FULL["step"]]),
     "seconds": WEEKS.dt.epoch("s") + RNG.integers(0, 86_400, len(FULL)),
@@ -44,6 +46,39 @@ def test_an_order_under_another_title(order):
     with pytest.raises(ql.Error, match=r"'when' .*--column 'step=when'"):
         ql.read_log(shuffled(frame))
     assert transitions(ql.read_log(shuffled(frame), columns={"step": "when"})) == linked(FULL)
+
+
+def test_an_uneven_count_is_seen_to_be_the_order_of_shuffled_rows():
+    days = pl.Series(RNG.integers(5, 60, len(FULL))).cum_sum()
+    with pytest.raises(ql.Error, match=r"'days' .*may give the order"):
+        ql.read_log(shuffled(BARE.with_columns(days=days)))
+
+
+def test_several_columns_may_make_the_order_or_the_episode():
+    months = FULL["step"] + 8
+    frame = BARE.with_columns(year=2022 + months // 12, month=months % 12 + 1).reverse()
+    with pytest.raises(ql.Error, match="Name all that do"):
+        ql.read_log(frame)
+    frame = frame.with_columns(site=pl.col("episode") % 2, episode=pl.col("episode") // 2)
+    log = ql.read_log(frame, columns={"step": ["year", "month"], "episode": ["site", "episode"]})
+    assert transitions(log) == linked(FULL)
+
+
+def test_repeated_rows_are_no_steps():
+    frame = BARE.with_columns(date=WEEKS)
+    with pytest.raises(ql.Error, match="Drop the repeats"):
+        ql.read_log(pl.concat([frame, frame[::10]]).sort("episode", "date"))
+
+
+def test_next_states_that_pandas_shifted(tmp_path):
+    codes = pl.col("state", "next_state").replace_strict({"new": 0, "worn": 1, "broken": 2})
+    frame = pd.DataFrame(FULL.with_columns(codes).to_dict(as_series=False))
+    frame.assign(next_state=frame.groupby("episode").state.shift(-1)).to_csv(tmp_path / "log.csv")
+    assert transitions(ql.read_log(tmp_path / "log.csv")) == linked(FULL.with_columns(codes))
+    with pytest.raises(ql.Error, match="the next episode's first state"):
+        ql.read_log(frame.assign(next_state=frame.state.shift(-1)))
+    by_month = FULL.with_columns(episode=pl.int_range(pl.len()) // 4).drop("step")
+    assert transitions(ql.read_log(by_month)) == transitions(FULL)
 
 
 def test_a_pandas_index_of_dates_gives_the_order():
@@ -170,12 +205,35 @@ def test_an_ending_under_another_title(without, title):
     assert (best.action("own"), best.value("own")) == ("rent", pytest.approx(40))
 
 
-@pytest.mark.parametrize("values", [(1, 0), ("open", "sold"), (None, "sold")])
+@pytest.mark.parametrize("values", [(1, 0), (0.99, 0.0), ("open", "sold"), (None, "sold")])
 def test_an_ending_in_other_terms(values):
     frame = letting()
     status = frame["terminated"].replace_strict(dict(zip((False, True), values, strict=True)))
     with pytest.raises(ql.Error, match=r"'status' .*end an episode"):
         ql.read_log(frame.drop("terminated").with_columns(status=status))
+
+
+def scrapped():
+    """Machines that end when they are replaced."""
+    ends = pl.col("action") == "replace"
+    return FULL.with_columns(ends=ends).filter((ends.cum_sum() - ends).over("episode") == 0)
+
+
+def test_an_ending_that_was_joined_to_all_of_an_episodes_rows():
+    frame = scrapped().with_columns(pl.col("ends").max().over("episode"))
+    with pytest.raises(ql.Error, match="Yet its episode goes on"):
+        ql.read_log(frame, columns={"terminated": "ends"})
+    with pytest.raises(ql.Error, match=r"'ends' .*end an episode"):
+        ql.read_log(
+            frame.filter(pl.col("step") < 15).with_columns(
+                ends=(pl.col("action") == "replace").max().over("episode")
+            )
+        )
+
+
+def test_an_episode_may_start_afresh_after_an_ending():
+    log = ql.read_log(FULL.with_columns(terminated=pl.col("action") == "replace"))
+    assert log.terminated.sum() == len(FULL.filter(action="replace"))
 
 
 def test_a_cut_off_under_another_title():
@@ -216,6 +274,8 @@ WORN = FULL["state"].eq("worn").arg_true()
         ("state", [7], "NA", "If the state is missing"),
         ("state", np.flatnonzero(RNG.random(1600) < 0.25), "#N/A", "If the state is missing"),
         ("state", np.flatnonzero(RNG.random(1600) < 0.05), "unknown", "If the state is missing"),
+        ("state", [7, 90], "#VALUE!", "If the state is missing"),
+        ("state", [7, 90], "999", "The other states are words"),
         ("action", [7, 90], "NULL", "If the action is missing"),
         ("next_state", FULL["step"].eq(39).arg_true(), "END", "leave it blank"),
     ],
@@ -241,6 +301,7 @@ def test_a_placeholder_among_numbers_is_refused(column, cell):
         {"worn": "fair", "broken": "fail"},
         {"new": "AA", "worn": "Aa", "broken": "aa"},
         {"new": "A+", "worn": "A", "broken": "A-"},
+        {"new": "BBB+", "worn": "BBB", "broken": "BBB-"},
         {"new": "<5", "worn": "5", "broken": ">5"},
     ],
 )

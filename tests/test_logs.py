@@ -126,7 +126,7 @@ def test_a_rollouts_log_reads_back(tmp_path, suffix, problem):
 def test_a_cell_that_does_not_fit_the_first_ones_is_still_read(tmp_path):
     rows = "1,7,a,1,7,false\n" * 500 + "x,007,a,1/2,7,yes\n"
     (tmp_path / "log.csv").write_text("episode,state,action,reward,next_state,terminated\n" + rows)
-    assert steps_of(ql.read_log(tmp_path / "log.csv"))[-2:] == [
+    assert steps_of(ql.read_log(tmp_path / "log.csv", exact_names=True))[-2:] == [
         ("7", "a", 1, "7", False),
         ("007", "a", 0.5, "7", True),
     ]

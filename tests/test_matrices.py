@@ -64,7 +64,8 @@ RUN, FIX = ",good,bad good,0.7,0.3 bad,0,1", "From_the_survey , ,good,bad good,1
 @pytest.mark.parametrize(
     "costs",
     [
-        COSTS.replace("cost", ""),
+        COSTS.replace("cost,run,fix", ",Run,Fix"),
+        ",state,action,cost 0,good,run,5 1,good,fix,20 2,bad,run,40 3,bad,fix,30",
         "state,action,cost good,run,5 good,fix,20 bad,run,40 bad,fix,30",
     ],
 )
@@ -87,7 +88,8 @@ def test_numbered_states_and_actions(read):
 def test_one_matrix_is_a_chain(read):
     odds = [[0.9, 0.1], [0.5, 0.5]]
     frame = pd.DataFrame(odds, ["sun", "rain"], ["sun", "rain"])
-    for mdp in (read(",sun,rain sun,0.9,0.1 rain,0.5,0.5"), ql.from_table(frame)):
+    texts = (f"{corner}sun,rain sun,0.9,0.1 rain,0.5,0.5" for corner in (",", ""))
+    for mdp in (*map(read, texts), ql.from_table(frame)):
         assert ql.chain(mdp).stationary() == pytest.approx([5 / 6, 1 / 6])
 
 
@@ -111,6 +113,13 @@ def test_a_long_table_may_have_a_matrix_of_rewards(tmp_path):
         ({"run": RUN, "fix": FIX, "Costs": COSTS, "Revenue": ",run good,9 bad,1"}, "'Revenue'"),
         ({"run": ",good,bad,cost,hours good,0.7,0.3,5,8 bad,0,1,40,9"}, "'hours' .*second amount"),
         ({"run": f"{RUN} , some_words , bad,0.5,0.5"}, "row 8 .*in no matrix"),
+        ({"run": ",good,bad,,cost good,0.7,0.3,,5 bad,0,1,,40"}, "in no matrix"),
+        ({"run": f"{RUN} , reward,50,10"}, "in no matrix"),
+        (
+            {"run": RUN, "fix": FIX, "Costs": COSTS, "Fees": "action,cost fix,9"},
+            "'Fees'.*no matrix",
+        ),
+        ({"run": ",good,bad good,70,30 bad,20,60"}, "State 'bad'.*add up to 0.8"),
         ({"both": f"{RUN} , {RUN}"}, "need the names of their actions"),
     ],
 )

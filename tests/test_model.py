@@ -279,7 +279,13 @@ def test_other_libraries_arrays():
     mdp = ql.from_arrays(jnp.array(rows), start=jnp.array([0.25, 0.75]), terminal=jnp.array([1]))
     assert (mdp.start.tolist(), mdp.terminal.tolist()) == ([0.25, 0.75], [False, True])
     paid = ql.from_arrays(turned, pd.Series({"rain": 2, "sun": 7}))
-    assert paid.pair_reward.tolist() == [7, 2]
+    assert (paid.states, paid.pair_reward.tolist()) == (names, [7, 2])
+    numbered = pd.DataFrame(rows, [1, 2], ["1", "2"]).iloc[:, ::-1]
+    assert ql.chain(numbered).stationary() == pytest.approx([5 / 6, 1 / 6])
+    by_action = pd.DataFrame({"wait": [1, 2], "treat": [8, 9]}, [1, 0])
+    mdp = ql.from_arrays([rows, rows], by_action, 0, actions=["treat", "wait"])
+    assert mdp.pair_reward.tolist() == [9, 2, 8, 1]
+    assert ql.from_arrays(np.eye(3), terminal=[0, 0, 1]).terminal.tolist() == [False, False, True]
     with pytest.raises(ql.Error, match=r"columns do add up to 1\. Transpose"):
         ql.chain(np.transpose(rows))
     with pytest.raises(ql.Error, match="Make one with from_arrays"):

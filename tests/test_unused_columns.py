@@ -17,14 +17,15 @@ RENT_OR_SELL = pl.DataFrame({"action": ["rent", "sell"], "reward": [2, 10]}).wit
 
 
 @pytest.mark.parametrize("title", ["is_done", "dones", "terminals", "结束", ""])
-@pytest.mark.parametrize("flags", [[False, True], [0, 1], ["no", "yes"], [None, "x"], ["", "end"]])
+@pytest.mark.parametrize(
+    "flags", [[False, True], [0, 1], ["no", "yes"], [None, "x"], ["continue", "end"]]
+)
 def test_an_ending_under_another_title(title, flags):
     table, shown = RENT_OR_SELL.with_columns(pl.Series(title, flags)), title or "column 6"
     with pytest.raises(ql.Error, match=f"'{shown}' .*may mark.*--column 'terminated={shown}'"):
         ql.from_table(table)
-    if flags[1] != "end":
-        best = ql.solve(ql.from_table(table, columns={"terminated": shown}), discount=0.95)
-        assert (best.action("own"), best.value("own")) == ("rent", pytest.approx(2 / 0.05))
+    best = ql.solve(ql.from_table(table, columns={"terminated": shown}), discount=0.95)
+    assert (best.action("own"), best.value("own")) == ("rent", pytest.approx(2 / 0.05))
     assert ql.solve(ql.from_table(table, ignore=shown), discount=0.95).action("own") == "sell"
 
 
@@ -37,6 +38,8 @@ def test_an_ending_under_another_title(title, flags):
         ["1 week"] * 6 + ["2 weeks", "3 weeks"],
         ["0:30"] * 6 + ["8:00", "1:00"],
         [timedelta(1)] * 7 + [timedelta(3)],
+        ["3 days 00:00:00"] * 8,
+        ["Rs. 500"] * 8,
         [5] * 8,
         [3, 1, 4, 15, 9, 2, 6, 5],
     ],
@@ -48,6 +51,12 @@ def test_a_second_amount(cells):
     assert outcomes(ql.from_table(table, ignore=["extra"])) == CLEAN
 
 
+@pytest.mark.parametrize("title", ["cost_per_line", "price_index"])
+def test_an_amount_whose_title_sounds_like_a_count(title):
+    with pytest.raises(ql.Error, match="second amount"):
+        ql.from_table(MACHINE.with_columns(pl.Series(title, [104, 97] * 4)))
+
+
 def test_notes_row_numbers_and_workings_are_harmless():
     table = MACHINE.with_row_index("#").with_columns(
         position=pl.Series([14, 15, 12, 13, 10, 11, 17, 16]),
@@ -56,6 +65,8 @@ def test_notes_row_numbers_and_workings_are_harmless():
         revised=date(2024, 3, 1),
         checked=pl.lit("01.03.2024"),
         spare=0,
+        scenario_id=1,
+        part=pl.lit("SKU 123"),
         parts=pl.col("cost") / 4,
         labour=3 * pl.col("cost") / 4 + pl.col("probability"),
         rebate=pl.col("probability"),

@@ -143,8 +143,10 @@ def test_the_sheet_with_the_columns_is_found_and_never_guessed(workbook):
 def test_transitions_and_rewards_on_two_sheets(workbook):
     costs = [["state", "action", "cost"], ["a", "go", 4]]
     path = workbook(Costs=costs, Moves=[HEADER[:4], ["a", "go", "a", 1]])
-    for mdp in (ql.from_table(path, rewards=path), ql.from_table(path, rewards_sheet="Costs")):
-        assert ql.solve(mdp, discount=0.5).start_value == pytest.approx(8)
+    for options in ({}, {"rewards": path}, {"rewards_sheet": "Costs"}):
+        assert ql.solve(ql.from_table(path, **options), discount=0.5).start_value == pytest.approx(
+            8
+        )
 
 
 def test_a_log_is_ordered_by_its_date_cells(workbook):

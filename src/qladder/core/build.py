@@ -178,6 +178,8 @@ def state_mask(states: Names, chosen: Any) -> Bools:
             return np.array(names, bool)
         else:
             raise Error(f"There are {len(names)} flags for {len(states)} states. Give one each.")
+    elif len(names) == len(states) > 2 and all(np.ndim(n) == 0 and n in (0, 1) for n in names):
+        return np.array(names, bool)  # As names, they would repeat.
     mask[[states.index(name) for name in names]] = True
     return mask
 

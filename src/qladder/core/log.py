@@ -115,7 +115,7 @@ class Log:
             return np.zeros(len(self), bool)
         led_to = np.diff(self.episode) == (0 if self._has_episodes else 1)
         led_to &= (self.next_state[:-1] == self.state[1:]) & ~self.terminated[:-1]
-        return np.logical_not(self.first | np.append(False, led_to))
+        return np.asarray(~(self.first | np.append(False, led_to)))
 
     def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write CSV, TSV, xlsx or Parquet, by the suffix.

@@ -226,10 +226,7 @@ def chain(model: Any, policy: Any = None) -> Chain:
         policy: As for `evaluate`. It is not needed where no state has a choice.
     """
     is_matrix = sparse.issparse(model) or isinstance(model, list | tuple)
-    if is_matrix or hasattr(model, "__array__"):
-        mdp = from_arrays(model, states=model.index if hasattr(model, "iloc") else None)
-    else:
-        mdp = as_model(model)
+    mdp = from_arrays(model) if is_matrix or hasattr(model, "__array__") else as_model(model)
     if policy is not None:
         weights = pair_weights(mdp, as_choices(mdp.spaces, policy))
     elif np.diff(mdp.first_pair).max() == 1:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,7 +47,7 @@ def from_arrays(
         rewards: Shaped (S,), (S, A) or like `transitions`. -inf marks an unavailable action, and
             so does a cost of +inf. Only a chain may go without rewards.
         action_axis: 1 for (S, A, S) and 0 for (A, S, S). Needed where both fit the shape.
-        states: The states' names; 0, 1, ... by default.
+        states: The states' names. By default a pandas frame's index, or else 0, 1, ...
         actions: The actions' names; 0, 1, ... by default.
         start: A state, a set of states, `{state: probability}` or an array of probabilities.
         terminal: The states in which an episode ends. Their rows are ignored, so a reward for
@@ -55,11 +55,15 @@ def from_arrays(
         discount: The discount that the problem states.
         minimize: Whether `rewards` are costs.
     """
-    states = None if states is None else Names("state", states)
-    order = _labels(transitions, states)
-    transitions, rewards = _aligned(transitions, order), _aligned(rewards, order)
-    matrix, shape = _stacked("transitions", transitions)
+    labels = _labels(transitions)
+    named = labels if states is None else states
+    order = states = None if named is None else Names("state", named)
+    if labels is not None and states is not None and set(map(str, states)) != set(map(str, labels)):
+        order = Names("state", labels)  # The user's names stand for the labels, in their order.
+    matrix, shape = _stacked("transitions", _aligned(transitions, order) if order else transitions)
     n_states, n_actions, axis = _reading(shape, action_axis)
+    names = Names.checked("state", states, n_states), Names.checked("action", actions, n_actions)
+    rewards = _aligned(rewards, order or names[0], names[1])
     rows = np.arange(n_states * n_actions)
     state, action = np.divmod(rows, n_actions) if axis == 1 else np.divmod(rows, n_states)[::-1]
 
@@ -76,7 +80,6 @@ def from_arrays(
             f"rewards has shape {given}, but with {n_states} states and {n_actions} actions it "
             f"must be {(n_states,)}, {(n_states, n_actions)} or {shape}."
         )
-    names = Names.checked("state", states, n_states), Names.checked("action", actions, n_actions)
     options = {"start": start, "terminal": terminal, "discount": discount, "minimize": minimize}
     try:
         return _from_rows(matrix, reward, state, action, Spaces(*names), options, by_state)
@@ -93,24 +96,22 @@ def _transposed(matrix: Any, state: Ints, action: Ints) -> str:
     return " The columns do add up to 1. Transpose it: a row is a state, and a column the next."
 
 
-def _labels(transitions: Any, states: Names | None) -> Names | None:
-    """The states' order, if pandas frames carry their names: that given, or the first frame's."""
+def _labels(transitions: Any) -> Any:
+    """The states down the side of a pandas frame, or of the first of several."""
     first = transitions[0] if isinstance(transitions, list | tuple) and transitions else transitions
-    if not hasattr(first, "iloc"):
-        return states
-    given = states is not None and set(states) == set(first.index)
-    return states if given else Names("state", first.index)
+    return first.index if hasattr(first, "iloc") else None
 
 
-def _aligned(array: Any, order: Names | None) -> Any:
-    """With each of pandas' axes that is labelled by the states put in their order."""
-    if order is None:
-        return array
+def _aligned(array: Any, *orders: Sequence[Any]) -> Any:
+    """With each of pandas' axes put in the first of the orders whose names it has, as text."""
     if isinstance(array, list | tuple) and array and hasattr(array[0], "iloc"):
-        return [_aligned(part, order) for part in array]
+        return [_aligned(part, *orders) for part in array]
     for axis, labels in enumerate(array.axes if hasattr(array, "iloc") else ()):
-        if len(labels) == len(set(order)) and set(labels) == set(order):
-            array = array.reindex(list(order), axis=axis)
+        places = {str(label): place for place, label in enumerate(labels)}
+        for order in orders[::-1] if axis else orders[:1]:
+            if len(order) == len(labels) and places.keys() == set(map(str, order)):
+                array = array.take([places[str(name)] for name in order], axis=axis)
+                break
     return array
 
 

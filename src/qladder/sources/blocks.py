@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Set
+from itertools import product
 from typing import NamedTuple
 
 import polars as pl
 
 from qladder.sources.cells import UNCOMPUTED, is_placeholder, parse_number
-from qladder.sources.columns import Cells, spelling
+from qladder.sources.columns import COST, REWARD, Cells, spelling
 from qladder.sources.contents import as_text
 from qladder.sources.margins import TOTAL
 
 # A block's name is looked for this many lines above it.
 CAPTION_LINES = 3
+_PAYOFFS = {*REWARD.titles, *COST.titles}
 
 
 class Sheet(NamedTuple):
@@ -26,6 +28,10 @@ class Sheet(NamedTuple):
     def of(cls, source: Cells, most: int | None = None) -> Sheet:
         columns = [as_text(column[:most]).fill_null("").to_list() for column in source.cells]
         lines = [list(line) for line in zip(*columns, strict=True)]
+        # R writes no corner, which leaves the header a cell short.
+        short = len(lines) > 1 and not lines[0][-1] and lines[1][-1] and lines[0][0] == lines[1][0]
+        if short and source.separator and all(lines[0][:-1]):
+            lines[0] = ["", *lines[0][:-1]]
         return cls(source, [list(source.titles), *lines] if source.titles else lines)
 
     def where(self, line: int) -> str:
@@ -63,6 +69,12 @@ class Block(NamedTuple):
         left = self.column(self.span.start) if self.span.start < self.side else []
         margin = next(filter(None, left), "") if len(set(left) - {""}) == 1 else ""
         return [self.title(self.side), *self.above, margin, self.sheet.source.sheet or ""]
+
+    def spelt(self, names: Set[str]) -> Block:
+        """With each title that is one of `names` but for its case spelt as that name."""
+        known = {name.casefold(): name for name in sorted(names)}
+        titles = [t if t in names else known.get(t.casefold(), t) for t in self.titles]
+        return self._replace(titles=titles)
 
     def title(self, column: int) -> str:
         return self.titles[column]
@@ -127,12 +139,9 @@ def _block_at(
         if line == header - 1 and full and len(set(lines[line]) - {""}) > 1:
             return None  # Both are rows of some other kind of table.
         above.append(" ".join(words))
-    names = states or {lines[line][side] for line in body}
-    spelt = {name.casefold(): name for name in sorted(names)}
-    titles = [title if title in names else spelt.get(title.casefold(), title) for title in titles]
-    return Block(
-        sheet, header, body, side, span, titles, (above + [""] * CAPTION_LINES)[:CAPTION_LINES]
-    )
+    above += [""] * (CAPTION_LINES - len(above))
+    block = Block(sheet, header, body, side, span, titles, above)
+    return block.spelt(states or set(block.column(side)))
 
 
 def _body(
@@ -165,12 +174,22 @@ def is_figure(cell: str) -> bool:
     return parse_number(cell) is not None or is_placeholder(cell) or cell == UNCOMPUTED
 
 
-def stray_line(sheet: Sheet, blocks: Iterable[Block], states: Set[str]) -> int | None:
-    """The first line outside the blocks that starts with a state and goes on with a number."""
+def stray_line(sheet: Sheet, blocks: Iterable[Block], names: Set[str]) -> int | None:
+    """The first line with a number that is in no block, and that may belong to the model.
+
+    That is one beside one of `names`, or in a full column that stands apart from a block's.
+    """
     own = [block for block in blocks if block.sheet is sheet]
     for number, line in enumerate(sheet.lines):
-        spans = [b.span for b in own if _covers(b, number, b.side)]
-        loose = [c for i, c in enumerate(line) if c and not any(i in span for span in spans)]
-        if loose[1:] and loose[0] in states and parse_number(loose[1]) is not None:
+        near = [block for block in own if _covers(block, number, block.side)]
+        loose = {i: c for i, c in enumerate(line) if c and not any(i in b.span for b in near)}
+        cells = list(loose.values())
+        named = cells[1:] and (cells[0] in names or spelling(cells[0]) in _PAYOFFS)
+        if named and parse_number(cells[1]) is not None:
             return number
+        for block, i in product(near, loose):
+            titled = block.titles[i] and not TOTAL.search(block.titles[i])
+            filled = all(parse_number(cell) is not None for cell in block.column(i))
+            if titled and filled and number != block.header and len(set(block.column(i))) > 1:
+                return number
     return None

@@ -23,24 +23,27 @@ _DATE = r"^\d{4}-\d\d-\d\d"
 # 1,234 or 1.234: a thousand or so, or one and a bit.
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:([.,])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
-_NOISE = str.maketrans("\u2212\u2013", "--", " \u00a0\u202f'$€£¥\uffe5")
+_NOISE = str.maketrans("\u2212\u2013", "--", " \u00a0\u202f'")
 _NOISE |= {ord(plain) + 0xFEE0: ord(plain) for plain in "0123456789.,-/%"}  # full-width forms
 # Digits may be spaced in threes. Any other gap, as in 1 1/2, is not just noise.
 _GAP = re.compile(r"\d[\s']+(?!\d{3}(?![\d/]))\d")
-_CURRENCY = "[$€£¥\uffe5]"
+CURRENCY = r"(?:(?:US|R|C|A)?[$€£¥\uffe5₹元]|\b(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs|kr)\.?)"
 # An accountant's zero, as in $-; and the dash that stands for no cents, as in 900,-.
 _NIL, _NO_CENTS = (
-    re.compile(rf"\s*({_CURRENCY}\s*[-\u2013]+|[-\u2013]+\s*{_CURRENCY})\s*"),
+    re.compile(rf"\s*({CURRENCY}\s*[-\u2013]+|[-\u2013]+\s*{CURRENCY})\s*"),
     r"[.,]-+$",
 )
 _TRUE = "true yes y t 1 1.0 x ✓ ✔ wahr vrai verdadero ja oui sí 是"
-_FALSE = "false no n f 0 0.0 falsch faux falso nein non 否"
-FLAGS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
+_FALSE = "false no n f 0 0.0 falsch faux falso nein non 否 continue non-terminal"
+ENDINGS = ["end", "ends", "ended", "done", "stop", "final", "terminal", "terminated", "absorbing"]
+FLAGS = dict.fromkeys([*_TRUE.split(), *ENDINGS], True) | dict.fromkeys(_FALSE.split(), False)
 # What stands in a cell of a workbook whose formula has no result.
 UNCOMPUTED = "=(a formula with no result)"
 # What programs and people write for a missing value, in lower case.
 MISSING = {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "\\n", "missing"}
-MISSING |= {"(blank)", "(null)", "undefined", "?", "??", "???", "."}
+MISSING |= {"(blank)", "(null)", "undefined", "?", "??", "???", ".", "tbd", "k.a.", "no data"}
+MISSING |= {f"not {word}" for word in ("recorded", "available", "known", "applicable", "reported")}
+MISSING |= {"#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!"}
 # These may mean that too, but are as often names: for doing nothing, say.
 NOTHING = {"none", "nil", "unknown", "-", "--", "---", "\u2013", "\u2014"}
 
@@ -57,6 +60,13 @@ def names(table: Rows, kind: str, *roles: str, gaps: bool = False) -> tuple[Name
             require(table, role, cells.is_null().to_numpy())
     columns = [_coded(cells) for cells in given]
     typed = pl.concat([distinct for distinct, _ in columns])
+    if any(len(cells) and cells.str.contains(_INTEGER).all() for cells, _ in columns):
+        # pandas writes a column of integers that has a blank as 1.0, 2.0 and so on.
+        floats = [cells.str.contains(r"^-?\d+\.0$").all() for cells, _ in columns]
+        whole = (
+            c.str.strip_suffix(".0") if f else c for (c, _), f in zip(columns, floats, strict=True)
+        )
+        typed = pl.concat(whole)
     if typed.str.contains(_INTEGER).all():
         typed = typed.cast(pl.Int64)
         known = shown = typed.unique().sort()
@@ -166,10 +176,10 @@ def _parsed(
     def refuse(text: str, remedy: str) -> Error:
         return table.refuse((cells == text).arg_true()[0], column, remedy)
 
-    signs = {found[0]: text for text in texts if (found := re.search("[$€£]", text))}
+    signs = {found[0]: text for text in texts if (found := re.search(CURRENCY, text))}
     if len(signs) > 1:
         raise refuse(list(signs.values())[1], "Other cells are in another currency. Convert them.")
-    mark, unclear = None, [text for text in texts if _AMBIGUOUS.fullmatch(text.translate(_NOISE))]
+    mark, unclear = None, [text for text in texts if _AMBIGUOUS.fullmatch(_bare(text))]
     if unclear:
         mark = _decimal_mark(table, cells, unclear)
         if mark is None:
@@ -225,13 +235,19 @@ def _coded(cells: pl.Series) -> tuple[pl.Series, Callable[[Ints], Ints]]:
     return distinct.cast(pl.String), place
 
 
+def _bare(text: str) -> str:
+    return re.sub(CURRENCY, "", text).translate(_NOISE)
+
+
 def shows_decimal_point(cells: pl.Series) -> bool:
     return _marks(cells) == {"."}
 
 
 def _marks(cells: pl.Series) -> set[str]:
     """The marks that some cell of a column shows to be decimal."""
-    cells = cells.unique().str.replace_all(r"[^-+0-9.,/e]", "").str.replace(_NO_CENTS, "")
+    cells = (
+        cells.unique().str.replace_all(rf"{CURRENCY}|[^-+0-9.,/e]", "").str.replace(_NO_CENTS, "")
+    )
     cells = cells.filter(~cells.str.contains(f"^{_AMBIGUOUS.pattern}$|\\..*\\.|,.*,"))
     return set(cells.str.extract(r"([.,])[^.,]*$").drop_nulls().unique())
 
@@ -249,11 +265,11 @@ def _decimal_mark(table: Rows, cells: pl.Series, unclear: list[str]) -> str | No
     mark = shown.pop() if shown else "."
     # Other columns are weak evidence against money with three decimals, or 1.500 beside 900.
     decimals = [text for text in unclear if mark in text]
-    plain = cells.unique().str.replace_all(rf"{_CURRENCY}|\s", "").cast(pl.Int64, strict=False)
+    plain = cells.unique().str.replace_all(rf"{CURRENCY}|\s", "").cast(pl.Int64, strict=False)
     largest = max(plain.drop_nulls().abs(), default=0)
-    padded = any(text.translate(_NOISE).endswith("0") for text in decimals)
+    padded = any(_bare(text).endswith("0") for text in decimals)
     grouped = (1 if padded else 100) <= largest < 1000
-    return None if decimals and (grouped or re.search(_CURRENCY, decimals[0])) else mark
+    return None if decimals and (grouped or re.search(CURRENCY, decimals[0])) else mark
 
 
 def parse_number(text: str, mark: str | None = None) -> float | None:
@@ -262,7 +278,7 @@ def parse_number(text: str, mark: str | None = None) -> float | None:
         return 0.0
     if _GAP.search(text):
         return None
-    text = re.sub(_NO_CENTS, "", text.translate(_NOISE))
+    text = re.sub(_NO_CENTS, "", _bare(text))
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = "-" + text[1:-1]
     if text.endswith("%"):

@@ -133,7 +133,9 @@ class Reading:
     def applied(self, columns: Columns) -> Columns:
         """The columns with the user's titles, and one more for those that are set aside."""
         named = {role: self.columns.get("step" if role == "t" else role) for role in columns}
-        chosen = {role: columns[role]._replace(chosen=t) for role, t in named.items() if t}
+        # Where a role has further columns, as "step 1", the first takes just the first title.
+        firsts = {role: t[:1] if f"{role} 1" in columns else t for role, t in named.items() if t}
+        chosen = {role: columns[role]._replace(chosen=titles) for role, titles in firsts.items()}
         return {**columns, **chosen, IGNORED: Column((), chosen=self.ignore)}
 
     def check(self) -> None:

@@ -16,11 +16,13 @@ from qladder.sources.rows import Rows, trimmed
 # A column is judged by so many cells before the whole of it is read.
 SAMPLE = 200
 # A number with any sign, currency or unit, such as $400, 3 days or 1:30; but no date.
-_AMOUNT = r"^([A-Z]{3} ?)?\W*\d[\d.,'\s]*([eE][-+]?\d+|/\d+|(:\d\d)+)?"
-_AMOUNT += r"[\p{Sc}\s%),-]*(\p{L}{1,8}[./]?\p{L}*)?$"
+_AMOUNT = rf"^{cells.CURRENCY}?\W*\d[\d.,'\s]*([eE][-+]?\d+|/\d+|(:\d\d)+)?"
+_AMOUNT += r"[\p{Sc}\s%),-]*(\p{L}{1,8}[./]?\p{L}*)?( \+?\d\d:\d\d:[\d.]+)?$|^PT?\d\w*$"
 _DATE = r"^\d+([-./])\d+[-./]\d{4}|^\d{4}[-./]\d\d?[-./]\d"
-_ENDINGS = ["end", "ends", "ended", "done", "stop", "final", "terminal", "terminated", "absorbing"]
-_LABELS = {"id", "no", "nr", "num", "number", "index", "idx", "code", "key", "row", "line", "#"}
+_CODES, _COUNTS = (
+    {"id", "code", "key"},
+    {"no", "nr", "num", "number", "index", "idx", "row", "line", "#"},
+)
 
 
 def words_of(title: str) -> list[str]:
@@ -44,7 +46,7 @@ def sample(column: pl.Series) -> pl.Series:
 
 def as_flags(column: pl.Series) -> Bools | None:
     """Which cells are set, if the column holds only flags, or only marks such as "end"."""
-    meanings = cells.FLAGS | dict.fromkeys([*_ENDINGS, cells.UNCOMPUTED], True)
+    meanings = cells.FLAGS | {cells.UNCOMPUTED: True}
     meanings |= dict.fromkeys(cells.MISSING | cells.NOTHING, False)
     for part in (sample(column), column):
         text = as_text(part).str.to_lowercase()
@@ -110,13 +112,33 @@ def is_label(rows: Rows, column: pl.Series) -> bool:
     if values is None or not (np.nan_to_num(values) % 1 == 0).all():
         return False
     words = words_of(column.name)
-    if words and words[-1] in _LABELS:
-        return True
     steps = np.diff(np.sort(values))
+    if words and words[-1] in _CODES:
+        return True
+    if words and words[-1] in _COUNTS and "per" not in words:
+        return (
+            bool((steps > 0).all() and len(words) == 1)
+            or bool((steps <= 1).all())
+            or _rises(values)
+        )
     if re.fullmatch(r"column 1|Unnamed: 0.*|level_0|__index_level_0__", column.name):
         return bool((steps > 0).all())
     in_order = len(set(np.diff(values).tolist())) == 1 and steps[0] > 0
     return len(values) >= 5 and bool(in_order or (steps == 1).all())
+
+
+def _rises(values: Floats) -> bool:
+    return len(values) >= 5 and bool((np.diff(values) > 0).all())
+
+
+def speaks_of_ending(column: pl.Series) -> bool:
+    """Whether it has two short values, one of which may be blank, and a word for an ending."""
+    text = as_text(column)
+    if text.n_unique() != 2:
+        return False
+    values = [words_of(value) for value in text.drop_nulls().unique()]
+    words = {*words_of(column.name), *(word for value in values for word in value)}
+    return max(map(len, values)) <= 2 and not words.isdisjoint([*cells.ENDINGS, "over"])
 
 
 def codes(*columns: Ints) -> Ints:

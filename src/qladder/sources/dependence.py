@@ -31,6 +31,9 @@ class Dependence(NamedTuple):
     def weak(self) -> bool:
         return self.statistic < 1.5 * self.freedom + 15
 
+    def exceeds(self, other: Dependence) -> bool:
+        return self.statistic > 2 * max(other.statistic, self.freedom) + 30
+
 
 def dependence(one: Ints, other: Ints, given: Ints | None = None) -> Dependence:
     """That between two columns of codes, among the rows that agree in `given`."""

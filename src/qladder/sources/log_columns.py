@@ -1,26 +1,24 @@
-"""Refusing a log if a column that has no role could change the answer.
+"""Refusing a log if an unused column could be its next state or a model's probability.
 
 Most of a log's other fields could not, and they are left alone.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from qladder.core.arrays import Bools, Ints
+from qladder.core.arrays import Ints
 from qladder.core.errors import Error
 from qladder.sources import contents
-from qladder.sources.columns import choice, set_aside, spelling
+from qladder.sources.columns import choice, set_aside
+from qladder.sources.dependence import MOST_ROWS, dependence
 from qladder.sources.log_names import Named
-from qladder.sources.log_order import Moves, Order
 from qladder.sources.rows import Rows
+from qladder.sources.sequence import Moves, Order
 
-# A title never gives a column its role, but these words add to a doubt about its flags.
-_ENDING = {"done", "dones", "terminal", "terminals", "terminated", "termination", "terminations"}
-_CUT_OFF = {"truncated", "truncation", "truncations", "timeout", "timeouts", "limit", "censored"}
 _EARLIER = {"prev", "previous", "prior", "last", "old", "before", "lag"}
 
 
@@ -55,6 +53,24 @@ def check_is_log(rows: Rows, moves: Moves, order: Order) -> None:
                 "step: repeat the rows, or make probabilities of it for from_table. "
                 + set_aside(column.name)
             )
+
+
+def check_shifted(rows: Rows, moves: Moves, order: Order) -> None:
+    """Refuse next states that were taken from the row below, even where that is another episode's.
+
+    One long record that was cut into episodes has those too, but there they are like the rest.
+    """
+    if moves.next_state is None or "episode" not in rows or order.episode is None:
+        return
+    last = order.last_rows()[0]
+    last = last[~moves.ended[last] & (last + 1 < len(rows))]
+    if len(last) < 5 or (moves.next_state[last] != moves.state[last + 1]).any():
+        return
+    is_last, kept = np.isin(np.arange(len(rows)), last), np.flatnonzero(~moves.ended)[:MOST_ROWS]
+    pair = contents.codes(moves.state[kept], moves.action[kept])
+    if dependence(is_last[kept].astype(int), moves.next_state[kept], pair).strong:
+        advice = "That is the next episode's first state, as on all last rows. Leave those blank."
+        raise rows.refuse(int(last[0]), "next_state 0", advice)
 
 
 def with_next_states(rows: Rows, parts: Sequence[Named], order: Order) -> Rows | None:
@@ -99,80 +115,3 @@ def _holds_the_states(part: Named, named: Ints, order: Order) -> bool:
     cell = contents.codes(np.tile(order.episode, 2), both).reshape(2, -1)
     shared = np.minimum(*(np.bincount(half, minlength=cell.max() + 1) for half in cell)).sum()
     return bool(shared >= 0.8 * max(1, order.linked.sum()) and np.ptp(named) > 0)
-
-
-def ends_either_way(rows: Rows) -> bool:
-    """Whether the column of endings has a title such as done, which covers being cut off too."""
-    return spelling(rows.titles.get("terminated", "terminated")) != "terminated"
-
-
-def check_flags(rows: Rows, moves: Moves, order: Order, terminated: Bools) -> None:
-    """Refuse a column of flags that may end episodes, or say which of them were only cut off.
-
-    Args:
-        terminated: The rows, in order, that are known to end an episode.
-    """
-    if "terminated" in rows and "truncated" in rows:
-        return
-    either = ends_either_way(rows)
-    for column in rows.others:
-        words = set(contents.words_of(column.name))
-        for flagged, certain in _marks(column):
-            flagged = flagged[order.rows]
-            if "terminated" not in rows and (flagged & ~terminated).any():
-                hinted = certain and not words.isdisjoint(_ENDING)
-                if _may_end(moves, order, flagged, certain, hinted):
-                    if words & _CUT_OFF and not hinted:
-                        continue
-                    doubt = "may mark the rows that end an episode"
-                    raise rows.refuse_unused(column.name, doubt, "terminated")
-            among_ends = either and "truncated" not in rows and not (flagged & ~terminated).any()
-            if among_ends and (words & _CUT_OFF or _is_on_time(order, flagged, terminated)):
-                doubt = "may mark the episodes that were only cut off"
-                raise rows.refuse_unused(column.name, doubt, "truncated")
-
-
-def _marks(column: pl.Series) -> Iterator[tuple[Bools, bool]]:
-    """The sets of rows that a column marks, and whether it does so with flags and not words."""
-    if (flags := contents.as_flags(column)) is not None:
-        if flags.any():
-            yield flags, True
-            if not flags.all():  # as in not_done
-                yield ~flags, False
-    elif not contents.holds_numbers(column) and contents.sample(column).n_unique() <= 5:
-        text = contents.as_text(column)
-        if text.n_unique() <= 6:
-            for word in text.drop_nulls().unique().sort():
-                yield (text == word).fill_null(False).to_numpy(), False
-
-
-def _may_end(moves: Moves, order: Order, flagged: Bools, certain: bool, hinted: bool) -> bool:
-    """Whether the log fails to show that episodes go on past these rows."""
-    if not order.known:
-        twice = order.episode is not None and np.bincount(order.episode[flagged]).max() > 1
-        return hinted or (certain and not twice)
-    state, acts = moves.state[order.rows], moves.action[order.rows] >= 0
-    if not certain and (flagged.sum() < 3 or flagged.all()):
-        return False
-    inner = flagged[:-1] & order.linked & acts[1:] & ~moves.ended[order.rows][:-1]
-    if not inner.any() or hinted:
-        return True
-    if moves.next_state is None:
-        return False
-    jumps = (moves.next_state[order.rows][:-1] != state[1:]) & ~order.lost
-    usual = jumps[order.linked & ~flagged[:-1]]
-    if jumps[inner].mean() > 0.25 + usual.sum() / max(1, len(usual)):
-        return True
-    # With no episodes, a next state may be the start of the next one, as vector environments give.
-    reached = np.unique(state[1:][inner])
-    restarts = len(reached) == 1 or np.isin(state, reached).mean() <= 0.5
-    return bool(certain and order.episode is None and restarts)
-
-
-def _is_on_time(order: Order, flagged: Bools, terminated: Bools) -> bool:
-    """Whether they are just the ends of the longest episodes, and some others end sooner."""
-    opens = np.flatnonzero(np.append(True, ~order.linked | terminated[:-1]))
-    lengths = np.diff(opens, append=len(flagged))
-    marked = flagged[opens + lengths - 1]
-    longest = lengths == lengths.max()
-    return bool(order.known and marked.sum() >= 2 and longest[marked].all() and lengths.max() > 1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -98,6 +97,12 @@ def check_names(rows: Rows, named: Named, signs: Sequence[Ints], ends: Bools) ->
         ends: The rows that end an episode, whose next states matter to nothing.
     """
     names, own = named.names, named.codes[0]
+
+    def is_distinct(name: int, others: Bools) -> bool:
+        """Whether its rows differ from those of some other names."""
+        kept = np.flatnonzero((others | (own == name))[:MOST_ROWS])
+        return any(dependence(own[kept] == name, sign[kept]).strong for sign in signs)
+
     if not isinstance(names[0], str):
         wild = sorted(SENTINELS.intersection((names[0], names[-1])))
         rest = [abs(name) for name in (*names[:2], *names[-2:]) if name not in wild]
@@ -105,36 +110,43 @@ def check_names(rows: Rows, named: Named, signs: Sequence[Ints], ends: Bools) ->
             stands_out = rest and abs(name) > 5 * max(rest)
             if stands_out and names.index(name) in own:
                 raise named.refuse(rows, names.index(name), _if_missing(names.kind))
+        common = names[0] == -1 and np.count_nonzero(own[:MOST_ROWS] == 0) >= 30
+        if common and names.kind == "state" and not is_distinct(0, own >= 0):
+            raise named.refuse(rows, 0, _if_missing(names.kind))
         return
     counts = named._replace(codes=[own, *(codes[~ends] for codes in named.codes[1:])]).counts()
     total = np.sum(counts, axis=0)
-
-    def is_distinct(name: int, others: Bools) -> bool:
-        """Whether its rows differ from those of some other names."""
-        kept = np.flatnonzero((others | (own == name))[:MOST_ROWS])
-        return any(dependence(own[kept] == name, sign[kept]).strong for sign in signs)
-
     text = names.to_series("name")
     words = text.filter(~text.str.contains(r"^[-+<>≤≥(\[]*\d[\d.,\s+%)\]-]*$"))
     for name in text.str.to_lowercase().is_in(cells.MISSING | cells.NOTHING).arg_true():
         share, word = counts[0][name] / len(own), names[name].casefold()
         plain = word in cells.MISSING
         # Doing nothing, or having no fault, is often called none.
-        likely_name = word in ("none", "nil") or (names.kind == "action" and not plain)
+        idle = names.kind == "action" and not plain and word != "unknown"
+        likely_name = idle or word in ("none", "nil")
         if plain and len(words) == 1 < len(names) - 1:
             missing = True
         elif likely_name:
-            missing = share < 0.02 and not is_distinct(name, own >= 0)
+            lone = counts[0][name] == 1 and len(own) >= 25 and not word.isalpha()
+            missing = (share < 0.02 or lone) and not is_distinct(name, own >= 0)
         elif len(own) < 200:
             missing = share * len(names) < 0.75 and (len(own) >= 30 or len(counts) == 1)
         else:
             missing = (plain and share * len(names) < 0.15) or not is_distinct(name, own >= 0)
         if missing and share:
             raise named.refuse(rows, name, _if_missing(names.kind))
-    if len(words) <= 2 < len(names) - len(words) and len(own) >= 100:
-        for name in map(names.index, words):
-            if 0 < counts[0][name] <= 2 and not re.fullmatch("(?i)none|nil", names[name]):
-                raise named.refuse(rows, name, f"The other {names.kind}s are numbers. Mend it.")
+    odd, kind = min(
+        (words, "numbers"),
+        (text.filter(~text.is_in(words.implode())), "words"),
+        key=lambda part: len(part[0]),
+    )
+    for name in map(names.index, odd if len(odd) <= 2 <= len(names) - len(odd) else ()):
+        stray = 0 < 100 * counts[0][name] <= len(own) and names[name].casefold() not in (
+            "none",
+            "nil",
+        )
+        if stray and (counts[0][name] <= 3 or not is_distinct(name, own >= 0)):
+            raise named.refuse(rows, name, f"The other {names.kind}s are {kind}. Mend it.")
     rare = (total > 0) & (4 * total <= total.max())
     found = dict(misspellings(names, rare))
     # Where many names are seldom seen, being seldom seen is no sign of a slip.

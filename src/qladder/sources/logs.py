@@ -17,7 +17,7 @@ from qladder.core.forks import fork_safe
 from qladder.core.log import UNKNOWN, Log
 from qladder.core.model import Spaces
 from qladder.core.names import Names
-from qladder.sources import cells
+from qladder.sources import cells, contents
 from qladder.sources.columns import (
     ROLES,
     Column,
@@ -26,21 +26,20 @@ from qladder.sources.columns import (
     Titles,
     categorical,
     listed,
+    set_aside,
 )
-from qladder.sources.dependence import MOST_ROWS, binned
-from qladder.sources.log_columns import (
-    check_flags,
-    check_is_log,
-    ends_either_way,
-    with_next_states,
-)
+from qladder.sources.dependence import MOST_ROWS, binned, dependence
+from qladder.sources.log_columns import check_is_log, check_shifted, with_next_states
+from qladder.sources.log_endings import check_flags, ends_either_way
 from qladder.sources.log_names import Named, check_last_states, check_names, respelt
-from qladder.sources.log_order import ADD_STEPS, Moves, Order, put_in_order
+from qladder.sources.log_order import put_in_order
 from qladder.sources.margins import is_outline
 from qladder.sources.matrices import is_matrix
 from qladder.sources.reader import read_table
 from qladder.sources.rounding import with_percentages
 from qladder.sources.rows import Rows
+from qladder.sources.sequence import ADD_STEPS, Moves, Order
+from qladder.sources.times import combined, times
 
 PROPENSITY = (
     *ROLES["probability"].titles[:2],
@@ -100,14 +99,14 @@ def read_log_table(
 ) -> Log:
     rows = read_table(table, _columns(reading), reading, sheet)
     reading.check()
-    return _log(_with_repeats(rows), reading.exact_names, terminal, minimize)
+    return _log(_with_wholes(_with_repeats(rows)), reading.exact_names, terminal, minimize)
 
 
 @fork_safe
 def looks_like_log(table: Any, reading: Reading | None = None, sheet: str | None = None) -> bool:
     """Whether a table is a log, not a model: it has episodes, or no `probability` of outcomes."""
     reading = reading or Reading()
-    if len(reading.columns.get("state", ())) > 1:
+    if any(len(reading.columns.get(role, ())) > 1 for role in ("state", "episode")):
         return True
     telling = {role: ROLES[role] for role in ("state", "probability", "episode", "truncated")}
     telling |= {"next_state": ROLES["next_state"]._replace(required=True, unless="episode")}
@@ -135,7 +134,12 @@ def _columns(reading: Reading) -> dict[str, Column]:
         after[0] = after[0]._replace(required=True, unless="episode")
     named = {f"state {i}": column for i, column in enumerate(now)}
     named |= {f"next_state {i}": column for i, column in enumerate(after)}
+    parts: dict[str, Column] = {}
     named["action"] = ROLES["action"]._replace(required=True)
+    # Several columns may make up one of these: a site and an id, or a year and a week.
+    for role in ("episode", "step", "timestamp"):
+        for i, title in enumerate(reading.columns.get(role, ())[1:], 1):
+            parts[f"{role} {i}"] = Column((), True, chosen=[title])
     flag, number = [pl.Boolean, pl.Int8], [pl.Int64, pl.Float64]
     return {
         **{role: column._replace(quick=[categorical()]) for role, column in named.items()},
@@ -147,6 +151,7 @@ def _columns(reading: Reading) -> dict[str, Column]:
         "reward": ROLES["reward"]._replace(required=True, unless="cost", quick=number),
         "cost": ROLES["cost"]._replace(quick=number),
         "probability": Column(PROPENSITY, quick=[pl.Float64], numeric=True),
+        **parts,
     }
 
 
@@ -160,6 +165,18 @@ def _with_repeats(rows: Rows) -> Rows:
         if "episode" in rows:
             stays &= rows.frame["episode"].rle_id().diff().fill_null(1) == 0
         rows = rows.with_cells("state 0", filled.zip_with(stays, state))
+    return rows
+
+
+def _with_wholes(rows: Rows) -> Rows:
+    """With one column for an episode or a time that the table has in several."""
+    for role in ("episode", "step", "timestamp"):
+        parts = sorted(part for part in rows.titles if part.split()[0] == role)
+        if len(parts) > 1 and role == "episode":
+            whole = contents.codes(*(cells.names(rows, role, part)[1][0] for part in parts))
+            rows = rows.with_cells(role, pl.Series(whole))
+        elif len(parts) > 1:
+            rows = rows.with_cells(role, combined([times(rows, part) for part in parts]))
     return rows
 
 
@@ -189,6 +206,7 @@ def _log(rows: Rows, exact_names: bool, terminal: object, minimize: bool) -> Log
         return replace(log, notes=(*notes, *log.notes))
     rows = ordered
     check_is_log(rows, moves, order)
+    check_shifted(rows, moves, order)
     if after is not None and order.episode is not None and not exact_names:
         for part in parts:
             check_last_states(rows, part, *order.last_rows(), ends)
@@ -200,8 +218,7 @@ def _log(rows: Rows, exact_names: bool, terminal: object, minimize: bool) -> Log
         rows, steps["probability"] = with_percentages(rows)
     steps = {name: column[order.rows] for name, column in steps.items()}
     _link(steps, order, moves.ended[order.rows])
-    if after is None and order.time is None:
-        _check_endings(rows, steps, order)
+    _check_endings(rows, steps, order, after is None and order.time is None)
     if ending.any():
         steps["terminated"] = steps["terminated"] | np.append(ending, False)[steps["next_state"]]
     check_flags(rows, moves, order, steps["terminated"] | ending[steps["state"]])
@@ -292,12 +309,30 @@ def _order_notes(order: Order, by_order: bool) -> list[str]:
     return notes
 
 
-def _check_endings(rows: Rows, steps: dict[str, Any], order: Order) -> None:
-    """Where only the order of the rows says what followed what, an ending must come last."""
-    early = steps["terminated"][:-1] & order.linked & (steps["action"][1:] >= 0)
-    if early.any():
-        remedy = f"Yet its episode goes on. {ADD_STEPS}"
-        raise rows.refuse(order.row(int(np.argmax(early))), "terminated", remedy)
+def _check_endings(rows: Rows, steps: dict[str, Any], order: Order, by_order: bool) -> None:
+    """After an ending, rows may start afresh or be padding. They must not plainly go on from it.
+
+    Where only the order of the rows says what followed what, an ending must come last.
+    """
+    ended, state, action = steps["terminated"], steps["state"], steps["action"]
+    inner = order.linked & (action[1:] >= 0)
+    if order.episode is None or not order.known or not (ended[:-1] & inner).any():
+        return
+    early, remedy = np.flatnonzero(ended[:-1] & inner), ADD_STEPS
+    if not by_order:
+        early = early[np.nan_to_num(steps["reward"][early + 1]) != 0]
+        if len(early) < 3 or len(np.unique(state[early + 1])) < 2:
+            return
+        repeated = ended[early + 1].mean() > 0.8 > ended[:-1][inner].mean()
+        if (
+            not repeated
+            and not dependence(contents.codes(state[early], action[early]), state[early + 1]).strong
+        ):
+            return
+        remedy = (
+            f"Make it true only on the row that ends one. {set_aside(rows.titles['terminated'])}"
+        )
+    raise rows.refuse(order.row(int(early[0])), "terminated", f"Yet its episode goes on. {remedy}")
 
 
 def _check(rows: Rows, steps: dict[str, Any], order: Order, acts: Bools, paid: str) -> None:

@@ -31,10 +31,12 @@ def lookalikes(names: Names) -> list[list[int]]:
 
 def _plain(names: Names) -> pl.Series:
     typed = names.to_series("name").str.normalize("NFKC").str.replace_all(r"\p{Cf}|\x00", "")
-    # Signs belong to a name, as in -1, <5 and A+. So does a point before a digit.
+    # Signs belong to a name, as in -1, <5 and BBB-. So does a point before a digit.
     text = typed.str.replace_all(r"""^[,;:!?*#_~`'"\s]+|[.,;:!?*#_~`'"/\\\s]+$""", "")
-    text = text.str.replace(r"^(-?\d+)[.,]0+$", "$1").str.replace(r"^[-.]+(\p{L}{3})", "$1")
-    text = text.str.replace(r"(\p{L}{3})-$", "$1").str.replace_all(r"(\p{L})[-_](\p{L})", "$1$2")
+    text = text.str.replace(r"^(-?)0*(\d+)([.,]0+)?$", "$1$2").str.replace(
+        r"^[-.]+(\p{L}{3})", "$1"
+    )
+    text = text.str.replace(r"(\p{Ll}{3})-$", "$1").str.replace_all(r"(\p{L})[-_](\p{L})", "$1$2")
     text = text.str.replace_all(r"(\D)[\s_]+", "$1").str.replace_all(r"[\s_]+(\D)", "$1")
     text = text.zip_with(text.str.contains(r"^-?\d+$|\p{L}"), typed)
     # The case of one letter often has a meaning, as in the genotypes AA, Aa and aa.
@@ -71,7 +73,8 @@ def misspellings(names: Names, suspect: Bools) -> Iterator[tuple[int, list[int]]
 def elaborations(names: Names, suspect: Bools, usual: Bools) -> Iterator[tuple[int, list[int]]]:
     """Each suspect that is a usual name with more typed round it, as in "run (late)"."""
     if np.count_nonzero(suspect | usual) <= MOST_WORDS:
-        words = {i: set(re.findall(r"\w+", names[i])) for i in np.flatnonzero(suspect | usual)}
+        both = np.flatnonzero(suspect | usual).tolist()
+        words = {i: set(re.findall(r"\w+", names[i])) for i in both}
         for name in np.flatnonzero(suspect).tolist():
             within = (i for i in np.flatnonzero(usual).tolist() if set() < words[i] < words[name])
             if near := list(within):

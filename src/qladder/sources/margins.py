@@ -17,6 +17,7 @@ TOTAL = re.compile(
 )
 # Past this many, rows with one name or none are no margins, and are refused where they stand.
 MOST_MARGINS = 1000
+FOOTNOTE_LINES = 30
 
 
 def without_margins(rows: Rows, amounts: Sequence[str]) -> Rows:
@@ -27,22 +28,29 @@ def without_margins(rows: Rows, amounts: Sequence[str]) -> Rows:
     names = [role for role in roles if role not in amounts]
     if len(rows) < 2 or not names:
         return rows
+    if count := _footnotes(rows, names):
+        rows = rows.filter(pl.int_range(len(rows), eager=True) < len(rows) - count)
     frame = rows.frame
     if sum(frame[role].has_nulls() for role in names) < len(names) - 1:
         return rows
     bare = frame.select(pl.sum_horizontal(pl.col(names).is_not_null()) <= 1)[:, 0].arg_true()
-    dropped = _footnotes(rows) + [
-        row for row in bare.tail(MOST_MARGINS) if _is_total(rows, row, names, amounts)
-    ]
+    dropped = [row for row in bare.tail(MOST_MARGINS) if _is_total(rows, row, names, amounts)]
     return rows.filter(~pl.int_range(len(rows), eager=True).is_in(dropped)) if dropped else rows
 
 
-def _footnotes(rows: Rows) -> list[int]:
-    last = rows.frame.tail(MOST_MARGINS)
-    filled = last.select(pl.sum_horizontal(pl.exclude(ROW).is_not_null()))[:, 0].to_list()
-    count = next((i for i, cells in enumerate(reversed(filled)) if cells > 1), 0)
-    apart = count and len(rows.titles) > 2 and last[ROW][-count] > last[ROW][-count - 1] + 1
-    return list(range(len(rows) - count, len(rows))) if apart else []
+def _footnotes(rows: Rows, names: Sequence[str]) -> int:
+    """How many rows follow the last blank one, if they hold no amount and no known name."""
+    last = rows.frame.tail(FOOTNOTE_LINES + 1)
+    parted = (last[ROW].diff() > 1).arg_true()
+    if not len(parted) or len(rows.titles) <= 2:
+        return 0
+    notes = last[parted[-1] :]
+    above = rows.frame.head(len(rows) - len(notes))
+    for role in rows.titles:
+        typed = notes[role].drop_nulls()
+        if len(typed) and (role not in names or typed.is_in(above[role].implode()).any()):
+            return 0
+    return len(notes)
 
 
 def _is_total(rows: Rows, row: int, names: Sequence[str], amounts: Sequence[str]) -> bool:

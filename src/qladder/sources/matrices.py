@@ -24,6 +24,7 @@ from qladder.sources.columns import (
 )
 from qladder.sources.margins import TOTAL, with_repeats
 from qladder.sources.reader import as_rows, read_sheets
+from qladder.sources.rewards import COLUMNS as REWARD_COLUMNS
 from qladder.sources.rows import ROW, Rows
 from qladder.sources.unused import check_unused
 
@@ -56,9 +57,10 @@ def read_matrices(
     """
     if not is_matrix(source, reading, sheet):
         return None
-    sheets = [Sheet.of(table) for table in read_sheets(source, reading, sheet)]
+    sheets = _sheets(source, reading, sheet)
     states = _states(sheets)
-    blocks = _blocks(sheets, states, reading)
+    found = [block for sheet in sheets for block in find_blocks(sheet, states)]
+    blocks = _kept(found, reading)
     moving = [block for block in blocks if _holds_transitions(block, states, reading)]
     paying = [block for block in blocks if not any(block is other for other in moving)]
     if not moving:
@@ -73,6 +75,7 @@ def read_matrices(
     moves = _joined(tables)
     if len(moving) > 1:
         notes.append(moves.columns_used())
+    _check_strays(sheets, found, states | _names(moves, "action"))
     if rewards_apart or not paying:
         return Matrices(moves, None, notes)
     rewards = _rewards(paying, moves, reading, None)
@@ -84,14 +87,14 @@ def read_reward_matrices(
 ) -> Rows | None:
     """The rewards in a matrix of states by actions or by next states, or None if there is none."""
     states = _names(moves, "state") | _names(moves, "next_state")
-    sheets = [Sheet.of(table) for table in read_sheets(source, reading, sheet)]
-    across = states | _names(moves, "action")
-    paying = [
-        block
-        for block in _blocks(sheets, states, reading)
-        if across & block.top.keys() and (sheet or not _adds_up(block, states))
-    ]
-    return _rewards(paying, moves, reading, "reward") if paying else None
+    sheets, across = _sheets(source, reading, sheet), states | _names(moves, "action")
+    found = [block for page in sheets for block in find_blocks(page, states)]
+    spelt = (block.spelt(across) for block in _kept(found, reading))
+    paying = [b for b in spelt if across & b.top.keys() and (sheet or not _adds_up(b, states))]
+    if not paying:
+        return None
+    _check_strays([block.sheet for block in paying], found, across)
+    return _rewards(paying, moves, reading, "reward")
 
 
 def _names(rows: Rows, role: str) -> set[str]:
@@ -110,18 +113,23 @@ def _states(sheets: Sequence[Sheet]) -> set[str]:
     return states
 
 
-def _blocks(sheets: Sequence[Sheet], states: Set[str], reading: Reading) -> list[Block]:
-    """All that have states down the side, but for those that the user has set aside."""
-    blocks = []
-    for sheet in sheets:
-        if _claimed([sheet.source.sheet or ""], reading) != IGNORED:
-            blocks += find_blocks(sheet, states)
-            if (line := stray_line(sheet, blocks, states)) is not None:
-                raise Error(
-                    f"At {sheet.where(line)}, a state has numbers beside it but is in no matrix. "
-                    "Put a header right above its block, or delete the row."
-                )
+def _sheets(source: Any, reading: Reading, sheet: str | None) -> list[Sheet]:
+    tables = read_sheets(source, reading, sheet)
+    return [Sheet.of(t) for t in tables if _claimed([t.sheet or ""], reading) != IGNORED]
+
+
+def _kept(blocks: Sequence[Block], reading: Reading) -> list[Block]:
     return [block for block in blocks if _claimed(block.captions, reading) != IGNORED]
+
+
+def _check_strays(sheets: Sequence[Sheet], blocks: Sequence[Block], names: Set[str]) -> None:
+    for sheet in sheets:
+        if (line := stray_line(sheet, blocks, names)) is not None:
+            raise Error(
+                f"At {sheet.where(line)}, there are numbers that are in no matrix. Each needs the "
+                "states down its side, a header right above it, and no blank column. Mend that, or "
+                "delete them."
+            )
 
 
 def _claimed(captions: Sequence[str], reading: Reading) -> str | None:
@@ -177,7 +185,8 @@ def _beside(block: Block, apart: Sequence[int], reading: Reading) -> Rows:
     titles = {i: block.title(i) for i in block.span if i not in apart} | {block.side: "state"}
     side = list(filter(None, block.column(block.side)))
     if block.span.start < block.side and not block.title(block.span.start):
-        titles[block.span.start] = "action" if len(set(side)) < len(side) else "margin"
+        acts = len(set(side)) < len(side) and "action" not in claims(list(block.top), BESIDE)
+        titles[block.span.start] = "action" if acts else "column 1"
     if apart:
         titles = {i: title for i, title in titles.items() if not TOTAL.search(title)}
     reading.seen[block.title(block.side)] = True
@@ -186,7 +195,10 @@ def _beside(block: Block, apart: Sequence[int], reading: Reading) -> Rows:
     table = table._replace(
         cells=table.cells.with_columns(line=pl.lit(0)), titles=[*table.titles, "\0"]
     )
-    columns = {**reading.applied(BESIDE), "line": ROLES["step"]._replace(chosen=["\0"])}
+    columns = {
+        **reading.applied(BESIDE if apart else REWARD_COLUMNS),
+        "line": ROLES["step"]._replace(chosen=["\0"]),
+    }
     rows = as_rows(table, columns, reading)
     named = {role: title for role, title in rows.titles.items() if role != "line"}
     rows = replace(rows, frame=rows.frame.drop("line"), titles=named, locate=block.where)
@@ -272,6 +284,7 @@ def _reward_rows(block: Block, moves: Rows, reading: Reading, default: str | Non
     states, actions = _names(moves, "state") | _names(moves, "next_state"), _names(moves, "action")
     if claims(list(block.top), reading.applied(PAYOFFS)).keys() - {IGNORED}:
         return _beside(block, [], reading)
+    block = block.spelt(states | actions)
     paid, across = _claimed(block.captions, reading) or default, block.top.keys()
     words = " ".join(block.captions)
     named = [a for a in actions if re.search(rf"(?<!\w){re.escape(a)}(?!\w)", words)]
@@ -280,7 +293,8 @@ def _reward_rows(block: Block, moves: Rows, reading: Reading, default: str | Non
         caption = next(filter(None, block.captions[::-1]), "")
         raise Error(
             f"The block at {block.where()} has numbers for each state. If they are the rewards or "
-            f"costs, write 'reward' or 'cost' in its corner. {set_aside(caption)}"
+            f"costs, write 'reward' or 'cost' in its corner, and the actions or the next states "
+            f"across its top. {set_aside(caption)}"
         )
     if by_action and actions == states:
         raise Error(

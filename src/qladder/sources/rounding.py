@@ -28,7 +28,7 @@ def with_percentages(rows: Rows, *keys: Ints) -> tuple[Rows, Floats]:
         return rows, probability
     by_title = re.search(r"%|\uff05|per ?cent|pct", rows.titles["probability"], re.IGNORECASE)
     sums = np.bincount(contents.codes(*keys), np.nan_to_num(probability)) if keys else [0]
-    if not by_title and not abs(np.median(sums) - 100) <= 2:
+    if not by_title and np.mean(np.abs(np.subtract(sums, 100)) <= 2) < 0.5:
         return rows, probability
     typed = rows.frame["probability"]
     if typed.dtype.is_float():

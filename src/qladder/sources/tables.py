@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -19,7 +20,7 @@ from qladder.sources.columns import ROLES, MissingColumn, Reading, Titles, spell
 from qladder.sources.lookalikes import AS_TYPED, lookalikes, misspellings
 from qladder.sources.margins import with_repeats
 from qladder.sources.matrices import read_matrices, read_reward_matrices
-from qladder.sources.reader import read_table
+from qladder.sources.reader import is_workbook, read_table
 from qladder.sources.rewards import COLUMNS as REWARD_COLUMNS
 from qladder.sources.rewards import join_rewards
 from qladder.sources.rounding import sum_tolerance, undo_rounding, with_percentages
@@ -87,6 +88,10 @@ def read_model_table(
     try:
         rows = with_repeats(read_table(table, COLUMNS, reading, sheet), "state", "action")
         notes.append(rows.columns_used())
+        if not apart and sheet is None and is_workbook(table) and cells.payoff(rows) is None:
+            with suppress(MissingColumn):  # Rewards on a sheet of their own must not be missed.
+                second = read_table(table, REWARD_COLUMNS, reading)
+                notes.append(second.columns_used())
     except MissingColumn as error:
         if (matrices := read_matrices(table, reading, sheet, apart)) is None:
             layout = "A matrix needs the same states down its left side and across its top."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,10 @@ from qladder.sources import cells, contents
 from qladder.sources.rows import Rows
 
 _DAY = r"^(\d{4}|\d\d?)[-/. ](\d\d?|[A-Za-z]{3})[-/. ](\d{4}|\d\d?)(?:[T ]+|$)"
-_MONTH = r"(?i)\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = rf"(?i)\b({'|'.join(_MONTHS)})[a-z]*\.?"
 _PERIOD = r"^\d{4}\s*([-/年]\d|-?[WQ]\d)|^(Q\d|\d\d?/)\W*\d{4}$"
-_DATED = rf"{_DAY}|{_PERIOD}|^[\w, -]{{0,14}}{_MONTH}[-/ ]\d"
+_DATED = rf"{_DAY}|{_PERIOD}|^\d\d?[A-Za-z]{{3}}\d{{4}}|^[\w, -]{{0,14}}{_MONTH}[-/ ]\d"
 _CLOCK = r"^\d\d?:\d\d(:\d\d(\.\d+)?)?$"
 # A count with a label, such as W07 or Week 7.
 _NUMBERED = r"^(\p{L}[\p{L} #_-]*)(\d+)$"
@@ -25,6 +27,9 @@ _RESPELT = (
     (_MONTH, "$1"),
     (r"^([A-Za-z]{3}) (\d\d?),? (\d{4}),?", "$2-$1-$3"),
     (r"^([A-Za-z]{3})[-/ ](\d{4})$", "1-$1-$2"),
+    (r"^(\d\d?)([A-Za-z]{3})(\d{4})", "$1-$2-$3"),
+    (r"^(\d\d?[- ][A-Za-z]{3}[- ])(\d\d)$", "${1}20$2"),
+    (r"^(\d{4})(\d\d)$", "$1-$2"),
     (r"^(\d{4})年(\d\d?)月(\d\d?)日", "$1-$2-$3"),
     (r"^(\d{4})[-/年](\d\d?)月?$", "$1-$2-01"),
     (r"^(\d\d?)/(\d{4})$", "$2-$1-01"),
@@ -35,11 +40,16 @@ _RESPELT = (
 
 
 class Times(NamedTuple):
-    """Numbers in the order of time. For dates they are days since 1970."""
+    """Numbers in the order of time. For dates they are days since 1970.
+
+    Attributes:
+        clock: The title of a second column, if the time of day came from one.
+    """
 
     title: str
     ticks: Floats
     dated: bool
+    clock: str | None = None
 
 
 def times(table: Rows, role: str) -> Times:
@@ -56,7 +66,10 @@ def times(table: Rows, role: str) -> Times:
         unit = pl.Duration("us") if column.dtype == pl.Duration else pl.Datetime("us")
         return Times(title, column.cast(unit).to_physical().to_numpy() / 86_400e6, True)
     if column.dtype == pl.String and is_numbered(column):
-        table = table.with_cells(role, column.str.extract(_NUMBERED, 2).fill_null(column))
+        months = {month: str(number) for number, month in enumerate(_MONTHS, 1)}
+        named = column.str.extract(f"^{_MONTH}$").str.to_lowercase().replace(months)
+        counts = column.str.extract(_NUMBERED, 2).fill_null(named).fill_null(column)
+        table = table.with_cells(role, counts)
     values = cells.numbers(table, role)
     if not (finite := np.isfinite(values)).all():
         raise table.refuse(int(np.argmin(finite)), role, "Give a finite number.")
@@ -67,7 +80,7 @@ def holds_dates(column: pl.Series) -> bool:
     if column.dtype.is_temporal():
         return column.dtype != pl.Time
     first = contents.sample(column)
-    packed = first.str.contains(r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$")
+    packed = first.str.contains(r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?$")
     return bool(len(first) and (packed.all() or 2 * first.str.contains(_DATED).sum() > len(first)))
 
 
@@ -84,8 +97,21 @@ def time_of_day(column: pl.Series) -> Floats:
 
 
 def is_numbered(column: pl.Series) -> bool:
-    labels = contents.sample(column).str.extract(_NUMBERED, 1)
-    return bool(len(labels)) and not labels.has_nulls() and labels.n_unique() == 1
+    """Whether it counts in words: by one label and a number, or by the names of months."""
+    first = contents.sample(column)
+    labels = first.str.extract(_NUMBERED, 1)
+    labelled = not labels.has_nulls() and labels.n_unique() == 1
+    return bool(len(first) and (labelled or first.str.contains(f"^{_MONTH}$").all()))
+
+
+def combined(parts: Sequence[Times]) -> pl.Series:
+    """One count from several, coarsest first: years and months, say. Or a date with its time."""
+    ticks = parts[0].ticks
+    for part in parts[1:]:
+        radix = 1 if part.dated and part.ticks.max() < 1 else np.ptp(part.ticks) + 1
+        ticks = ticks * radix + part.ticks
+    dated = parts[0].dated and radix == 1
+    return pl.Series(np.round(ticks * 86_400e6).astype("datetime64[us]") if dated else ticks)
 
 
 def _dates(table: Rows, role: str, text: pl.Series) -> pl.Series:
@@ -155,7 +181,7 @@ def skips(time: Times, linked: Bools) -> Bools | None:
 
 def _is_closed(ticks: Floats, period: float, cycle: int) -> Bools:
     """Whether each gap spans only hours or weekdays at which the log never has a row."""
-    if np.ptp(ticks) < 3 * cycle:
+    if np.ptp(ticks) < 1.5 * cycle:
         return np.zeros(len(ticks) - 1, bool)
     phases = np.unique(ticks % cycle)
     phases, start = np.append(phases, phases + cycle), ticks[:-1] % cycle

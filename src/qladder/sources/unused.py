@@ -29,8 +29,12 @@ def check_unused(rows: Rows, paid: bool, names: Mapping[str, Names] | None = Non
         if not column.count() or spelling(title) == "idoutcome":
             continue
         flags = contents.as_flags(column)
-        by_title = contents.is_label(rows, column) and (flags is None or len(rows) <= 2)
-        if flags is not None and flags.any() and "terminated" not in rows and not by_title:
+        if flags is None:
+            may_end = contents.speaks_of_ending(column)
+        else:  # Two rows may be numbered 0 and 1, and all may have the id 1.
+            numbered = (len(rows) <= 2 or flags.all()) and contents.is_label(rows, column)
+            may_end = bool(flags.any()) and not numbered
+        if may_end and "terminated" not in rows:
             doubt = "holds flags, which may mark the outcomes that end an episode"
             if names is not None:
                 raise Error(
