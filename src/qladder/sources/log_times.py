@@ -235,6 +235,8 @@ def _is_shuffled_count(time: Times, order: Order) -> bool:
     trend = _trend(time, order)
     if order.episode is None or not 0.2 < np.mean(trend > 0) < 0.8 or not trend.all():
         return False
+    if (time.ticks % 1).any():  # a reading
+        return False
     time = time._replace(ticks=time.ticks[order.rows])
     ticks = time.ticks[sorted_rows(order.episode, time.ticks)]
     return (

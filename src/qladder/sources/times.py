@@ -173,8 +173,9 @@ def skips(time: Times, linked: Bools) -> Bools | None:
     ones = np.count_nonzero(np.round(periods) == 1)
     on_beat = np.mean(np.abs(periods - np.maximum(1, np.round(periods))) <= 0.3)
     # One step, or a week or more, is a period at first sight. Any other must recur.
+    recurs = ones >= (3 if (periods % 1 == 0).all() else 10)
     plain = period >= 7 if time.dated else period == 1
-    if on_beat < 0.75 or 5 * ones < len(usual) or not (plain or ones >= 3):
+    if on_beat < 0.75 or 5 * ones < len(usual) or not (plain or recurs):
         return None
     return lost
 
