@@ -1,5 +1,6 @@
 """A policy keeps the discount that it was made for."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from envs import Corridor, dqn
 
 import qladder as ql
+from qladder.cli import main
 
 # The better action pays 2 at every step.
 STEADY = ql.from_function(lambda s, a: [(1, 0, a)], 0, [1, 2])
@@ -89,3 +91,27 @@ def test_a_network_is_played_at_its_own_discount(tmp_path):
     for problem in (Clock(), paying):
         played = ql.rollout(problem, policy, episodes=2)
         assert played.discounted_returns == pytest.approx([(1 - 0.98**100) / 0.02] * 2)
+
+
+@pytest.mark.parametrize("kind", [ql.TDPrediction, ql.MonteCarloPrediction])
+def test_a_policy_is_predicted_at_its_own_discount(kind):
+    best, given = ql.solve(STEADY, discount=0.75), {"steps": 20_000, "max_episode_steps": 200}
+    for policy in (best, best.policy):
+        assert ql.train(STEADY, kind(policy), **given).value(0) == pytest.approx(8, rel=0.02)
+    assert ql.compare(STEADY, {"own": kind(best)}, **given, seeds=1).discount == 0.75
+    with pytest.raises(ql.Error, match=r"discount=0\.5 or discount=0\.75"):
+        ql.train(replace(STEADY, discount=0.5), kind(best), **given)
+    both = {"own": kind(best), "other": kind(ql.solve(STEADY, discount=0.5))}
+    with pytest.raises(ql.Error, match=r"discount=0\.5 or discount=0\.75"):
+        ql.compare(STEADY, both, **given)
+
+
+def test_the_command_leads_with_the_discount_that_was_asked_for(capsys):
+    command = ["train", "CliffWalking-v1", "--steps", "30000", "--seed", "0"]
+    main([*command, "--discount", "0.9"])
+    words = " ".join(capsys.readouterr().out.split())
+    assert f"mean return at discount 0.9 is {-(1 - 0.9**13) / 0.1:.5g} " in words
+    main([*command, "--json"])
+    record = json.loads(capsys.readouterr().out)
+    assert record["test_return"] == -13
+    assert record["test_discounted_return"] == pytest.approx(-(1 - 0.99**13) / 0.01)

@@ -138,3 +138,53 @@ def test_tasks_are_told_apart_by_their_class_or_their_id(tasks, monkeypatch):
         ql.rollout("Second-v0", run)
     with pytest.raises(ql.Error, match="not the same problem"):
         ql.resume(run, "Second-v0", steps=9)
+
+
+class Shop(gym.Env):
+    """`stock` is both a parameter and the state."""
+
+    observation_space, action_space = gym.spaces.Discrete(9), gym.spaces.Discrete(2)
+
+    def __init__(self, price=1, stock=8):
+        self.price, self.stock = price, stock
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.stock = 8
+        return self.stock, {}
+
+    def step(self, action):
+        self.stock -= 1
+        return self.stock, float(self.price * action), self.stock == 0, False, {}
+
+
+@pytest.mark.parametrize(
+    ("make", "part"),
+    [
+        (lambda: Shop(price=500), "setting price"),
+        (lambda: gym.wrappers.TransformReward(Shop(), lambda r: 500 * r), "reward wrappers"),
+    ],
+)
+def test_a_run_is_neither_resumed_nor_replaced_under_other_rewards(make, part, tmp_path):
+    given = {"steps": 11, "checkpoint": tmp_path / "run"}
+    run = ql.train(Shop(), ql.QLearning(), **given)
+    with pytest.raises(ql.Error, match=f"differs in its {part}"):
+        ql.resume(run, make(), steps=5)
+    with pytest.raises(ql.Error, match="holds a run on another problem"):
+        ql.train(make(), ql.QLearning(), **given)
+    assert ql.train(Shop, ql.QLearning(), **given).steps == 11
+
+
+@pytest.mark.parametrize("steps", [8, 9, 11])
+def test_an_environments_state_is_not_taken_for_a_setting(steps):
+    shop = Shop()
+    run = ql.train(shop, ql.QLearning(), steps=steps)
+    ql.rollout(shop, run, episodes=1)
+    for problem in (shop, Shop(price=1.0), Shop):
+        assert ql.resume(run, problem, steps=5).steps == steps + 5
+
+
+def test_changed_rewards_stay_marked_through_a_log():
+    env = gym.wrappers.TransformReward(Shop(), lambda r: 500 * r)
+    log = ql.rollout(env, episodes=20, seed=0, log=True).log
+    assert "TransformReward" in repr(ql.train(log, ql.QLearning(), discount=0.9))

@@ -227,6 +227,19 @@ def test_ctrl_c_interrupts_and_keeps_the_finished_runs(where, tmp_path, monkeypa
     assert_same(run(seeds=partial_study.seeds, unchanged=True), partial_study)
 
 
+def test_ctrl_c_never_leaves_a_lock_held():
+    lock = threading.Lock()
+
+    def begin(_):
+        lock.acquire()
+        signal.raise_signal(signal.SIGINT)
+        lock.release()
+
+    with pytest.raises(KeyboardInterrupt):
+        ql.compare(partial(Walk, begin=begin), TWO, steps=9, workers=1)
+    assert not lock.locked()
+
+
 def test_a_mistake_leaves_the_folder_free(tmp_path):
     run = partial(ql.compare, "cliff", steps=9, seeds=30, folder=tmp_path)
     with pytest.raises(ql.Error, match="initial must be"):
@@ -250,3 +263,11 @@ def test_a_folder_that_is_not_ours_is_refused(name, text, message, tmp_path):
         ql.compare("cliff", TWO, steps=1, folder=tmp_path)
     with pytest.raises(ql.Error, match="Cannot use the folder"):
         ql.compare("cliff", TWO, steps=1, folder=tmp_path / name)
+
+
+@pytest.mark.parametrize("scores", [0, 2])
+def test_runs_in_format_1_are_scored_within_the_time_limit(scores, tmp_path):
+    folder = shutil.copytree(OLD / f"limited-{scores}", tmp_path / "old")
+    given = {"steps": 2000, "seeds": 3, "discount": 0.9, "max_episode_steps": 5, "scores": scores}
+    stored = ql.compare("snakes", TWO, **given, folder=folder, unchanged=True)
+    assert_same(stored, ql.compare("snakes", TWO, **given))

@@ -87,3 +87,9 @@ def test_a_study_is_set_against_the_best_plan_for_the_limit():
     assert study.optimum == pytest.approx(0.744190288)
     own = ql.evaluate(lake, study.policy("q", 0), horizon=100).start_value
     assert study.greedy["q"][0] == pytest.approx(own)
+
+
+def test_a_models_environment_keeps_its_time_limit():
+    endless = replace(ql.from_function(lambda s, a: [(1, 0, 1)], 0, ["wait"]), time_limit=7)
+    assert ql.rollout(ql.to_gymnasium(endless), episodes=1).mean == 7
+    assert ql.rollout(ql.to_gymnasium(endless, max_episode_steps=9), episodes=1).mean == 9

@@ -123,7 +123,7 @@ class TrainingOptions:
     Args:
         steps: The budget in steps. If there is no other, a million, or for DQN 100,000.
         episodes: The budget in episodes.
-        discount: By default the problem's own, or else 0.99.
+        discount: By default that of the problem or of a policy to predict, or else 0.99.
         max_episode_steps: A time limit. By default the problem's own, or else 10,000.
     """
 

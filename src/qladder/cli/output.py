@@ -95,6 +95,7 @@ def show_values(result: Evaluation) -> None:
     if limit := within_limit(result):
         (limited,) = numbers([earned(result)], 0.0)
         lead += f" {limited} {limit}.\nWithout the limit it is"
+        start += " a step" * result.criterion.average
     say(f"\n{lead} {start} ({result.criterion}), error at most {result.error_bound:.1e}.")
     if result.criterion.horizon:
         say("The table is for the first step.")

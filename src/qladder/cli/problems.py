@@ -113,7 +113,7 @@ class ProblemOptions:
 
         made = resolve(self.problem(name, time_limit=time_limit))
         if isinstance(made, MDP):
-            return to_gymnasium(made, max_episode_steps=time_limit or made.time_limit)
+            return to_gymnasium(made, max_episode_steps=time_limit)
         if render_mode not in single(made).metadata.get("render_modes", ()):
             return made
         made.close()

@@ -113,7 +113,7 @@ def train(
     verdict = Verdict({})
     # Whatever happens to the closing test, the run is still delivered.
     try:
-        verdict = verdict if status else _verdict(made, run)
+        verdict = verdict if status else _verdict(made, run, training.discount is not None)
     except KeyboardInterrupt:
         status = INTERRUPTED
     except Exception as error:
@@ -176,10 +176,10 @@ def _record(run: ql.Run) -> dict[str, Any]:
     return record
 
 
-def _verdict(made: Any, run: ql.Run) -> Verdict:
+def _verdict(made: Any, run: ql.Run, discount_given: bool) -> Verdict:
     if isinstance(made, ql.Log):
         return _from_log(made, run)
-    return _scored(made, run) if isinstance(made, ql.MDP) else _tested(made, run)
+    return _scored(made, run) if isinstance(made, ql.MDP) else _tested(made, run, discount_given)
 
 
 def _scored(mdp: ql.MDP, run: ql.Run) -> Verdict:
@@ -204,8 +204,9 @@ def _scored(mdp: ql.MDP, run: ql.Run) -> Verdict:
     return Verdict({"start_value": value, "gap": gap}, [line], scores)
 
 
-def _tested(env: Any, run: ql.Run) -> Verdict:
+def _tested(env: Any, run: ql.Run, discount_given: bool) -> Verdict:
     from qladder.core.runs import Evaluations
+    from qladder.experiments.stage import DEFAULT_DISCOUNT
 
     if run.target is not None:
         return Verdict({})
@@ -213,11 +214,21 @@ def _tested(env: Any, run: ql.Run) -> Verdict:
     count = VERDICT_GAMES if games else VERDICT_EPISODES
     limit = run.state["max_episode_steps"] if run.state else None
     test = ql.rollout(env, run, episodes=count, seed=run.seed, max_episode_steps=limit)
-    line = (
-        f"On {count} fresh episodes, the greedy policy's {marked('mean return', test.notes)} is "
-        f"{test.mean:.5g} (standard error {test.standard_error:.2g})."
-    )
-    facts = {"test_return": test.mean, "test_standard_error": test.standard_error}
+    lead = f"On {count} fresh episodes, the greedy policy's {marked('mean return', test.notes)}"
+    plain = f"{test.mean:.5g} (standard error {test.standard_error:.2g})"
+    line = f"{lead} is {plain}."
+    # The default discount is only an aid to learning, so the task's own score leads then.
+    if run.discount < 1 and (discount_given or run.discount != DEFAULT_DISCOUNT):
+        line = (
+            f"{lead} at discount {run.discount:.15g} is {test.discounted_mean:.5g} (standard "
+            f"error {test.discounted_standard_error:.2g}). Undiscounted, it is {plain}."
+        )
+    facts = {
+        "test_return": test.mean,
+        "test_standard_error": test.standard_error,
+        "test_discounted_return": test.discounted_mean,
+        "test_discounted_standard_error": test.discounted_standard_error,
+    }
     tests = Evaluations(_end(run), test.returns[None])
     return Verdict(facts, [line, *test.notes], {"evaluations": tests})
 

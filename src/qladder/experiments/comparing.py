@@ -11,6 +11,7 @@ import numpy as np
 
 from qladder.core.errors import Error, check_count, check_size
 from qladder.core.files import PathLike
+from qladder.core.interrupts import noting_interrupts
 from qladder.core.policy import NO_ACTION
 from qladder.core.progress import Progress
 from qladder.core.runs import Scores
@@ -75,7 +76,7 @@ def compare(
     source, stage = supply(problem, max_episode_steps)
     if executor is not None:
         source.check_shareable()
-    discount = stage.discount(discount)
+    discount = stage.discount(discount, named.values())
     runner = Runner(Brief(source, named, steps, episodes, discount, max_episode_steps, scores))
     for name in named:
         with runner.trainer(name):  # bad settings are refused here, before any run
@@ -85,7 +86,7 @@ def compare(
     store, ledger = None, None
     try:
         if folder is not None:
-            from qladder.experiments.studies.checking import check_stored
+            from qladder.experiments.studies.checking import check_stored, rescored
             from qladder.experiments.studies.folders import Folder
 
             store = Folder(folder, runner.brief)
@@ -93,8 +94,9 @@ def compare(
         do = partial(_run, runner, executor, workers)
         if store is not None and not unchanged:
             check_stored(store, len(chosen), do, progress)
+        stored = () if store is None else [rescored(batch, runner) for batch in store.batches]
         with Progress("Comparing", progress) as bar:
-            ledger = Ledger(dict.fromkeys(named, chosen), store.batches if store else (), bar)
+            ledger = Ledger(dict.fromkeys(named, chosen), stored, bar)
             troubles = do(ledger, store)
         return _study(runner, stage, named, grids, chosen, ledger, troubles)
     except KeyboardInterrupt as interrupt:
@@ -171,16 +173,19 @@ def _run(
     notes: tuple[str, ...] = ()
     if store is not None:
         ledger.on_record = store.add
-    try:
-        with suppress(Abandoned):
-            if ledger.missing and executor is not None:
-                run_on(executor, runner, ledger, workers)
-            elif ledger.missing:
-                notes = run_here(runner, ledger, workers)
-    finally:
-        ledger.stop()
-        if store is not None:
-            store.close(mistaken=ledger.mistaken)
+    with noting_interrupts() as ledger.interrupts:
+        try:
+            with suppress(Abandoned):
+                if ledger.missing and executor is not None:
+                    run_on(executor, runner, ledger, workers)
+                elif ledger.missing:
+                    notes = run_here(runner, ledger, workers)
+        finally:
+            ledger.stop()
+            if store is not None:
+                store.close(mistaken=ledger.mistaken)
+    if ledger.interrupts:
+        raise KeyboardInterrupt
     ledger.check()
     return notes
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -43,7 +43,12 @@ def rollout(
     The other arguments are those of `train`.
     """
     with staged(problem, max_episode_steps) as stage, Progress("Playing", progress) as bar:
-        given = check_count("episodes", episodes), as_seed(seed), bar, log
+        count = check_count("episodes", episodes)
+
+        def report(done: int) -> None:
+            bar.update(done / count, lambda: f"{done:,} episodes")
+
+        given = count, as_seed(seed), report, log
         return play(stage, policy, *given, None if discount is None else stage.discount(discount))
 
 
@@ -52,10 +57,11 @@ def play(
     policy: Any,
     episodes: int,
     seed: int,
-    bar: Progress,
+    report: Callable[[int], object] = lambda _: None,
     record: bool = False,
     discount: float | None = None,
 ) -> Rollout:
+    """`report` is called often, with the number of episodes done."""
     policy = getattr(policy, "policy", policy)
     known = discount, own_discount(policy), stage.stated_discount, 1.0
     if record and discount is not None:
@@ -69,7 +75,7 @@ def play(
             raise Error("A log needs states that can be listed, and a policy that is a table.")
         parts = episodes_of(stage, policy, episodes, discount, seed)
         source = ((part, np.zeros(0, ROW)) for part in parts)
-        return _gathered(stage, source, episodes, discount, seed, bar, record)
+        return _gathered(stage, source, discount, seed, report, record)
     choices = None if policy is None else as_choices(stage.finite, policy)
     if choices is None:
         choices = stage.probabilities(None) if stage.mdp else None
@@ -82,23 +88,22 @@ def play(
         if choices.ndim == 2 and (len(choices) < stage.time_limit or not stage.own_limit):
             stage = replace(stage, time_limit=len(choices), own_limit=True)
     chunks = _chunks(stage, policy, choices, episodes, discount, seed, record)
-    return _gathered(stage, chunks, episodes, discount, seed, bar, record)
+    return _gathered(stage, chunks, discount, seed, report, record)
 
 
 def _gathered(
     stage: Stage,
     source: Iterator[Chunk],
-    episodes: int,
     discount: float,
     seed: int,
-    bar: Progress,
+    report: Callable[[int], object],
     record: bool,
 ) -> Rollout:
     chunks, done = [], 0
     for chunk in source:
         chunks.append(chunk)
         done += len(chunk[0])
-        bar.update(done / episodes, lambda: f"{done:,} episodes")  # noqa: B023
+        report(done)
     finished, rows = (np.concatenate(parts) for parts in zip(*chunks, strict=True))
     return Rollout(
         returns=stage.signed(finished["total"]),
@@ -130,6 +135,7 @@ def _as_log(stage: Stage, rows: Records, lengths: Ints) -> Log:
         first=np.diff(episode, prepend=-1) > 0,
         minimize=stage.minimize,
         discount=stage.stated_discount,
+        notes=_caveats(stage),
     )
 
 

@@ -31,18 +31,18 @@ class Scorer:
     """
 
     def __init__(self, mdp: MDP, discount: float, time_limit: int | None = None) -> None:
-        self.mdp, self._discount, self._limit = mdp, discount, time_limit or mdp.time_limit
+        self.mdp, self._discount, self.time_limit = mdp, discount, time_limit or mdp.time_limit
         # Many seeds and checkpoints arrive at the same policy.
         self._greedy = lru_cache(maxsize=1 + 10**7 // mdp.n_states)(self._score)
 
     @cached_property
     def optimum(self) -> float:
         """Under a time limit, that of a policy which may go by the time left."""
-        if self._limit is None:
+        if self.time_limit is None:
             return np.nan if self._best is None else self._best.start_value
         monitor = Monitor(MOST_BACKUPS, Progress("", show=False))
         try:
-            values = best_within(from_model(self.mdp, self._discount), self._limit, monitor)
+            values = best_within(from_model(self.mdp, self._discount), self.time_limit, monitor)
         except Error:
             return np.nan
         return float((self.mdp.start * self.mdp.signed(values)).sum())
@@ -78,8 +78,8 @@ class Scorer:
 
     def _score(self, key: bytes) -> tuple[float, bool]:
         mdp, actions = self.mdp, np.frombuffer(key, np.int32)
-        if self._limit is not None:
-            value = earned_within(mdp, actions, self._discount, self._limit)
+        if self.time_limit is not None:
+            value = earned_within(mdp, actions, self._discount, self.time_limit)
             return value, self._may_not_end(actions)
         try:
             value = evaluate(mdp, actions, discount=self._discount, progress=False).start_value

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +18,14 @@ from qladder.core.display import CHANGED
 from qladder.core.errors import Error, check_count, check_number
 from qladder.core.families import kind_of
 from qladder.core.model import MDP, Spaces, model_behind
-from qladder.core.policy import NO_ACTION, as_choices, check_probabilities, pair_weights, stationary
+from qladder.core.policy import (
+    NO_ACTION,
+    as_choices,
+    check_probabilities,
+    own_discount,
+    pair_weights,
+    stationary,
+)
 from qladder.problems.lookup import is_file, resolve, title_of
 
 DEFAULT_DISCOUNT = 0.99
@@ -34,6 +41,7 @@ class Stage:
         own_limit: Whether the time limit is the problem's or the user's, not the default.
         asked_limit: The user's.
         another: Makes a further environment like `env`, if that can be done.
+        settings: What `env` was constructed with, if that could be read before its first episode.
     """
 
     mdp: MDP | None
@@ -44,6 +52,7 @@ class Stage:
     stated_discount: float | None
     asked_limit: int | None = None
     another: Callable[[], Any] | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def spaces(self) -> Spaces | None:
@@ -104,7 +113,11 @@ class Stage:
         if self.mdp is not None:
             return {"kind": "a model", "contents": digest(self.mdp)}
         from qladder.sources.gym_spaces import family_of, options_of, single_spaces
+        from qladder.sources.gym_tasks import reward_changers, settings_of
 
+        # An attribute that playing has changed is the environment's state, and not a setting.
+        now = settings_of(self.env) if self.settings else {}
+        settings = {f"setting {k}": text for k, text in self.settings.items() if now.get(k) == text}
         shapes = [str(getattr(space, "n", space.shape)) for space in single_spaces(self.env)]
         family = family_of(self.env)
         return {
@@ -114,6 +127,8 @@ class Stage:
             "task": None if family == kind_of(family) else family,
             "spaces": shapes,
             "options": options_of(self.env),
+            "reward wrappers": " and ".join(reward_changers(self.env)) or "none",
+            **settings,
         }
 
     def lanes(self, count: int) -> list[Any]:
@@ -139,10 +154,20 @@ class Stage:
     def minimize(self) -> bool:
         return self.mdp is not None and self.mdp.minimize
 
-    def discount(self, given: float | None) -> float:
+    def discount(self, given: float | None, algorithms: Iterable[Any] = ()) -> float:
+        """By default the problem's own, which that of any policy to be predicted must match."""
         if given is not None:
             return check_number("discount", given, 0, 1)
-        return DEFAULT_DISCOUNT if self.stated_discount is None else self.stated_discount
+        targets = (getattr(algorithm, "policy", None) for algorithm in algorithms)
+        own = (own_discount(getattr(target, "policy", target)) for target in targets)
+        stated = sorted({each for each in (self.stated_discount, *own) if each is not None})
+        if len(stated) > 1:
+            choices = " or ".join(f"discount={each:.15g}" for each in stated)
+            raise Error(
+                "The problem and the policies to predict do not state one discount. "
+                f"Pass {choices} to say which."
+            )
+        return stated[0] if stated else DEFAULT_DISCOUNT
 
     def signed(self, values: Floats) -> Floats:
         return 0.0 - values if self.minimize else values.copy()
@@ -223,7 +248,7 @@ def staged(problem: Any, max_episode_steps: int | None) -> Iterator[Stage]:
         given = own or DEFAULT_TIME_LIMIT, bool(own), found.discount, limit
         yield Stage(found, None, title or f"a model of {found.n_states:,} states", *given)
         return
-    from qladder.sources import gym_spaces
+    from qladder.sources import gym_spaces, gym_tasks
 
     made = [] if found is problem else [found]
 
@@ -235,7 +260,9 @@ def staged(problem: Any, max_episode_steps: int | None) -> Iterator[Stage]:
         own = min(filter(None, (limit, gym_spaces.time_limit(found))), default=None)
         stated = getattr(model_behind(found), "discount", None)
         given = own or DEFAULT_TIME_LIMIT, bool(own), stated, limit
-        stage = Stage(None, found, gym_spaces.title(found), *given, another if made else None)
+        settings = gym_tasks.settings_of(found) if gym_tasks.is_unplayed(found) else {}
+        more = another if made else None
+        stage = Stage(None, found, gym_spaces.title(found), *given, more, settings)
         if stage.vector and limit:
             raise Error("A vector environment keeps its own time limit. Set it in make_vec.")
         yield stage

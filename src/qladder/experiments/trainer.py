@@ -171,9 +171,8 @@ class Trainer:
         return stage
 
     def _test(self, run: Run, _: Any) -> Any:
-        from qladder.core.progress import Progress
         from qladder.experiments.playing import play
 
         # The same episodes each time, from a seed that is neither training's nor a later rollout's.
         seed = int(np.random.SeedSequence([run.seed, *b"test"]).generate_state(1, np.uint64)[0])
-        return play(self._test_stage, run.policy, TEST_EPISODES, seed, Progress("", False)).returns
+        return play(self._test_stage, run.policy, TEST_EPISODES, seed).returns

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from qladder.core.budget import Budget
 from qladder.core.errors import Error
 from qladder.core.files import PathLike, destination
+from qladder.core.identity import difference
 from qladder.core.runs import Run
 from qladder.deep.dqn import DQN
 from qladder.experiments.stage import Stage, as_seed, staged
@@ -46,7 +47,7 @@ def train(
         algorithm: Such as `QLearning()` or `DQN()`.
         steps: The budget in steps, counted over all environments.
         episodes: The budget in episodes.
-        discount: By default the problem's own, or else 0.99.
+        discount: By default that of the problem or of a policy to predict, or else 0.99.
         seed: By default a fresh one, which the run records.
         max_episode_steps: A time limit. By default the problem's own, or else 10,000.
         scores: How many times, evenly spaced, to score the run exactly. That needs a model.
@@ -62,7 +63,7 @@ def train(
     seed = as_seed(seed)
     with staged(problem, max_episode_steps) as stage:
         _check_checkpoint(checkpoint, overwrite, stage)
-        given = steps, episodes, stage.discount(discount), scores, evaluations
+        given = steps, episodes, stage.discount(discount, [algorithm]), scores, evaluations
         trainer = trainer_for(stage, algorithm, *given)
         return watch.see_through(trainer, trainer.begin(seed))
 
@@ -136,13 +137,11 @@ def _check_same(run: Run, stage: Stage) -> None:
             parts | {"states": spaces.states, "actions": spaces.actions}
             for parts, spaces in ((then, run.spaces), (now, stage.spaces))
         )
-    for part, old in then.items():
-        if old is not None and now.get(part) is not None and old != now[part]:
-            change = "" if part == "contents" else f" ({old} then, and {now[part]} now)"
-            raise Error(
-                f"This run was trained on {run.problem}, and this is not the same problem: it "
-                f"differs in its {part}{change}. Pass the same one, or train afresh."
-            )
+    if part := difference(then, now):
+        raise Error(
+            f"This run was trained on {run.problem}, and this is not the same problem: it "
+            f"differs in its {part}. Pass the same one, or train afresh."
+        )
 
 
 def _trainer_of(run: Run, stage: Stage, algorithm: Any) -> Trainer:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
@@ -16,6 +14,7 @@ import numpy as np
 from qladder.core.budget import Learner
 from qladder.core.errors import Error, check_count, check_number
 from qladder.core.files import PathLike
+from qladder.core.interrupts import noting_interrupts
 from qladder.core.progress import Progress
 from qladder.core.runs import Run
 from qladder.experiments.trainer import Course, Trainer
@@ -77,7 +76,7 @@ class Watch:
                 saved, held = monotonic(), learner.steps
             return bool(pressed)
 
-        with closing(learner), _noting_interrupts() as pressed:
+        with closing(learner), noting_interrupts() as pressed:
             with Progress("Training", self.progress) as bar:
                 try:
                     while not course.goal.reached(learner):
@@ -130,24 +129,3 @@ def _status(trainer: Trainer, course: Course) -> Status:
         metrics["evaluation"] = course.tested[-1].mean()
     known = {name: float(x) for name, x in (metrics | learner.gauges()).items() if not np.isnan(x)}
     return Status(learner.steps, learner.episodes, known, lambda: trainer.result(course, False))
-
-
-@contextmanager
-def _noting_interrupts() -> Iterator[list[bool]]:
-    """The first Ctrl-C is only noted, so that the run can stop where it is whole."""
-    pressed: list[bool] = []
-
-    def note(*_: object) -> None:
-        if pressed:
-            raise KeyboardInterrupt
-        pressed.append(True)
-
-    ours = threading.current_thread() is threading.main_thread()
-    if not ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield pressed
-        return
-    signal.signal(signal.SIGINT, note)
-    try:
-        yield pressed
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)

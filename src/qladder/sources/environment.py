@@ -64,7 +64,7 @@ class ModelEnv(gym.Env[Any, Any]):
 
 
 def to_gymnasium(mdp: MDP, *, max_episode_steps: int | None = None) -> gym.Env[Any, Any]:
-    """A Gymnasium environment that plays a model, with a time limit if one is given.
+    """A Gymnasium environment that plays a model, under the model's time limit or the one given.
 
     Observations and actions are positions, and `info["action_mask"]` marks the available actions.
     Any other is played as the state's first, and `info["played_action"]` says which was played.
@@ -75,6 +75,7 @@ def to_gymnasium(mdp: MDP, *, max_episode_steps: int | None = None) -> gym.Env[A
         )
     env = ModelEnv(mdp)
     env.spec = EnvSpec("qladder/Model-v0", f"{__name__}:ModelEnv", kwargs={"mdp": mdp})
-    if max_episode_steps is None:
+    limit = mdp.time_limit if max_episode_steps is None else max_episode_steps
+    if limit is None:
         return env
-    return gym.wrappers.TimeLimit(env, check_count("max_episode_steps", max_episode_steps))
+    return gym.wrappers.TimeLimit(env, check_count("max_episode_steps", limit))

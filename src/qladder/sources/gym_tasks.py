@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from numbers import Real
 from typing import Any
 
 import gymnasium as gym
@@ -58,6 +60,21 @@ def task_of(inner: Any, kinds: list[type]) -> str | None:
 
 def _class_name(entry_point: Any) -> str:
     return str(getattr(entry_point, "__name__", entry_point)).rpartition(":")[2]
+
+
+def settings_of(env: Any) -> dict[str, str]:
+    """The numbers that a single environment keeps under the names of its class's parameters."""
+    inner = env.unwrapped
+    if isinstance(inner, VectorEnv):
+        return {}
+    held = {name: vars(inner).get(name) for name in inspect.signature(type(inner)).parameters}
+    held.pop("seed", None)
+    return {name: repr(float(x)) for name, x in held.items() if isinstance(x, Real)}
+
+
+def is_unplayed(env: Any) -> bool:
+    """Whether no seeded reset has yet given the environment its random numbers."""
+    return getattr(env.unwrapped, "_np_random", None) is None
 
 
 def is_ale_vector(inner: Any) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 from qladder.core.errors import Error
 from qladder.core.files import PathLike, destination
+from qladder.core.identity import difference
 from qladder.core.outputs import OR_OVERWRITE
 from qladder.core.runs import Run
 from qladder.storage import archive
@@ -77,7 +78,8 @@ def check_replaceable(
         raise Error(f"{path} holds an unfinished run. Resume it. {OR_OVERWRITE}")
     if problem is not None and not ours:
         state = dict((there["state"] or {"mapping": []})["mapping"])
-        if state.get("identity") != encode(problem)[0]:
+        then, now = state.get("identity"), encode(problem)[0]
+        if then is None or difference(dict(then["mapping"]), dict(now["mapping"])):
             raise Error(
                 f"{path} holds a run on another problem, {there['problem']}. {OR_OVERWRITE}"
             )

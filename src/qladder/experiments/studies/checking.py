@@ -14,7 +14,7 @@ from qladder.experiments.studies.folders import Folder
 from qladder.experiments.studies.ledger import Ledger
 from qladder.experiments.studies.own_code import has_own_code
 from qladder.experiments.studies.recording import Episode, Recording, repeats
-from qladder.experiments.studies.trials import Batch, Brief, Trial
+from qladder.experiments.studies.trials import Batch, Brief, Runner, Trial
 
 # A check may always take this long. A longer one may take only a share of the study's own time,
 # and may repeat no run that took longer than the last of these.
@@ -74,6 +74,23 @@ def check_stored(
         ledger.on_record = compare
         do(ledger)
     folder.renew(repeated)
+
+
+def rescored(batch: Batch, runner: Runner) -> Batch:
+    """Format 1 kept no setup, and scored past the time limit.
+
+    A final policy can be scored again. Earlier scores cannot, so such runs are done again.
+    """
+    scorer = runner.scorer
+    if scorer is None or scorer.time_limit is None:
+        return batch
+    trials = []
+    for trial in batch.trials:
+        if trial.setup or trial.policy is None:
+            trials.append(trial)
+        elif trial.scores is None:
+            trials.append(trial._replace(greedy=scorer.greedy(trial.policy)[0]))
+    return batch._replace(trials=trials)
 
 
 def _sample(brief: Brief, name: str, group: Sequence[Trial], upgraded: bool) -> Sequence[Trial]:
@@ -143,7 +160,7 @@ def _not_repeating(
 def _same(old: Trial, new: Trial) -> bool:
     if old.failure or new.failure:
         return old.diverged and new.diverged
-    # Format 1 kept no setup, and scored past the time limit. Its runs get their scores afresh.
+    # Format 1 kept no setup. Its runs get their scores afresh.
     fields = ["returns", "policy"]
     if old.setup:
         if (old.learned, _outcomes(old)) != (new.learned, _outcomes(new)):

@@ -2,35 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from qladder.core.arrays import Bools, Floats
-from qladder.core.progress import Progress
 from qladder.core.runs import Run
 from qladder.experiments.playing import play
 from qladder.experiments.stage import Stage
 from qladder.experiments.trainer import TEST_EPISODES
 
 
-def greedy_return(stage: Stage, run: Run) -> tuple[float, bool]:
+def greedy_return(stage: Stage, run: Run, pulse: Callable[[], None]) -> tuple[float, bool]:
     """The mean return of fresh episodes, and whether the policy is stuck.
 
     Lasting until the time limit is the aim on a cart-pole. It counts as stuck only where it pays no
     more than the recent training episodes that ended.
     """
     if stage.vector:
-        returns, cut_off = map(np.concatenate, zip(*_rounds(stage, run), strict=True))
+        returns, cut_off = map(np.concatenate, zip(*_rounds(stage, run, pulse), strict=True))
     else:
-        test = play(stage, run.policy, TEST_EPISODES, run.seed, Progress("", show=False))
+        test = play(stage, run.policy, TEST_EPISODES, run.seed, lambda _: pulse())
         returns, cut_off = test.returns, test.truncated
     mean, ended = float(returns.mean()), run.returns[~run.truncated][-100:]
     return mean, bool(cut_off.all() and len(ended) and mean <= ended.mean())
 
 
-def _rounds(stage: Stage, run: Run) -> Iterator[tuple[Floats, Bools]]:
+def _rounds(stage: Stage, run: Run, pulse: Callable[[], None]) -> Iterator[tuple[Floats, Bools]]:
     """Only each lane's first episode counts: taking the first to end would favour short ones."""
     from gymnasium.vector import AutoresetMode
 
@@ -42,6 +41,7 @@ def _rounds(stage: Stage, run: Run) -> Iterator[tuple[Floats, Bools]]:
         totals, live = np.zeros(env.num_envs), np.ones(env.num_envs, bool)
         cut_off = live.copy()
         for _ in range(stage.time_limit):
+            pulse()
             # A lane that has just ended may allow no action, and its next is ignored.
             masks: list[Any] = [
                 info if np.any(info.get("action_mask")) else {} for _, info in lanes

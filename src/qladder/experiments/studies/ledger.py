@@ -35,6 +35,7 @@ class Ledger:
         self.trials: dict[str, dict[int, Trial]] = {name: {} for name in seeds}
         self.other_versions: set[str] = set()
         self.on_record: Callable[[Batch], None] = lambda _: None
+        self.interrupts: Sequence[bool] = ()
         self._seeds, self._bar = seeds, bar
         self._lock = threading.RLock()
         self._pace: dict[str, float] = {}
@@ -91,6 +92,8 @@ class Ledger:
 
     def pulse(self) -> None:
         """Show progress, or end the caller's work if the study has stopped."""
+        if self.interrupts:
+            raise KeyboardInterrupt
         if self._stopped:
             raise Abandoned
         done = self.total - self.missing

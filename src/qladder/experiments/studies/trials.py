@@ -131,7 +131,7 @@ class Runner:
             with self.trainer(name, recorder) as trainer:
                 began = perf_counter()
                 run = trainer.run(seed, lambda _: pulse())
-                trial = self._kept(trainer, run, perf_counter() - began)
+                trial = self._kept(trainer, run, perf_counter() - began, pulse)
                 if setup:
                     trial = trial._replace(learned=_learned(run))
         except Exception as error:
@@ -141,7 +141,7 @@ class Runner:
             trial = Trial(seed, perf_counter() - began, failure=why)
         return trial._replace(setup=setup, recording=recorder and recorder.result())
 
-    def _kept(self, trainer: Trainer, run: Run, seconds: float) -> Trial:
+    def _kept(self, trainer: Trainer, run: Run, seconds: float, pulse: Callable[[], None]) -> Trial:
         stage, table, greedy, never_ends = trainer.stage, None, np.nan, False
         if run.target is None:
             if isinstance(policy := run.policy, Policy):
@@ -149,7 +149,7 @@ class Runner:
             if self.scorer is not None and table is not None:
                 greedy, never_ends = self.scorer.greedy(table)
             else:
-                greedy, never_ends = greedy_return(stage, run)
+                greedy, never_ends = greedy_return(stage, run, pulse)
         scores = None if run.scores is None else np.array(run.scores, np.float64)
         returns = np.asarray(run.returns, np.float64)
         cut_off = int(stage.at_limit(run.lengths, run.truncated).sum())
