@@ -96,4 +96,4 @@ def test_short_episodes_of_a_vector_environment_do_not_crowd_out_long_ones(mode)
     network = SimpleNamespace(actions=lambda seen, _: [0] * len(seen))
     run = SimpleNamespace(seed=0, network=network, returns=np.ones(1), truncated=np.zeros(1, bool))
     with staged(env, None) as stage:
-        assert greedy_return(stage, run) == (5, False)
+        assert greedy_return(stage, run, lambda: None) == (5, False)

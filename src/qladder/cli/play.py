@@ -56,7 +56,6 @@ def play(
     from qladder.core.files import destination
     from qladder.core.model import model_behind
     from qladder.core.outputs import check_output
-    from qladder.core.progress import Progress
     from qladder.experiments import playing
     from qladder.experiments.stage import as_seed, staged
     from qladder.views import playback
@@ -76,7 +75,7 @@ def play(
             playback.Film if gif else playback.in_window if window else playback.in_terminal
         )
         show: Any = viewer(env, 1 / pace) if gif or window or not json else lambda _: None
-        given = check_count("episodes", episodes), as_seed(seed), Progress("", show=False)
+        given = check_count("episodes", episodes), as_seed(seed)
         try:
             with staged(playback.Watched(env, show), max_episode_steps) as stage:
                 brief = stage if stage.own_limit else replace(stage, time_limit=TIME_LIMIT)
