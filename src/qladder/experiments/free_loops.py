@@ -16,7 +16,7 @@ from qladder.core.progress import Progress
 from qladder.planning.graph import Graph
 from qladder.planning.monitor import Monitor
 from qladder.planning.system import NONE, System, assemble, from_model
-from qladder.planning.ties import soonest_greedy
+from qladder.planning.ties import NEAR, soonest_greedy
 from qladder.tabular.learner import Review
 from qladder.tabular.moves import Moves
 
@@ -31,6 +31,11 @@ def has_free_step(mdp: MDP) -> bool:
 def has_free_loop(mdp: MDP, usable: Bools | bool = True) -> bool:
     free = (mdp.pair_reward == 0) & usable
     return bool(free.any() and Graph(from_model(mdp, 1.0)).end_components(free)[1].any())
+
+
+def has_ties(table: Floats) -> bool:
+    best = np.fmax.reduce(table, axis=1, keepdims=True)
+    return bool(((table >= best - NEAR * np.abs(best)).sum(axis=1) > 1).any())
 
 
 def review(table: Floats, moves: Moves, final: bool) -> Review:

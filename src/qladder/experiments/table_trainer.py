@@ -44,7 +44,10 @@ class TableTrainer(Trainer):
         q, predicts = self.checked(learner), self.task.policies is not None
         choices = None
         if self.task.review is not None:
-            q, choices = learner.reviewed()
+            from qladder.experiments.free_loops import has_ties
+
+            if self.task.may_loop or has_ties(q):
+                q, choices = learner.reviewed()
         completes = isinstance(self.algorithm, MonteCarlo | MonteCarloPrediction)
         completed = completes and any(part["truncated"].any() for part in learner.finished)
         note = "Monte Carlo completed cut-off returns with its estimate for where they stopped."
