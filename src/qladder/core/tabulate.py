@@ -152,7 +152,7 @@ def study_tables(study: Study, most: int = 50, *, wide: bool = False) -> list[Ta
         }
 
     paid = marked("cost" if study.minimize else "return", study.notes)
-    greedy = f"mean {paid} in fresh episodes"
+    greedy = f"mean undiscounted {paid} in fresh episodes"
     if study.optimum is not None:
         greedy = f"exact {worth(study.minimize)}"
     tables = [

@@ -20,6 +20,8 @@ from qladder.sources.rows import Rows
 RARER = 10
 # The numbers that stand for a missing one.
 SENTINELS = {sign * (10**digits - 1) for sign in (1, -1) for digits in range(2, 10)}
+# Doing nothing, or having no fault, is often called so.
+LIKELY_NAMES = "none", "nil"
 
 
 class Named(NamedTuple):
@@ -121,9 +123,8 @@ def check_names(rows: Rows, named: Named, signs: Sequence[Ints], ends: Bools) ->
     for name in text.str.to_lowercase().is_in(cells.MISSING | cells.NOTHING).arg_true():
         share, word = counts[0][name] / len(own), names[name].casefold()
         plain = word in cells.MISSING
-        # Doing nothing, or having no fault, is often called none.
         idle = names.kind == "action" and not plain and word != "unknown"
-        likely_name = idle or word in ("none", "nil")
+        likely_name = idle or word in LIKELY_NAMES
         if plain and len(words) == 1 < len(names) - 1:
             missing = True
         elif likely_name:
@@ -141,10 +142,7 @@ def check_names(rows: Rows, named: Named, signs: Sequence[Ints], ends: Bools) ->
         key=lambda part: len(part[0]),
     )
     for name in map(names.index, odd if len(odd) <= 2 <= len(names) - len(odd) else ()):
-        stray = 0 < 100 * counts[0][name] <= len(own) and names[name].casefold() not in (
-            "none",
-            "nil",
-        )
+        stray = 0 < 100 * counts[0][name] <= len(own) and names[name].casefold() not in LIKELY_NAMES
         if stray and (counts[0][name] <= 3 or not is_distinct(name, own >= 0)):
             raise named.refuse(rows, name, f"The other {names.kind}s are {kind}. Mend it.")
     rare = (total > 0) & (4 * total <= total.max())

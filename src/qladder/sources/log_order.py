@@ -16,15 +16,8 @@ from qladder.core.errors import Error
 from qladder.sources import cells, contents
 from qladder.sources.log_times import order_by_time, titled_times, unused_times
 from qladder.sources.rows import Rows
-from qladder.sources.sequence import (
-    Moves,
-    Order,
-    arranged,
-)
-from qladder.sources.times import (
-    Times,
-    times,
-)
+from qladder.sources.sequence import Moves, Order, arranged
+from qladder.sources.times import Times, times
 
 # The share of episodes that may have a break before the order of the rows is in doubt.
 BROKEN_SHARE = 0.02

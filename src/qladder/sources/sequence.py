@@ -9,10 +9,7 @@ import numpy as np
 from qladder.core.arrays import Bools, Floats, Ints
 from qladder.sources import contents
 from qladder.sources.dependence import MOST_ROWS, Dependence, dependence
-from qladder.sources.times import (
-    Times,
-    skips,
-)
+from qladder.sources.times import Times, skips
 
 ADD_STEPS = "Put the rows in order of time, or number them in a step column."
 

@@ -90,7 +90,8 @@ def of_run(run: Run) -> list[str]:
     elif run.evaluations is not None and len(run.evaluations.at):
         at, returns = run.evaluations.at[-1], run.evaluations.returns[-1]
         when = f"After {counted(at, 'episode' if run.budget.by_episodes else 'step')}"
-        said.append(f"{when} of {title}, the greedy policy {paid} {tested(returns)}.")
+        plain = ", undiscounted" * (run.discount < 1)
+        said.append(f"{when} of {title}, the greedy policy {paid} {tested(returns)}{plain}.")
     lead = "The" if said else f"{who}, the"
     if run.model is not None:
         said.append(f"{lead} estimates rest on a log: they say what it suggests, not what is sure.")
