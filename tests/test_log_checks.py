@@ -1,5 +1,7 @@
 """A log's order, names and unused columns give the clean answer or a refusal."""
 
+from datetime import time
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -32,6 +34,14 @@ ORDERS = {
     "year and month": 202000 + FULL["step"] // 12 * 100 + FULL["step"] % 12 + 1,
     "iso week": WEEKS.dt.strftime("%G-W%V"),
     "month": pl.Series([f"{2020 + n // 12}-{n % 12 + 1:02}" for n in FULL["step"]]),
+    "month first": pl.Series([f"{n % 12 + 1:02}.{2020 + n // 12}" for n in FULL["step"]]),
+    "statistical": pl.Series([f"{2020 + n // 12}M{n % 12 + 1:02}" for n in FULL["step"]]),
+    "packed, day first": WEEKS.dt.strftime("%d%m%Y").cast(int),
+    "american": WEEKS.dt.strftime("%m/%d/%y"),
+    "british": WEEKS.dt.strftime("%d/%m/%y"),
+    "hungarian": WEEKS.dt.strftime("%Y. %m. %d."),
+    "german week": WEEKS.dt.strftime("%G-KW%V"),
+    "clock": pl.Series([time(n // 2, n % 2 * 30).strftime("%I:%M %p") for n in FULL["step"]]),
     "seconds": WEEKS.dt.epoch("s") + RNG.integers(0, 86_400, len(FULL)),
 }
 
@@ -326,3 +336,125 @@ def test_thousands_and_totals_in_a_logs_file(tmp_path):
     (tmp_path / "log.csv").write_text(text.replace(",300.0,", ",1.500,").replace(".0,", ","))
     with pytest.raises(ql.Error, match="for thousands"):
         ql.read_log(tmp_path / "log.csv")
+
+
+def test_a_short_year_that_may_come_first_is_refused():
+    months = pl.Series([f"{20 + n // 12}/{n % 12 + 1:02}/15" for n in FULL["step"]])
+    with pytest.raises(ql.Error, match="year may come first or last"):
+        ql.read_log(BARE.with_columns(date=months))
+
+
+def test_weeks_that_were_sorted_as_text():
+    frame = BARE.with_columns(visit="Week " + (FULL["step"] + 1).cast(pl.String))
+    frame = frame.sort("episode", "visit")
+    with pytest.raises(ql.Error, match=r"'visit' .*count of the steps"):
+        ql.read_log(frame)
+    assert transitions(ql.read_log(frame, columns={"step": "visit"})) == linked(FULL)
+
+
+def test_weeks_that_start_again_need_their_year():
+    weeks = FULL["step"] + 30
+    frame = BARE.with_columns(week=weeks % 52 + 1, year=2023 + weeks // 52)
+    with pytest.raises(ql.Error, match=r"'year' .*Name all that do"):
+        ql.read_log(shuffled(frame), columns={"step": "week"})
+    log = ql.read_log(shuffled(frame), columns={"step": ["year", "week"]})
+    assert transitions(log) == linked(FULL)
+
+
+@pytest.mark.parametrize("by", ["cost", "state", "action", None])
+def test_rows_whose_order_was_lost(by):
+    with pytest.raises(ql.Error, match=f"sorted by the column '{by}'" if by else "shuffled"):
+        ql.read_log(BARE.sort(by, maintain_order=True) if by else shuffled(BARE))
+
+
+def test_states_that_were_sorted_within_each_episode():
+    with pytest.raises(ql.Error, match="sorted by the column 'state'"):
+        ql.read_log(BARE.sort("episode", "state"))
+    grades = pl.DataFrame({"episode": np.repeat(range(9), 6), "state": [*"AABBCC"] * 9})
+    assert len(ql.read_log(grades.with_columns(action=pl.lit("run"), cost=1))) == 54
+
+
+def test_episodes_may_take_turns_in_any_way():
+    times = RNG.exponential(size=(40, 40)).cumsum(axis=1).ravel()
+    assert transitions(ql.read_log(BARE[np.argsort(times)])) == linked(FULL)
+
+
+def test_a_step_that_counts_down():
+    with pytest.raises(ql.Error, match="newest first, going by the column 'step'"):
+        ql.read_log(BARE.with_columns(step=39 - FULL["step"]))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_running_total_is_no_order(sign):
+    frame = BARE.with_columns(cost=pl.col("cost") + 10)
+    total = frame.with_columns(total=sign * pl.col("cost").cum_sum().over("episode"))
+    assert transitions(ql.read_log(total)) == transitions(ql.read_log(frame))
+
+
+@pytest.mark.parametrize("rows", [20, len(FULL)])
+def test_a_state_that_is_the_result_of_its_action(rows):
+    frame = FULL.head(rows).rename({"state": "before", "next_state": "state"})
+    with pytest.raises(ql.Error, match="name that column as next_state"):
+        ql.read_log(frame)
+    log = ql.read_log(frame, columns={"state": "before", "next_state": "state"})
+    assert transitions(log) == transitions(FULL.head(rows))
+    lagged = FULL.head(rows).with_columns(before=pl.col("state").shift().over("episode"))
+    assert transitions(ql.read_log(lagged.drop("next_state"))) == linked(FULL.head(rows))
+
+
+def test_a_destination_titled_to_is_no_next_state():
+    frame = BARE.with_columns(to=RNG.choice(["Leeds", "York"], len(BARE)))
+    with pytest.raises(ql.Error, match=r"'to' .*No row's state is among those"):
+        ql.read_log(frame)
+    assert transitions(ql.read_log(frame, ignore="to")) == linked(FULL)
+
+
+@pytest.mark.parametrize(("groups", "title"), [(["site"], "Anzahl"), (["site", "half"], "count")])
+def test_a_tally_by_further_columns(groups, title):
+    frame = FULL.with_columns(site=pl.col("episode") % 3, half=pl.col("step") // 20)
+    keys = [*groups, "state", "action", "next_state", "cost"]
+    with pytest.raises(ql.Error, match=f"'{title}' may say how often"):
+        ql.read_log(frame.group_by(keys).len(title).sort(keys))
+
+
+@pytest.mark.parametrize("mark", [-999, 99999])
+def test_a_placeholder_among_the_costs(mark):
+    def marked(rows):
+        return FULL.with_columns(cost=pl.when(rows).then(mark).otherwise("cost"))
+
+    frame = marked(pl.int_range(pl.len()) % 70 == 9)
+    with pytest.raises(ql.Error, match="If the cost is missing there"):
+        ql.read_log(frame)
+    assert transitions(ql.read_log(frame, exact_names=True)) == transitions(frame)
+    penalised = marked(pl.col("next_state") == "broken")
+    assert transitions(ql.read_log(penalised)) == transitions(penalised)
+
+
+def retired():
+    """A fleet in which each machine is scrapped at its first replacement."""
+    ends = pl.col("action") == "replace"
+    frame = FULL.filter((ends.cum_sum() - ends).over("episode") == 0)
+    return frame.with_columns(terminated=ends)
+
+
+def test_a_second_kind_of_ending():
+    frame, odd = retired(), pl.col("episode") % 2 == 1
+    two = frame.with_columns(
+        sold=pl.col("terminated") & odd, terminated=pl.col("terminated") & ~odd
+    )
+    with pytest.raises(ql.Error, match=r"'sold' .*add a column 'terminated'"):
+        ql.read_log(two)
+    last = pl.col("step") == pl.col("step").max().over("episode")
+    harmless = frame.with_columns(is_last=last, out_of_time=last & ~pl.col("terminated"))
+    assert ql.read_log(harmless).terminated.sum() == frame["terminated"].sum()
+
+
+@pytest.mark.parametrize("words", [("scrapped", "active"), (-1, 0), (0, 1)])
+def test_endings_in_a_log_with_no_episodes(words):
+    frame = retired().filter(pl.col("terminated").any().over("episode")).drop("episode", "step")
+    ends = frame["terminated"].to_numpy()
+    frame = frame.drop("terminated").with_columns(
+        status=np.where(ends, *words), next_state=np.where(ends, "broken", frame["next_state"])
+    )
+    with pytest.raises(ql.Error, match=r"'status' .*add a column 'terminated'"):
+        ql.read_log(frame)

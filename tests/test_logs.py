@@ -96,7 +96,7 @@ def test_dates_are_put_in_order_however_they_are_written(dates):
         (("01/01/2024", "02/03/2024"), "row 1 .*day or its month"),
         (("2024-01-01", "2024-13-45"), "row 1 .*written one way"),
         (("13/01/2024", "01/13/2024"), "row 1 .*written one way"),
-        (("01/02/24",), "row 0 .*with their year"),
+        (("01/02/24",), "row 0 .*year may come first or last"),
     ],
 )
 def test_unclear_dates_are_refused(dates, message):

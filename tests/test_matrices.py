@@ -138,3 +138,12 @@ def test_train_takes_a_matrix_for_a_model(read, tmp_path, capsys):
     read(run=RUN, fix=FIX, Costs=COSTS)
     main(["train", str(tmp_path / "m.xlsx"), "--discount", "0.9", "--steps", "1000"])
     assert "from the optimum" in capsys.readouterr().out
+
+
+def test_a_matrix_with_names_of_its_own_is_refused(tmp_path):
+    blocks = (
+        "run,good,bad,cost\ngood,0.7,0.3,5\nbad,0,1,40\n\nfix,G,B,cost\nG,1,0,9\nB,0.9,0.1,30\n"
+    )
+    (tmp_path / "m.csv").write_text(blocks)
+    with pytest.raises(ql.Error, match="no state in common"):
+        ql.from_table(tmp_path / "m.csv")

@@ -290,3 +290,26 @@ def test_other_libraries_arrays():
         ql.chain(np.transpose(rows))
     with pytest.raises(ql.Error, match="Make one with from_arrays"):
         ql.solve(np.array(rows), discount=0.9)
+
+
+def test_the_labels_of_frames_are_never_passed_over():
+    states, moves = ["low", "high"], np.array([[[1, 0], [0.5, 0.5]], [[0, 1], [0, 1]]])
+
+    def paid(rewards, transitions=moves):
+        names = {"states": states, "actions": ["wait", "buy"], "action_axis": 0}
+        return ql.from_arrays(transitions, rewards, **names).pair_reward.tolist()
+
+    assert paid(pl.DataFrame({"buy": [2, 4], "wait": [1, 3]})) == [1, 2, 3, 4]
+    assert paid(pd.Series({"High ": 3, "Low": 1})) == [1, 1, 3, 3]
+    assert paid(pd.Series({"s0": 1, "s1": 3})) == [1, 1, 3, 3]
+    with pytest.raises(ql.Error, match="'high' in the place of 'low'"):
+        paid(pd.Series({"high": 3, "lo": 1}))
+    with pytest.raises(ql.Error, match="its rows have no names"):
+        paid([1, 3], [pd.DataFrame(part, columns=states)[states[::-1]] for part in moves])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_masked_number_is_never_used(dtype):
+    with pytest.raises(ql.Error, match="rewards has masked entries"):
+        ql.from_arrays(np.eye(2), np.ma.masked_equal(np.array([1, -999], dtype), -999))
+    assert ql.from_arrays(np.eye(2), np.ma.array([1, 2], dtype)).pair_reward.tolist() == [1, 2]

@@ -6,6 +6,7 @@ import gzip
 import pandas as pd
 import polars as pl
 import pytest
+from fleet import MACHINE
 
 import qladder as ql
 
@@ -276,3 +277,20 @@ def test_rewards_come_from_exactly_one_place(read, read_two):
         read_two("state,reward a,1", HEADER + "a,go,end,1,0\n")
     with pytest.raises(ql.Error, match=r"no column 'reward' or 'cost'.*rewards="):
         read(MOVES, terminal="end")
+
+
+@pytest.mark.parametrize(
+    ("form", "sign"), [("{},-", 1), ("€ {},--", 1), ("({})", -1), ("({},-)", -1)]
+)
+def test_thousands_within_other_marks(form, sign, tmp_path):
+    rows = "".join(f"a;x;a;0,5;{form.format(amount)}\n" for amount in ("900", "1.500"))
+    (path := tmp_path / "m.csv").write_text(
+        f"state;action;next_state;probability;reward\n{rows}(2 rows)\n"
+    )
+    assert [o.reward for o in ql.from_table(path).outcomes("a", "x")] == [900 * sign, 1500 * sign]
+
+
+def test_a_state_with_more_typed_round_it():
+    slip = pl.when(action="replace").then(pl.lit("broken (old)")).otherwise("state")
+    with pytest.raises(ql.Error, match="Did you mean 'broken'"):
+        ql.from_table(MACHINE.with_columns(state=slip))

@@ -18,7 +18,8 @@ RENT_OR_SELL = pl.DataFrame({"action": ["rent", "sell"], "reward": [2, 10]}).wit
 
 @pytest.mark.parametrize("title", ["is_done", "dones", "terminals", "结束", ""])
 @pytest.mark.parametrize(
-    "flags", [[False, True], [0, 1], ["no", "yes"], [None, "x"], ["continue", "end"]]
+    "flags",
+    [[False, True], [0, 1], ["no", "yes"], [None, "x"], ["continue", "end"], ["nie", "tak"]],
 )
 def test_an_ending_under_another_title(title, flags):
     table, shown = RENT_OR_SELL.with_columns(pl.Series(title, flags)), title or "column 6"
@@ -40,6 +41,9 @@ def test_an_ending_under_another_title(title, flags):
         [timedelta(1)] * 7 + [timedelta(3)],
         ["3 days 00:00:00"] * 8,
         ["Rs. 500"] * 8,
+        ["1h 30m"] * 6 + ["45m"] * 2,
+        ["200/day"] * 2 + [None] * 6,
+        ["400"] * 2 + ["entfällt"] * 6,
         [5] * 8,
         [3, 1, 4, 15, 9, 2, 6, 5],
     ],
@@ -64,6 +68,8 @@ def test_notes_row_numbers_and_workings_are_harmless():
         notes=pl.Series(["see 2023 report", None, "42", "guess", "", "", "ask Sales", None]),
         revised=date(2024, 3, 1),
         checked=pl.lit("01.03.2024"),
+        comment=pl.Series(["2023"] + [None] * 7),
+        version=3,
         spare=0,
         scenario_id=1,
         part=pl.lit("SKU 123"),
@@ -177,3 +183,12 @@ def test_each_command_takes_the_options_for_whichever_table_has_the_title(tmp_pa
     with pytest.raises(SystemExit):
         main(["solve", model, "--average", *options, "--ignore", "budgte"])
     assert "Did you mean 'budget'" in " ".join(capsys.readouterr().err.split())
+
+
+@pytest.mark.parametrize(
+    ("title", "words"),
+    [("status", ["open", "closed"]), ("last", [None, "*"]), ("sold", [None, "sold"])],
+)
+def test_an_ending_in_other_words(title, words):
+    with pytest.raises(ql.Error, match=f"'{title}' .*may mark"):
+        ql.from_table(RENT_OR_SELL.with_columns(pl.Series(title, words)))

@@ -170,3 +170,13 @@ def test_a_file_of_another_kind_is_refused(tmp_path, name, options, message):
     (tmp_path / name).write_text(",".join(HEADER) + "\na,go,a,1,0\n")
     with pytest.raises(ql.Error, match=message):
         ql.from_table(tmp_path / name, **options)
+
+
+def test_a_sheet_with_a_slip_in_a_title_is_not_passed_over(tmp_path):
+    with Workbook(tmp_path / "m.xlsx") as book:
+        for action, title in [("run", "probability"), ("fix", "probabilty")]:
+            sheet = book.add_worksheet(action)
+            sheet.write_row(0, 0, ["state", "action", "next_state", title, "cost"])
+            sheet.write_row(1, 0, ["a", action, "a", 1, 5])
+    with pytest.raises(ql.Error, match="'run', 'fix' could each be the table"):
+        ql.from_table(tmp_path / "m.xlsx")

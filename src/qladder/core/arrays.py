@@ -27,12 +27,20 @@ def frozen(array: AnyArray) -> AnyArray:
 
 def as_floats(name: str, values: object) -> Floats:
     """A user's numbers as an array. It may share their memory, so never write to it."""
+    check_unmasked(name, values)
     try:
         if np.iscomplexobj(values):  # type: ignore[arg-type]
             raise TypeError("complex numbers")
         return np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise Error(f"{name} must be a rectangular array of real numbers ({error}).") from None
+
+
+def check_unmasked(name: str, values: object) -> None:
+    """Making an array of a masked one would bring back the numbers that it hides."""
+    parts = values[:100] if isinstance(values, list | tuple) else [values]
+    if any(isinstance(part, np.ndarray) and np.any(getattr(part, "mask", 0)) for part in parts):
+        raise Error(f"{name} has masked entries. Say what they stand for, with its filled().")
 
 
 def as_numpy(given: Any) -> Any:

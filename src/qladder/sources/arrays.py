@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from qladder.core.arrays import Floats, Ints, as_floats, row_of_each
+from qladder.core.arrays import Floats, Ints, as_floats, check_unmasked, row_of_each
 from qladder.core.build import (
     SINGLE_SUM_TOLERANCE,
     SUM_TOLERANCE,
@@ -60,6 +60,8 @@ def from_arrays(
     order = states = None if named is None else Names("state", named)
     if labels is not None and states is not None and set(map(str, states)) != set(map(str, labels)):
         order = Names("state", labels)  # The user's names stand for the labels, in their order.
+    if states is not None:
+        _check_unlabelled_rows(transitions, states)
     matrix, shape = _stacked("transitions", _aligned(transitions, order) if order else transitions)
     n_states, n_actions, axis = _reading(shape, action_axis)
     names = Names.checked("state", states, n_states), Names.checked("action", actions, n_actions)
@@ -103,16 +105,60 @@ def _labels(transitions: Any) -> Any:
 
 
 def _aligned(array: Any, *orders: Sequence[Any]) -> Any:
-    """With each of pandas' axes put in the first of the orders whose names it has, as text."""
-    if isinstance(array, list | tuple) and array and hasattr(array[0], "iloc"):
+    """With each of a frame's axes put in the first of the orders whose names it has."""
+    if isinstance(array, list | tuple) and array and _axes(array[0]):
         return [_aligned(part, *orders) for part in array]
-    for axis, labels in enumerate(array.axes if hasattr(array, "iloc") else ()):
-        places = {str(label): place for place, label in enumerate(labels)}
-        for order in orders[::-1] if axis else orders[:1]:
-            if len(order) == len(labels) and places.keys() == set(map(str, order)):
-                array = array.take([places[str(name)] for name in order], axis=axis)
-                break
+    for axis, labels in _axes(array).items():
+        fitting = [o for o in (orders[::-1] if axis else orders[:1]) if len(o) == len(labels)]
+        if places := next(filter(None, (_places(labels, order) for order in fitting)), None):
+            array = array.take(places, axis=axis) if hasattr(array, "iloc") else array[:, places]
+        elif fitting and isinstance(labels[0], str):
+            _check_not_crossed(labels, fitting[0])
     return array
+
+
+def _axes(array: Any) -> dict[int, Any]:
+    """The labels of a pandas frame or series, or those of a polars frame's columns."""
+    if hasattr(array, "iloc"):
+        return dict(enumerate(array.axes))
+    return {1: array.columns} if hasattr(array, "columns") else {}
+
+
+def _places(labels: Sequence[Any], order: Sequence[Any]) -> list[int] | None:
+    """Each name's place among the labels, as text; or else but for case and outer spaces."""
+    for spelt in (str, _folded):
+        places = {spelt(label): place for place, label in enumerate(labels)}
+        if len(places) == len(labels) and places.keys() == set(map(spelt, order)):
+            return [places[spelt(name)] for name in order]
+    return None
+
+
+def _folded(name: object) -> str:
+    return str(name).strip().casefold()
+
+
+def _check_not_crossed(labels: Sequence[Any], order: Sequence[Any]) -> None:
+    """Labels of another kind count by their places, unless one is a name from another place."""
+    names = set(map(_folded, order))
+    for label, name in zip(labels, order, strict=True):
+        if _folded(label) != _folded(name) and _folded(label) in names and isinstance(name, str):
+            raise Error(
+                f"A frame has the label {label!r} in the place of {name!r}, and its labels are "
+                f"not all among {listing(order)}. Give it just those."
+            )
+
+
+def _check_unlabelled_rows(transitions: Any, states: Names) -> None:
+    """Rows with no names may be in the order of the columns, or in that of `states`."""
+    for frame in transitions if isinstance(transitions, list | tuple) else [transitions]:
+        if not (axes := _axes(frame)):
+            return
+        places = _places(axes.get(1, ()), states)
+        if places and places != sorted(places) and not _places(axes.get(0, ()), states):
+            raise Error(
+                "The columns of transitions are in another order than states, and its rows have "
+                "no names. Put both in the order of states, or name the rows in a pandas index."
+            )
 
 
 def from_pairs(
@@ -216,6 +262,7 @@ def _stacked(name: str, array: Any) -> tuple[Any, tuple[int, ...]]:
         return sparse.vstack([part for part, _ in parts], format="csr"), (len(parts), *parts[0][1])
     if not sparse.issparse(array):
         pieces = array if isinstance(array, list | tuple) and array else [array]
+        check_unmasked(name, array)
         single = all("float32" in str(getattr(piece, "dtype", "")) for piece in pieces)
         array = np.asarray(array, np.float32) if single else as_floats(name, array)
     shape = tuple(array.shape)

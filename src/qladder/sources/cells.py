@@ -27,14 +27,16 @@ _NOISE = str.maketrans("\u2212\u2013", "--", " \u00a0\u202f'")
 _NOISE |= {ord(plain) + 0xFEE0: ord(plain) for plain in "0123456789.,-/%"}  # full-width forms
 # Digits may be spaced in threes. Any other gap, as in 1 1/2, is not just noise.
 _GAP = re.compile(r"\d[\s']+(?!\d{3}(?![\d/]))\d")
-CURRENCY = r"(?:(?:US|R|C|A)?[$€£¥\uffe5₹元]|\b(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs|kr)\.?)"
+_CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|PLN|CZK|SEK|NOK|DKK|Rs|kr"
+CURRENCY = rf"(?:(?:US|R|C|A)?[$€£¥\uffe5₹元₽₩₺]|zł|Kč|\b(?:{_CODES})\.?)"
 # An accountant's zero, as in $-; and the dash that stands for no cents, as in 900,-.
 _NIL, _NO_CENTS = (
     re.compile(rf"\s*({CURRENCY}\s*[-\u2013]+|[-\u2013]+\s*{CURRENCY})\s*"),
-    r"[.,]-+$",
+    r"([.,])-+$",
 )
-_TRUE = "true yes y t 1 1.0 x ✓ ✔ wahr vrai verdadero ja oui sí 是"
-_FALSE = "false no n f 0 0.0 falsch faux falso nein non 否 continue non-terminal"
+_TRUE = "true yes y t 1 1.0 x ✓ ✔ wahr vrai verdadero ja oui sí sì sim tak да 是 はい 예"
+_FALSE = "false no n f 0 0.0 falsch faux falso nein nee non não nie нет 否 いいえ 아니오"
+_FALSE += " continue non-terminal"
 ENDINGS = ["end", "ends", "ended", "done", "stop", "final", "terminal", "terminated", "absorbing"]
 FLAGS = dict.fromkeys([*_TRUE.split(), *ENDINGS], True) | dict.fromkeys(_FALSE.split(), False)
 # What stands in a cell of a workbook whose formula has no result.
@@ -43,6 +45,7 @@ UNCOMPUTED = "=(a formula with no result)"
 MISSING = {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "\\n", "missing"}
 MISSING |= {"(blank)", "(null)", "undefined", "?", "??", "???", ".", "tbd", "k.a.", "no data"}
 MISSING |= {f"not {word}" for word in ("recorded", "available", "known", "applicable", "reported")}
+MISSING |= {"unbekannt", "inconnu", "desconocido", "неизвестно", "不明", "未知"}
 MISSING |= {"#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!"}
 # These may mean that too, but are as often names: for doing nothing, say.
 NOTHING = {"none", "nil", "unknown", "-", "--", "---", "\u2013", "\u2014"}
@@ -201,7 +204,9 @@ def flags(table: Rows, role: str) -> Bools:
     distinct, place = _coded(*_alike([table.frame[role]]))
     meaning = place(np.array([FLAGS.get(cell.casefold(), 2) for cell in distinct], np.int32))
     if meaning.max() == 2:
-        raise table.refuse(int(np.argmax(meaning)), role, "Give true or false.")
+        raise table.refuse(
+            int(np.argmax(meaning)), role, f"Give true or false. {set_aside(table.titles[role])}"
+        )
     return np.equal(meaning, 1)
 
 
@@ -236,7 +241,10 @@ def _coded(cells: pl.Series) -> tuple[pl.Series, Callable[[Ints], Ints]]:
 
 
 def _bare(text: str) -> str:
-    return re.sub(CURRENCY, "", text).translate(_NOISE)
+    text = re.sub(CURRENCY, "", text).translate(_NOISE)
+    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
+        text = "-" + text[1:-1]
+    return re.sub(_NO_CENTS, r"\g<1>00", text)
 
 
 def shows_decimal_point(cells: pl.Series) -> bool:
@@ -265,7 +273,11 @@ def _decimal_mark(table: Rows, cells: pl.Series, unclear: list[str]) -> str | No
     mark = shown.pop() if shown else "."
     # Other columns are weak evidence against money with three decimals, or 1.500 beside 900.
     decimals = [text for text in unclear if mark in text]
-    plain = cells.unique().str.replace_all(rf"{CURRENCY}|\s", "").cast(pl.Int64, strict=False)
+    plain = (
+        cells.unique()
+        .str.replace_all(rf"{CURRENCY}|[\s()]|[.,]-+", "")
+        .cast(pl.Int64, strict=False)
+    )
     largest = max(plain.drop_nulls().abs(), default=0)
     padded = any(_bare(text).endswith("0") for text in decimals)
     grouped = (1 if padded else 100) <= largest < 1000
@@ -278,9 +290,7 @@ def parse_number(text: str, mark: str | None = None) -> float | None:
         return 0.0
     if _GAP.search(text):
         return None
-    text = re.sub(_NO_CENTS, "", _bare(text))
-    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
-        text = "-" + text[1:-1]
+    text = _bare(text)
     if text.endswith("%"):
         text = text[:-1] + "/100"
     parts = []

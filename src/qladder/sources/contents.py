@@ -17,12 +17,15 @@ from qladder.sources.rows import Rows, trimmed
 SAMPLE = 200
 # A number with any sign, currency or unit, such as $400, 3 days or 1:30; but no date.
 _AMOUNT = rf"^{cells.CURRENCY}?\W*\d[\d.,'\s]*([eE][-+]?\d+|/\d+|(:\d\d)+)?"
-_AMOUNT += r"[\p{Sc}\s%),-]*(\p{L}{1,8}[./]?\p{L}*)?( \+?\d\d:\d\d:[\d.]+)?$|^PT?\d\w*$"
+_AMOUNT += r"[\p{Sc}\s%),/-]*(\p{L}{1,8}[./]?\p{L}*)?( ?\d+ ?\p{L}{1,8})*"
+_AMOUNT += r"( \+?\d\d:\d\d:[\d.]+)?$|^PT?\d\w*$"
 _DATE = r"^\d+([-./])\d+[-./]\d{4}|^\d{4}[-./]\d\d?[-./]\d"
 _CODES, _COUNTS = (
     {"id", "code", "key"},
     {"no", "nr", "num", "number", "index", "idx", "row", "line", "#"},
 )
+_NOTES = {"note", "notes", "comment", "comments", "remark", "remarks"}
+_OVER = {*cells.ENDINGS, "over", "closed", "finished", "dead", "inactive", "exit"}
 
 
 def words_of(title: str) -> list[str]:
@@ -100,7 +103,11 @@ def is_amount(column: pl.Series) -> bool:
     uncomputed = text == cells.UNCOMPUTED
     numeric = (text.str.contains(_AMOUNT) & ~text.str.contains(_DATE)) | uncomputed
     above_zero = (numeric & text.str.contains("[1-9]")) | uncomputed
-    return bool(2 * numeric.sum() >= len(text) and above_zero.any())
+    if _NOTES.issuperset(words_of(column.name) or [""]) and 2 * numeric.sum() < len(column):
+        return False
+    # One word again and again among numbers stands for nothing, in whatever language.
+    filler = numeric.sum() > 1 == text.filter(~numeric).n_unique()
+    return bool((2 * numeric.sum() >= len(text) or filler) and above_zero.any())
 
 
 def is_label(rows: Rows, column: pl.Series) -> bool:
@@ -113,7 +120,7 @@ def is_label(rows: Rows, column: pl.Series) -> bool:
         return False
     words = words_of(column.name)
     steps = np.diff(np.sort(values))
-    if words and words[-1] in _CODES:
+    if words in (["version"], ["year"], ["sku"]) or (words and words[-1] in _CODES):
         return True
     if words and words[-1] in _COUNTS and "per" not in words:
         return (
@@ -132,13 +139,17 @@ def _rises(values: Floats) -> bool:
 
 
 def speaks_of_ending(column: pl.Series) -> bool:
-    """Whether it has two short values, one of which may be blank, and a word for an ending."""
+    """Whether it has two short values, one of which may be blank, and seems to mark an ending.
+
+    That is by a word for one, by a bare symbol, or by a value that repeats the title.
+    """
     text = as_text(column)
     if text.n_unique() != 2:
         return False
     values = [words_of(value) for value in text.drop_nulls().unique()]
     words = {*words_of(column.name), *(word for value in values for word in value)}
-    return max(map(len, values)) <= 2 and not words.isdisjoint([*cells.ENDINGS, "over"])
+    marks = text.str.contains(r"^[*+#•●√☑✅]$").any() or [column.name.casefold()] in values
+    return bool(marks) or (max(map(len, values)) <= 2 and not words.isdisjoint(_OVER))
 
 
 def codes(*columns: Ints) -> Ints:

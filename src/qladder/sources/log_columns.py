@@ -10,16 +10,17 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from qladder.core.arrays import Ints
+from qladder.core.arrays import Bools, Ints
 from qladder.core.errors import Error
 from qladder.sources import contents
 from qladder.sources.columns import choice, set_aside
 from qladder.sources.dependence import MOST_ROWS, dependence
 from qladder.sources.log_names import Named
 from qladder.sources.rows import Rows
-from qladder.sources.sequence import Moves, Order
+from qladder.sources.sequence import STATE_AFTER, Moves, Order, direction_of
 
 _EARLIER = {"prev", "previous", "prior", "last", "old", "before", "lag"}
+_TALLIES = {"count", "counts", "n", "freq", "frequency", "weight", "times"}
 
 
 def check_is_log(rows: Rows, moves: Moves, order: Order) -> None:
@@ -33,8 +34,8 @@ def check_is_log(rows: Rows, moves: Moves, order: Order) -> None:
         return
     pair = contents.codes(moves.state, moves.action)
     shared = np.mean(np.bincount(pair)[pair] > 1)
-    tally = shared >= 0.25 and not order.known
-    tally = tally and contents.codes(pair, moves.next_state).max() + 1 >= 0.9 * len(rows)
+    unordered = shared >= 0.25 and not order.known
+    tally = unordered and _never_repeats(rows, contents.codes(pair, moves.next_state))
     for column in numeric if shared else ():
         values = contents.as_numbers(rows, column)
         if values is None or not (values >= 0).all():
@@ -46,13 +47,34 @@ def check_is_log(rows: Rows, moves: Moves, order: Order) -> None:
                 + ("." if titled else f", and {choice('probability', column.name)}.")
             )
         weighs = values.all() and np.ptp(values) and not contents.is_label(rows, column)
-        if tally and weighs and not any(column is own for own in columns):
+        called_so = unordered and _TALLIES.issuperset(contents.words_of(column.name) or [""])
+        if (tally or called_so) and weighs and not any(column is own for own in columns):
             raise Error(
                 f"The rows of {rows.name} hardly repeat and do not follow each other, so the "
                 f"column {column.name!r} may say how often each happens. A log has a row for each "
                 "step: repeat the rows, or make probabilities of it for from_table. "
                 + set_aside(column.name)
             )
+
+
+def _never_repeats(rows: Rows, transition: Ints) -> bool:
+    """Whether each transition comes about once: in all, or for each value of some column."""
+    groups = (contents.as_codes(c) for c in rows.others if 4 * c.n_unique() <= len(rows))
+    return bool(transition.max() + 1 >= 0.9 * len(rows)) or any(
+        contents.codes(transition, group).max() + 1 == len(rows) for group in groups
+    )
+
+
+def check_leads_on(rows: Rows, moves: Moves, order: Order, ends: Bools) -> None:
+    """Refuse next states that are never a row's state, although their episodes go on."""
+    if moves.next_state is None or order.episode is None:
+        return
+    some = np.arange(len(rows))[order.rows][:-1][order.linked][:MOST_ROWS]
+    some = some[~ends[some] & (moves.next_state[some] >= 0)]
+    if len(some) >= 5 and not np.isin(moves.next_state[some], moves.state[:MOST_ROWS]).any():
+        advice = "No row's state is among those. Name the next states as the states are named."
+        title = rows.titles["next_state 0"]
+        raise rows.refuse(int(some[0]), "next_state 0", f"{advice} {set_aside(title)}")
 
 
 def check_shifted(rows: Rows, moves: Moves, order: Order) -> None:
@@ -73,9 +95,9 @@ def check_shifted(rows: Rows, moves: Moves, order: Order) -> None:
         raise rows.refuse(int(last[0]), "next_state 0", advice)
 
 
-def with_next_states(rows: Rows, parts: Sequence[Named], order: Order) -> Rows | None:
+def with_next_states(rows: Rows, parts: Sequence[Named], moves: Moves, order: Order) -> Rows | None:
     """The table with its next states, if an unused column is found for each part of the state."""
-    columns = [_next_state_column(rows, part, order) for part in parts]
+    columns = [_next_state_column(rows, part, moves, order) for part in parts]
     for i, column in enumerate(columns):
         if column is None:
             return None
@@ -83,7 +105,7 @@ def with_next_states(rows: Rows, parts: Sequence[Named], order: Order) -> Rows |
     return rows
 
 
-def _next_state_column(rows: Rows, part: Named, order: Order) -> pl.Series | None:
+def _next_state_column(rows: Rows, part: Named, moves: Moves, order: Order) -> pl.Series | None:
     """The unused column that is seen to hold the next row's state. One that may is refused."""
     state, linked = part.codes[0][order.rows], order.linked & ~order.lost
     for column in rows.others:
@@ -97,8 +119,16 @@ def _next_state_column(rows: Rows, part: Named, order: Order) -> pl.Series | Non
             (np.mean(a[linked] == b[linked]) for a, b in pairs) if linked.any() else (0, 0, 0)
         )
         earlier = not _EARLIER.isdisjoint(contents.words_of(column.name))
-        if same == 1 or (behind > 0.98 > ahead and (earlier or order.time is not None)):
+        if same == 1:
             continue
+        if behind > 0.98 > ahead and (earlier or order.time is not None):
+            # A mere reminder of the last state is blank where an episode starts.
+            if (named[np.append(True, ~order.linked)] < 0).all() or direction_of(moves, order) > 0:
+                continue
+            raise Error(
+                f"The column {column.name!r} of {rows.name} holds the state of the row before. "
+                f"{STATE_AFTER} {set_aside(column.name)}"
+            )
         if ahead > 0.98 and not earlier:
             return column
         if order.time is None or not linked.any() or ahead > max(behind, same) + 0.1:

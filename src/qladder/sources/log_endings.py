@@ -41,9 +41,13 @@ def check_flags(rows: Rows, moves: Moves, order: Order, terminated: Bools) -> No
                 hinted = certain and not words.isdisjoint(_ENDING)
                 may_end = _may_end(moves, order, flagged, certain, hinted)
                 if may_end and (hinted or not words & _CUT_OFF):
-                    raise _may_be_ending(rows, column.name, certain and "not" not in words)
+                    usable = certain and "not" not in words and (hinted or flagged.mean() <= 0.5)
+                    raise _may_be_ending(rows, column.name, usable)
                 if _marks_short_episodes(order, flagged):
                     raise _may_be_ending(rows, column.name, False)
+            second = "terminated" in rows and certain and not words & _CUT_OFF
+            if second and _ends_others(order, flagged, terminated):
+                raise _may_be_ending(rows, column.name, False)
             among_ends = either and "truncated" not in rows and not (flagged & ~terminated).any()
             if among_ends and (words & _CUT_OFF or _is_on_time(order, flagged, terminated)):
                 doubt = "may mark the episodes that were only cut off"
@@ -79,6 +83,13 @@ def _marks(column: pl.Series) -> Iterator[tuple[Bools, bool]]:
         yield column.is_not_null().to_numpy(), False
 
 
+def _ends_others(order: Order, flagged: Bools, terminated: Bools) -> bool:
+    """Whether they are last rows, of episodes that neither are known to end nor are the longest."""
+    if order.episode is None or (flagged & terminated).any() or (flagged[:-1] & order.linked).any():
+        return False
+    return bool(flagged.sum() >= 3 and not _is_on_time(order, flagged, terminated))
+
+
 def _marks_short_episodes(order: Order, flagged: Bools) -> bool:
     """Whether it is the same all through each episode, and set in those that stop early."""
     if order.episode is None or (np.diff(flagged) & order.linked).any():
@@ -95,10 +106,10 @@ def _marks_short_episodes(order: Order, flagged: Bools) -> bool:
 
 def _may_end(moves: Moves, order: Order, flagged: Bools, certain: bool, hinted: bool) -> bool:
     """Whether the log fails to show that episodes go on past these rows."""
+    state, acts = moves.state[order.rows], moves.action[order.rows] >= 0
     if not order.known:
         twice = order.episode is not None and np.bincount(order.episode[flagged]).max() > 1
-        return hinted or (certain and not twice)
-    state, acts = moves.state[order.rows], moves.action[order.rows] >= 0
+        return hinted or (certain and not twice) or _explains_breaks(moves, order, flagged)
     if not certain and (flagged.sum() < 3 or flagged.all()):
         return False
     inner = flagged[:-1] & order.linked & acts[1:] & ~moves.ended[order.rows][:-1]
@@ -114,6 +125,14 @@ def _may_end(moves: Moves, order: Order, flagged: Bools, certain: bool, hinted: 
     reached = np.unique(state[1:][inner])
     restarts = len(reached) == 1 or np.isin(state, reached).mean() <= 0.5
     return bool(certain and order.episode is None and restarts)
+
+
+def _explains_breaks(moves: Moves, order: Order, flagged: Bools) -> bool:
+    """Whether the other rows lead to the next as they stand, and many of these do not."""
+    if moves.next_state is None or not 3 <= flagged[:-1].sum() < len(flagged) - 5:
+        return False
+    jumps = moves.next_state[order.rows][:-1] != moves.state[order.rows][1:]
+    return bool(jumps[flagged[:-1]].mean() > 0.2 > 4 * jumps[~flagged[:-1]].mean())
 
 
 def _is_on_time(order: Order, flagged: Bools, terminated: Bools) -> bool:

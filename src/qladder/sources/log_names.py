@@ -1,17 +1,17 @@
-"""Keeping stray spellings, and words for "missing", from becoming a log's states and actions."""
+"""Keeping stray spellings, and marks for "missing", out of a log's names and rewards."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from qladder.core.arrays import Bools, Ints
+from qladder.core.arrays import Bools, Floats, Ints
 from qladder.core.errors import Error, listing
 from qladder.core.names import Names
-from qladder.sources import cells
+from qladder.sources import cells, contents
 from qladder.sources.dependence import MOST_ROWS, dependence
 from qladder.sources.lookalikes import AS_TYPED, elaborations, lookalikes, misspellings
 from qladder.sources.rows import Rows
@@ -142,7 +142,7 @@ def check_names(rows: Rows, named: Named, signs: Sequence[Ints], ends: Bools) ->
         key=lambda part: len(part[0]),
     )
     for name in map(names.index, odd if len(odd) <= 2 <= len(names) - len(odd) else ()):
-        stray = 0 < 100 * counts[0][name] <= len(own) and names[name].casefold() not in LIKELY_NAMES
+        stray = 0 < 20 * counts[0][name] <= len(own) and names[name].casefold() not in LIKELY_NAMES
         if stray and (counts[0][name] <= 3 or not is_distinct(name, own >= 0)):
             raise named.refuse(rows, name, f"The other {names.kind}s are {kind}. Mend it.")
     rare = (total > 0) & (4 * total <= total.max())
@@ -159,6 +159,27 @@ def check_names(rows: Rows, named: Named, signs: Sequence[Ints], ends: Bools) ->
         alike = 4 * total[name] <= total[usual] and counts[0][usual] >= 8
         if alike and not systematic and (few or not is_distinct(name, own == usual)):
             raise named.refuse(rows, name, f"Did you mean {names[usual]!r}?")
+
+
+def check_amounts(rows: Rows, role: str, reward: Floats, signs: Sequence[Any]) -> None:
+    """Refuse a reward such as -999 that stands apart, and comes now and then on many transitions.
+
+    Args:
+        signs: The columns that make up a transition. A true penalty goes with some of those.
+    """
+    paid = np.nan_to_num(reward[:MOST_ROWS])
+    for wild in SENTINELS.intersection((paid.min(), paid.max())):
+        marked, transition = paid == wild, contents.codes(*(s[:MOST_ROWS] for s in signs))
+        rest = paid[~marked] / wild
+        hit = np.unique(transition[marked])
+        if abs(wild) < 999 or len(hit) < 3 or not (rest.max(initial=0) < 0.2):
+            continue
+        if 4 * marked.sum() < np.isin(transition, hit).sum():
+            raise rows.refuse(
+                int(np.argmax(marked)),
+                role,
+                f"{_if_missing(role)} If it is right, pass exact_names=True (--exact-names).",
+            )
 
 
 def _if_missing(kind: str) -> str:

@@ -16,7 +16,7 @@ from qladder.sources import contents
 from qladder.sources.columns import set_aside
 from qladder.sources.rows import Rows
 from qladder.sources.sequence import (
-    ADD_STEPS,
+    STATE_AFTER,
     Moves,
     Order,
     arranged,
@@ -46,7 +46,11 @@ def titled_times(rows: Rows, role: str, episode: Ints) -> Times:
         twice = (np.diff(time.ticks[order]) == 0) & same_episode(episode[order], len(episode))
         if twice.any():
             row = int(np.arange(len(episode))[order][np.argmax(twice) + 1])
-            raise rows.refuse(row, role, "Its episode has that step already. Drop or renumber one.")
+            remedy = (
+                "Its episode has that step already. Drop or renumber one. If it takes a further "
+                "column to tell episodes apart, name both: columns={'episode': ['site', 'id']}."
+            )
+            raise rows.refuse(row, role, remedy)
     return _with_clock(rows, time, episode)
 
 
@@ -73,6 +77,18 @@ def unused_times(rows: Rows) -> Iterator[tuple[pl.Series, Times | Error]]:
 
 
 def order_by_time(rows: Rows, moves: Moves, episode: Ints, role: str | None) -> Order:
+    order = _likeliest_order(rows, moves, episode, role)
+    if direction_of(moves, order) < 0:
+        by = "" if order.time is None else f", going by the column {order.time.title!r}"
+        raise Error(
+            f"The rows of {rows.name} seem to run newest first{by}: each action bears on the state "
+            "in the row before it, and not on that after. Number them from the oldest, in a step "
+            f"column, or add a column of next states. {STATE_AFTER}"
+        )
+    return order
+
+
+def _likeliest_order(rows: Rows, moves: Moves, episode: Ints, role: str | None) -> Order:
     standing = arranged(moves, episode, None)
     titled = None if role is None else titled_times(rows, role, episode)
     if role is not None and titled is not None and not ties(titled, episode):
@@ -80,9 +96,11 @@ def order_by_time(rows: Rows, moves: Moves, episode: Ints, role: str | None) -> 
         if role not in rows.chosen and _is_a_reading(moves, titled, standing, order):
             doubt = "would put the rows in another order, though they follow each other as they are"
             raise rows.refuse_unused(titled.title, doubt, "step")
+        _check_no_coarser(rows, order)
         return order
     found = list(unused_times(rows))
     others = [time for _, time in found if isinstance(time, Times) and _trend(time, standing).any()]
+    others = [time for time in others if not _is_running_total(moves, time, standing)]
     if titled is None or not _trend(titled, standing).any():
         titled = None
         for column, error in found:
@@ -102,6 +120,31 @@ def order_by_time(rows: Rows, moves: Moves, episode: Ints, role: str | None) -> 
     if not ties(date, episode):
         return arranged(moves, episode, date)
     return _by_tied_dates(rows, moves, episode, date, others, titled is not None)
+
+
+def _check_no_coarser(rows: Rows, order: Order) -> None:
+    """Refuse weeks that skip just where another count, such as their year, goes back."""
+    if order.time is None or order.time.dated or not order.lost.any():
+        return
+    for column, time in unused_times(rows):
+        trend = _trend(time, order) if isinstance(time, Times) else np.zeros(0)
+        if trend.any() and (trend <= 0).all() and order.lost[order.linked][trend < 0].all():
+            raise _not_alone(rows, column.name, f"falls just where {order.time.title!r} skips")
+
+
+def _not_alone(rows: Rows, title: str, doubt: str) -> Error:
+    return Error(
+        f"The column {title!r} of {rows.name} {doubt}, but does not order the rows alone. Name "
+        "all that do, coarsest first: columns={'step': ['year', 'week']} (--column step=year "
+        f"--column step=week). {set_aside(title)}"
+    )
+
+
+def _is_running_total(moves: Moves, time: Times, standing: Order) -> bool:
+    """Whether it adds up rewards that vary, up to each row or the one before."""
+    change, paid = np.abs(_trend(time, standing)), np.abs(moves.reward[standing.rows])
+    shifts = (part[standing.linked] for part in (paid[1:], paid[:-1]))
+    return bool(np.ptp(change)) and any(np.allclose(change, part, atol=0.011) for part in shifts)
 
 
 def _trend(time: Times, standing: Order) -> Floats:
@@ -171,25 +214,18 @@ def _by_counts(
                 return _checked_count(rows, arranged(moves, episode, time))
             doubt = "counts down, as if the newest came first"
             if not (_trend(time, standing) < 0).all():
-                raise Error(
-                    f"The column {time.title!r} of {rows.name} {doubt}, but does not order the "
-                    "rows alone. Name all that do, coarsest first: columns={'step': ['year', "
-                    f"'week']}} (--column step=year --column step=week). {set_aside(time.title)}"
-                )
+                raise _not_alone(rows, time.title, doubt)
             raise rows.refuse_unused(time.title, doubt, "step")
-        if _is_shuffled_count(time, standing) and direction <= 0:
+        shuffled = direction <= 0 and _is_shuffled_count(time, standing)
+        if shuffled or _is_better_count(moves, episode, time, standing):
             raise rows.refuse_unused(time.title, "may be a count of the steps", "step")
-    if direction < 0:
-        raise Error(
-            f"The rows of {rows.name} seem to run newest first: each action bears on the state in "
-            f"the row above it, and not on that below. {ADD_STEPS}"
-        )
     if direction == 0:
         _check_not_shuffled(rows, moves, episode, standing, others)
     rising = [t for t in others if (_trend(t, standing) > 0).all() and not _is_row_number(t)]
     orders = [arranged(moves, episode, time) for time in rising]
-    counts = [o for o in orders if o.time and skips(o.time, o.linked) is not None]
-    return _checked_count(rows, min(counts, key=lambda o: o.lost.sum())) if counts else standing
+    if counts := [o for o in orders if o.time and skips(o.time, o.linked) is not None]:
+        return _checked_count(rows, min(counts, key=lambda o: o.lost.sum()))
+    return standing
 
 
 def _check_not_shuffled(
@@ -232,10 +268,19 @@ def _counts_down(time: Times, order: Order) -> bool:
 
 def _is_shuffled_count(time: Times, order: Order) -> bool:
     """Whether it goes up and down as the rows stand, but keeps a period once they are sorted."""
-    trend = _trend(time, order)
-    if order.episode is None or not 0.2 < np.mean(trend > 0) < 0.8 or not trend.all():
+    return bool(0.2 < np.mean(_trend(time, order) > 0) < 0.8) and _keeps_period(time, order)
+
+
+def _is_better_count(moves: Moves, episode: Ints, time: Times, standing: Order) -> bool:
+    """Whether the rows are only partly in its order, as when Week 10 is sorted before Week 2."""
+    if _is_steady(_trend(time, standing)) or not _keeps_period(time, standing):
         return False
-    if (time.ticks % 1).any():  # a reading
+    by_it = persistence(moves, arranged(moves, episode, time))
+    return by_it.statistic > persistence(moves, standing).statistic + 30
+
+
+def _keeps_period(time: Times, order: Order) -> bool:
+    if order.episode is None or not _trend(time, order).all() or (time.ticks % 1).any():
         return False
     time = time._replace(ticks=time.ticks[order.rows])
     ticks = time.ticks[sorted_rows(order.episode, time.ticks)]

@@ -29,10 +29,16 @@ from qladder.sources.columns import (
     set_aside,
 )
 from qladder.sources.dependence import MOST_ROWS, binned, dependence
-from qladder.sources.log_columns import check_is_log, check_shifted, with_next_states
+from qladder.sources.log_columns import (
+    check_is_log,
+    check_leads_on,
+    check_shifted,
+    with_next_states,
+)
 from qladder.sources.log_endings import check_flags, ends_either_way
-from qladder.sources.log_names import Named, check_last_states, check_names, respelt
+from qladder.sources.log_names import Named, check_amounts, check_last_states, check_names, respelt
 from qladder.sources.log_order import put_in_order
+from qladder.sources.log_sorting import check_as_they_happened
 from qladder.sources.margins import is_outline
 from qladder.sources.matrices import is_matrix
 from qladder.sources.reader import read_table
@@ -193,19 +199,23 @@ def _log(rows: Rows, exact_names: bool, terminal: object, minimize: bool) -> Log
     ends = terminated
     if after is not None and ending.any():
         ends = terminated | np.append(ending, False)[after]
+    moves = Moves(now, taken, after, ends | truncated, reward)
     if not exact_names:
         results = binned(reward), np.roll(now[: MOST_ROWS + 1], -1) if after is None else after
         for part in parts:
             check_names(rows, part, [taken, *results], ends)
         check_names(rows, actions, [now, *results], ends)
+        check_amounts(rows, paid, reward, [now, taken, results[1], ends])
 
-    moves = Moves(now, taken, after, ends | truncated)
     ordered, order = put_in_order(rows, moves)
-    if after is None and (completed := with_next_states(rows, parts, order)):
+    if after is None and (completed := with_next_states(rows, parts, moves, order)):
         log = _log(completed, exact_names, terminal, minimize)
         return replace(log, notes=(*notes, *log.notes))
     rows = ordered
+    if after is None:
+        check_as_they_happened(rows, moves, order)
     check_is_log(rows, moves, order)
+    check_leads_on(rows, moves, order, ends)
     check_shifted(rows, moves, order)
     if after is not None and order.episode is not None and not exact_names:
         for part in parts:

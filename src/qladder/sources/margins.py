@@ -13,7 +13,7 @@ from qladder.sources.rows import ROW, Rows
 
 TOTAL = re.compile(
     r"(?i)\b(sub-?|grand )?(totals?|totaal|totale|sum|summe|suma|somme|gesamt\w*|итого)\b"
-    r"|[合总總小][计計]"
+    r"|[合总總小][计計]|^\(\d+ rows?( affected)?\)$"
 )
 # Past this many, rows with one name or none are no margins, and are refused where they stand.
 MOST_MARGINS = 1000

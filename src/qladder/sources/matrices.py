@@ -65,6 +65,7 @@ def read_matrices(
     paying = [block for block in blocks if not any(block is other for other in moving)]
     if not moving:
         return None
+    _check_connected(moving)
     listed = {label for block in moving for label in block.column(block.side)}
     tables = [_outcomes(block, listed, reading) for block in moving]
     notes = list(dict.fromkeys(table.columns_used() for table in tables if len(tables) == 1))
@@ -120,6 +121,20 @@ def _sheets(source: Any, reading: Reading, sheet: str | None) -> list[Sheet]:
 
 def _kept(blocks: Sequence[Block], reading: Reading) -> list[Block]:
     return [block for block in blocks if _claimed(block.captions, reading) != IGNORED]
+
+
+def _check_connected(blocks: Sequence[Block]) -> None:
+    """Refuse a matrix that spells all its states in a way of its own."""
+    sides = [set(block.column(block.side)) - {""} for block in blocks]
+    for i, block in enumerate(blocks if blocks[1:] else ()):
+        others = ((sides[j], other) for j, other in enumerate(blocks) if j != i)
+        if not any(
+            sides[i] & other.top.keys() or side & block.top.keys() for side, other in others
+        ):
+            raise Error(
+                f"The matrix at {block.where()} has no state in common with the others. Give them "
+                "the same names, or delete it."
+            )
 
 
 def _check_strays(sheets: Sequence[Sheet], blocks: Sequence[Block], names: Set[str]) -> None:

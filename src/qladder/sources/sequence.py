@@ -12,15 +12,20 @@ from qladder.sources.dependence import MOST_ROWS, Dependence, dependence
 from qladder.sources.times import Times, skips
 
 ADD_STEPS = "Put the rows in order of time, or number them in a step column."
+STATE_AFTER = (
+    "If a row's state is the one that its action led to, name that column as next_state, and the "
+    "one that the action was taken in as state, with columns= (--column)."
+)
 
 
 class Moves(NamedTuple):
-    """Each row's positions, with -1 for a blank, and whether a flag ends its episode."""
+    """Each row's positions, with -1 for a blank; whether a flag ends its episode; and its pay."""
 
     state: Ints
     action: Ints
     next_state: Ints | None
     ended: Bools
+    reward: Floats
 
 
 class Order(NamedTuple):

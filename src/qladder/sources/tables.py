@@ -17,7 +17,7 @@ from qladder.core.model import MDP, Spaces
 from qladder.core.names import Names
 from qladder.sources import cells, contents
 from qladder.sources.columns import ROLES, MissingColumn, Reading, Titles, spelling
-from qladder.sources.lookalikes import AS_TYPED, lookalikes, misspellings
+from qladder.sources.lookalikes import AS_TYPED, elaborations, lookalikes, misspellings
 from qladder.sources.margins import with_repeats
 from qladder.sources.matrices import read_matrices, read_reward_matrices
 from qladder.sources.reader import is_workbook, read_table
@@ -239,7 +239,8 @@ def _check_slips(
     unreached = arrivals == 0
     if isinstance(start, str) and start in states:
         unreached[states.index(start)] = False
-    pairs = [(i, j) for i, near in misspellings(states, unreached) for j in near]
+    slips = *misspellings(states, unreached), *elaborations(states, unreached, ~unreached)
+    pairs = [(i, j) for i, near in slips for j in near]
     for group in lookalikes(states):
         usual = max(group, key=arrivals.__getitem__)
         pairs += [(i, usual) for i in group if i != usual]

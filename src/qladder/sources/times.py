@@ -10,15 +10,21 @@ import numpy as np
 import polars as pl
 
 from qladder.core.arrays import Bools, Floats
+from qladder.core.errors import Error
 from qladder.sources import cells, contents
+from qladder.sources.columns import set_aside
 from qladder.sources.rows import Rows
 
 _DAY = r"^(\d{4}|\d\d?)[-/. ](\d\d?|[A-Za-z]{3})[-/. ](\d{4}|\d\d?)(?:[T ]+|$)"
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?i)\b({'|'.join(_MONTHS)})[a-z]*\.?"
-_PERIOD = r"^\d{4}\s*([-/年]\d|-?[WQ]\d)|^(Q\d|\d\d?/)\W*\d{4}$"
+_PERIOD = r"^\d{4}\s*([-/年]\d|\. \d|[-/]?(K?W|[QM]) ?\d)|^(Q\d|\d\d?/)\W*\d{4}$"
+_PERIOD += r"|^(0?[1-9]|1[0-2])[-.](19|20)\d\d$"
+# Digits alone: the year first, or else last.
+_PACKED = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?$", r"^[0-3]?\d[0-3]\d(19|20)\d\d$"
+_SHORT_YEAR = r"^(\d\d?[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ])"
 _DATED = rf"{_DAY}|{_PERIOD}|^\d\d?[A-Za-z]{{3}}\d{{4}}|^[\w, -]{{0,14}}{_MONTH}[-/ ]\d"
-_CLOCK = r"^\d\d?:\d\d(:\d\d(\.\d+)?)?$"
+_CLOCK = r"(?i)^(\d\d?)[:h](\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?$"
 # A count with a label, such as W07 or Week 7.
 _NUMBERED = r"^(\p{L}[\p{L} #_-]*)(\d+)$"
 # Other ways to write a day, each with its plain form.
@@ -28,11 +34,15 @@ _RESPELT = (
     (r"^([A-Za-z]{3}) (\d\d?),? (\d{4}),?", "$2-$1-$3"),
     (r"^([A-Za-z]{3})[-/ ](\d{4})$", "1-$1-$2"),
     (r"^(\d\d?)([A-Za-z]{3})(\d{4})", "$1-$2-$3"),
-    (r"^(\d\d?[- ][A-Za-z]{3}[- ])(\d\d)$", "${1}20$2"),
+    (_SHORT_YEAR + r"([7-9]\d)\b", "${1}19$2"),
+    (_SHORT_YEAR + r"(\d\d)\b", "${1}20$2"),
+    (r"^(\d{4})\. (\d\d?)\. (\d\d?)\.?", "$1-$2-$3"),
+    (r"^(\d{4})\W?K?W ?", "$1-W"),
+    (r"^(\d\d?)(\d\d)((?:19|20)\d\d)$", "$1-$2-$3"),
     (r"^(\d{4})(\d\d)$", "$1-$2"),
     (r"^(\d{4})年(\d\d?)月(\d\d?)日", "$1-$2-$3"),
-    (r"^(\d{4})[-/年](\d\d?)月?$", "$1-$2-01"),
-    (r"^(\d\d?)/(\d{4})$", "$2-$1-01"),
+    (r"^(\d{4})[-/年M](\d\d?)月?$", "$1-$2-01"),
+    (r"^(\d\d?)[-/.](\d{4})$", "$2-$1-01"),
     (r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3"),
     (r"^Q(\d)\W*(\d{4})$", "${2}Q$1"),
     *((rf"^(\d{{4}})\W?Q{quarter + 1}$", f"$1-{3 * quarter + 1}-01") for quarter in range(4)),
@@ -80,8 +90,8 @@ def holds_dates(column: pl.Series) -> bool:
     if column.dtype.is_temporal():
         return column.dtype != pl.Time
     first = contents.sample(column)
-    packed = first.str.contains(r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?$")
-    return bool(len(first) and (packed.all() or 2 * first.str.contains(_DATED).sum() > len(first)))
+    packed = any(first.str.contains(pattern).all() for pattern in _PACKED)
+    return bool(len(first) and (packed or 2 * first.str.contains(_DATED).sum() > len(first)))
 
 
 def holds_clock(column: pl.Series) -> bool:
@@ -91,9 +101,10 @@ def holds_clock(column: pl.Series) -> bool:
 
 def time_of_day(column: pl.Series) -> Floats:
     """As a share of the day. A blank is midnight."""
-    parts = contents.as_text(column).str.split_exact(":", 2).struct.unnest()
-    hours = parts.cast(pl.Float64, strict=False).fill_null(0).to_numpy() @ [1, 1 / 60, 1 / 3600]
-    return np.asarray(hours / 24)
+    *parts, half = contents.as_text(column).str.extract_groups(_CLOCK).struct.unnest()
+    hours = pl.DataFrame(parts).cast(pl.Float64).fill_null(0).to_numpy() @ [1, 1 / 60, 1 / 3600]
+    afternoon = (half.str.to_lowercase() == "pm").fill_null(False).to_numpy()
+    return np.asarray(np.where(half.is_null().to_numpy(), hours, hours % 12 + 12 * afternoon) / 24)
 
 
 def is_numbered(column: pl.Series) -> bool:
@@ -116,6 +127,14 @@ def combined(parts: Sequence[Times]) -> pl.Series:
 
 def _dates(table: Rows, role: str, text: pl.Series) -> pl.Series:
     """By the one order of day and month that fits the whole column."""
+
+    def refuse(row: int, remedy: str) -> Error:
+        return table.refuse(row, role, f"{remedy} {set_aside(table.titles[role])}")
+
+    if re.match(r"\d\d[-/]\d\d?[-/]\d\d?\b", text[0]):
+        first_part, middle = text.str.extract_groups(r"^(\d+)\D(\d+)").struct.unnest()
+        if first_part.n_unique() <= 12 and (middle.cast(pl.Int64) <= 12).all():
+            raise refuse(0, "Its year may come first or last. Write the dates as 2024-03-01.")
     if not re.match(r"\d{4}-\d\d-\d\d", text[0]):
         for pattern, plain in _RESPELT:
             text = text.str.replace(pattern, plain)
@@ -125,7 +144,7 @@ def _dates(table: Rows, role: str, text: pl.Series) -> pl.Series:
     elif re.match(r"\d{4}", first):
         days = ["%Y-%m-%d"]
     elif not re.match(r"\d\d?\W\w+\W\d{4}", first):
-        raise table.refuse(0, role, "Give numbers, or dates with their year: 2024-03-01 14:30.")
+        raise refuse(0, "Give numbers, or dates with their year: 2024-03-01 14:30.")
     else:
         days = ["%d-%m-%Y"] if re.match(r"\d+\.", first) else ["%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y"]
     if not text.str.contains(r"^\d{4}-\d\d-\d\d \d\d:\d\d:").all():
@@ -143,10 +162,10 @@ def _dates(table: Rows, role: str, text: pl.Series) -> pl.Series:
     best, *rivals = sorted(map(read, days), key=pl.Series.null_count)
     if best.has_nulls():
         remedy = "Give dates that are all written one way, best as 2024-03-01 14:30."
-        raise table.refuse(best.is_null().arg_true()[0], role, remedy)
+        raise refuse(best.is_null().arg_true()[0], remedy)
     if rivals and not rivals[0].has_nulls() and len(differ := (best != rivals[0]).arg_true()):
         remedy = "Its day or its month may come first. Write the dates as 2024-03-01."
-        raise table.refuse(differ[0], role, remedy)
+        raise refuse(differ[0], remedy)
     return best
 
 

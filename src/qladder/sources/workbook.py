@@ -15,7 +15,16 @@ import polars as pl
 
 from qladder.core.errors import Error, listing, suggest
 from qladder.sources.cells import UNCOMPUTED
-from qladder.sources.columns import HEADER_LINES, Cells, Columns, expected, lacking, match
+from qladder.sources.columns import (
+    HEADER_LINES,
+    ROLES,
+    Cells,
+    Columns,
+    claims,
+    expected,
+    lacking,
+    match,
+)
 from qladder.sources.survey import Survey, sheets, survey
 
 # The ways in which the libraries report a file that is not a sound workbook.
@@ -81,17 +90,26 @@ def _header(text: pl.DataFrame, columns: Columns) -> _Header:
 
 
 def _chosen(pages: list[_Page], columns: Columns, path: Path) -> _Page:
-    fitting = [page.sheet for page in pages if not page.header.lacking]
+    whole = [page.header.titles for page in pages if not page.header.lacking]
+    fitting = [p.sheet for p in pages if any(_is_like(p.header.titles, other) for other in whole)]
     if len(fitting) > 1:
         raise Error(
             f"In {path}, the sheets {listing(fitting)} could each be the table. Name one, with "
-            f"sheet={fitting[0]!r} (--sheet on the command line) or, for rewards, rewards_sheet=."
+            f"sheet={fitting[0]!r} (--sheet on the command line) or, for rewards, rewards_sheet=. "
+            "If they are parts of one table, put them on one sheet."
         )
     filled = [page for page in pages if not page.header.blank]
     if not filled:
         name = pages[0].name if len(pages) == 1 else path
         raise Error(f"There is no header at the top of {name}. Add one. {expected(columns)}")
     return min(filled, key=lambda page: page.header.lacking)
+
+
+def _is_like(titles: list[str], other: list[str]) -> bool:
+    """Whether a header is another, or would be but for one title that has no role."""
+    odd = list(set(titles) - set(other))
+    slip = len(odd) == 1 == len(set(other) - set(titles)) and len(set(titles) - {""}) > 3
+    return titles is other or (slip and not claims(odd, ROLES))
 
 
 def _cells(book: fastexcel.ExcelReader, page: _Page, columns: Columns) -> Cells:
