@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from qladder.core.arrays import Bools, Floats, Ints
+from qladder.core.arrays import Bools, Ints
 from qladder.core.errors import Error, listing
 from qladder.core.names import Names
 from qladder.sources import cells, contents
 from qladder.sources.dependence import MOST_ROWS, dependence
 from qladder.sources.lookalikes import AS_TYPED, elaborations, lookalikes, misspellings
 from qladder.sources.rows import Rows
+from qladder.sources.sequence import Order
 
 # A spelling that is this much rarer than its lookalike is a slip for it.
 RARER = 10
@@ -161,25 +162,23 @@ def check_names(rows: Rows, named: Named, signs: Sequence[Ints], ends: Bools) ->
             raise named.refuse(rows, name, f"Did you mean {names[usual]!r}?")
 
 
-def check_amounts(rows: Rows, role: str, reward: Floats, signs: Sequence[Any]) -> None:
+def check_amounts(rows: Rows, role: str, steps: Mapping[str, Any], order: Order) -> None:
     """Refuse a reward such as -999 that stands apart, and comes now and then on many transitions.
 
-    Args:
-        signs: The columns that make up a transition. A true penalty goes with some of those.
+    A true penalty comes with all the rows of a few.
     """
-    paid = np.nan_to_num(reward[:MOST_ROWS])
-    for wild in SENTINELS.intersection((paid.min(), paid.max())):
-        marked, transition = paid == wild, contents.codes(*(s[:MOST_ROWS] for s in signs))
-        rest = paid[~marked] / wild
-        hit = np.unique(transition[marked])
-        if abs(wild) < 999 or len(hit) < 3 or not (rest.max(initial=0) < 0.2):
+    known = np.flatnonzero(steps["next_state"][:MOST_ROWS] >= 0)
+    paid = np.nan_to_num(steps["reward"][known])
+    for wild in SENTINELS.intersection((paid.min(initial=0), paid.max(initial=0))):
+        marked = paid == wild
+        if abs(wild) < 999 or (paid[~marked] / wild).max(initial=0) >= 0.2:
             continue
-        if 4 * marked.sum() < np.isin(transition, hit).sum():
-            raise rows.refuse(
-                int(np.argmax(marked)),
-                role,
-                f"{_if_missing(role)} If it is right, pass exact_names=True (--exact-names).",
-            )
+        parts = "state", "action", "next_state", "terminated"
+        transition = contents.codes(*(steps[part][known] for part in parts))
+        hit = np.unique(transition[marked])
+        if len(hit) >= 3 and 4 * marked.sum() < np.isin(transition, hit).sum():
+            remedy = f"{_if_missing(role)} If it is right, pass exact_names=True (--exact-names)."
+            raise rows.refuse(order.row(int(known[np.argmax(marked)])), role, remedy)
 
 
 def _if_missing(kind: str) -> str:

@@ -51,6 +51,9 @@ def _is_alphabetical(rows: Rows, moves: Moves, order: Order) -> bool:
 
 
 def _is_scattered(order: Order) -> bool:
-    """Whether episodes neither stand together nor take even turns."""
-    turns = np.diff(np.arange(len(order.late))[order.rows])[order.linked]
-    return bool(len(turns) >= 100 and turns.std() > turns.mean() / 2 and np.mean(turns > 1) > 0.5)
+    """Whether episodes neither stand together nor take turns in one order."""
+    assert order.episode is not None
+    episode = np.empty_like(order.episode, np.int64)
+    episode[order.rows] = order.episode
+    moves = np.diff(episode)
+    return bool(order.linked.sum() >= 100 and min(np.mean(moves > 0), np.mean(moves < 0)) > 0.4)

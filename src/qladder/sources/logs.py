@@ -205,7 +205,6 @@ def _log(rows: Rows, exact_names: bool, terminal: object, minimize: bool) -> Log
         for part in parts:
             check_names(rows, part, [taken, *results], ends)
         check_names(rows, actions, [now, *results], ends)
-        check_amounts(rows, paid, reward, [now, taken, results[1], ends])
 
     ordered, order = put_in_order(rows, moves)
     if after is None and (completed := with_next_states(rows, parts, moves, order)):
@@ -235,6 +234,8 @@ def _log(rows: Rows, exact_names: bool, terminal: object, minimize: bool) -> Log
     # A row with no action only shows where an episode ended up.
     acts = (steps["action"] >= 0) & ~ending[steps["state"]]
     _check(rows, steps, order, acts, paid)
+    if not exact_names:
+        check_amounts(rows, paid, steps, order)
     if not acts.all():
         steps = {name: column[acts] for name, column in steps.items() if column is not None}
     return Log(
