@@ -458,3 +458,8 @@ def test_endings_in_a_log_with_no_episodes(words):
     )
     with pytest.raises(ql.Error, match=r"'status' .*add a column 'terminated'"):
         ql.read_log(frame)
+
+
+def test_a_colour_code_is_no_part_of_a_name():
+    frame = replaced(FULL, "action", [0], "\x1b[32mrun\x1b[0m")
+    assert transitions(ql.read_log(frame)) == transitions(FULL)

@@ -30,7 +30,8 @@ def lookalikes(names: Names) -> list[list[int]]:
 
 
 def _plain(names: Names) -> pl.Series:
-    typed = names.to_series("name").str.normalize("NFKC").str.replace_all(r"\p{Cf}|\x00", "")
+    unseen = r"\p{Cf}|\x00|\x1b\[[\d;]*m"  # The last is a terminal's colour code.
+    typed = names.to_series("name").str.normalize("NFKC").str.replace_all(unseen, "")
     # Signs belong to a name, as in -1, <5 and BBB-. So does a point before a digit.
     text = typed.str.replace_all(r"""^[,;:!?*#_~`'"\s]+|[.,;:!?*#_~`'"/\\\s]+$""", "")
     text = text.str.replace(r"^(-?)0*(\d+)([.,]0+)?$", "$1$2").str.replace(
