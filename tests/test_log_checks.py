@@ -463,3 +463,17 @@ def test_endings_in_a_log_with_no_episodes(words):
 def test_a_colour_code_is_no_part_of_a_name():
     frame = replaced(FULL, "action", [0], "\x1b[32mrun\x1b[0m")
     assert transitions(ql.read_log(frame)) == transitions(FULL)
+
+
+def test_close_times_are_no_running_total_of_small_rewards():
+    seconds = pl.Series(RNG.integers(1, 60, len(FULL))).cum_sum()
+    small = pl.col("cost") / 1e6
+    frame = BARE.with_columns(small, when=pl.from_epoch(seconds))
+    assert transitions(ql.read_log(frame.reverse())) == linked(FULL.with_columns(small))
+
+
+def test_dates_that_cannot_be_read_get_each_remedy_once():
+    frame = replaced(BARE.with_columns(when=WEEKS), "when", [5], "soon")
+    with pytest.raises(ql.Error, match="holds dates") as raised:
+        ql.read_log(frame)
+    assert str(raised.value).count("To set it aside") == 1

@@ -105,7 +105,8 @@ def _likeliest_order(rows: Rows, moves: Moves, episode: Ints, role: str | None) 
         titled = None
         for column, error in found:
             if isinstance(error, Error) and _changes(column, standing):
-                doubt = f"holds dates, which may give the rows' order. {str(error)[:-1]}"
+                why = str(error).removesuffix(f". {set_aside(column.name)}").removesuffix(".")
+                doubt = f"holds dates, which may give the rows' order. {why}"
                 raise rows.refuse_unused(column.name, doubt, "step")
     dates = [_with_clock(rows, time, episode) for time in others if time.dated]
     date = titled or min(dates, key=lambda time: ties(time, episode), default=None)
@@ -144,7 +145,9 @@ def _is_running_total(moves: Moves, time: Times, standing: Order) -> bool:
     """Whether it adds up rewards that vary, up to each row or the one before."""
     change, paid = np.abs(_trend(time, standing)), np.abs(moves.reward[standing.rows])
     shifts = (part[standing.linked] for part in (paid[1:], paid[:-1]))
-    return bool(np.ptp(change)) and any(np.allclose(change, part, atol=0.011) for part in shifts)
+    # Totals are rounded to cents, so changes that vary by little more would match any small reward.
+    varies = not time.dated and np.ptp(change) > 0.1
+    return bool(varies) and any(np.allclose(change, part, atol=0.011) for part in shifts)
 
 
 def _trend(time: Times, standing: Order) -> Floats:
