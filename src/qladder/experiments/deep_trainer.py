@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from gymnasium.wrappers import NormalizeObservation
 
+from qladder.core.arrays import Floats, Ints
 from qladder.core.budget import Budget
 from qladder.core.errors import DIVERGED, Error
 from qladder.deep.compiled_world import CompiledWorld
@@ -19,11 +20,9 @@ from qladder.deep.model_env import CompiledModel
 from qladder.deep.policy import NetworkPolicy
 from qladder.deep.runtime import prepare, to_numpy
 from qladder.deep.sizing import design_for
-from qladder.experiments.free_loops import review
 from qladder.experiments.stage import Stage
 from qladder.experiments.trainer import Trainer
 from qladder.sources import gym_spaces
-from qladder.tabular.moves import ENDED, Moves, code
 
 
 class DeepTrainer(Trainer):
@@ -75,7 +74,7 @@ class DeepTrainer(Trainer):
             q = np.where(allowed, q, np.nan)
             if self.discount == 1:
                 gains = stage.signed(q)
-                fields["choices"] = review(gains, _moves(learner, counts), True).apply(gains)
+                fields["choices"] = _review(gains, learner, counts)
                 q = stage.signed(gains)
             fields |= {"spaces": stage.spaces, "q": q}
         return fields
@@ -97,8 +96,14 @@ class DeepTrainer(Trainer):
         return tuple(notes)
 
 
-def _moves(learner: DeepLearner, counts: tuple[int, ...]) -> Moves:
-    """Those in the replay buffer, where each observation is categories with so many values."""
+def _review(q: Floats, learner: DeepLearner, counts: tuple[int, ...]) -> Ints:
+    """Set right the free loops in `q` that the replay buffer shows, and give the greedy actions.
+
+    Each observation is categories, with `counts` values.
+    """
+    from qladder.experiments.free_loops import review
+    from qladder.tabular.moves import ENDED, Moves, code
+
     replay = to_numpy(learner.memory.replay)
     rows, capacity = replay.rows, replay.rows.first.shape[1]
     newer = (replay.head[:, None] - 1 - np.arange(capacity)) % capacity
@@ -107,6 +112,7 @@ def _moves(learner: DeepLearner, counts: tuple[int, ...]) -> Moves:
         tuple(np.moveaxis(rows.observation.values.astype(int), -1, 0)), counts
     )
     pair = np.roll(state, 1, axis=1) * rows.observation.mask.shape[-1] + rows.action
-    return Moves().plus(
+    moves = Moves().plus(
         code(pair, np.where(rows.terminated, ENDED, state), rows.reward != 0)[arrivals]
     )
+    return review(q, moves, True).apply(q)

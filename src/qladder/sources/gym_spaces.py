@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 from itertools import product
 from numbers import Real
@@ -138,11 +137,9 @@ def stack_padding(env: Any) -> str | None:
     """How the observations are padded, if they are sure to be a stack of the latest frames."""
     while isinstance(env, gym.wrappers.vector.RecordEpisodeStatistics):
         env = env.env
-    if isinstance(env, gym.vector.SyncVectorEnv):
-        env = env.envs[0]
-    elif isinstance(env, gym.vector.AsyncVectorEnv):
-        with closing(env.env_fns[0]()) as sample:
-            return stack_padding(sample)
+    if isinstance(env, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
+        with first_lane(env) as lane:
+            return stack_padding(lane)
     for wrapper in wrappers(env):
         if type(wrapper) is gym.wrappers.FrameStackObservation:
             return wrapper.padding_type if wrapper.padding_type in ("reset", "zero") else None

@@ -39,7 +39,7 @@ from qladder.sources.log_endings import check_flags, ends_either_way
 from qladder.sources.log_names import Named, check_amounts, check_last_states, check_names, respelt
 from qladder.sources.log_order import put_in_order
 from qladder.sources.log_sorting import check_as_they_happened
-from qladder.sources.margins import is_outline
+from qladder.sources.margins import with_outline
 from qladder.sources.matrices import is_matrix
 from qladder.sources.reader import read_table
 from qladder.sources.rounding import with_percentages
@@ -163,8 +163,7 @@ def _columns(reading: Reading) -> dict[str, Column]:
 
 def _with_repeats(rows: Rows) -> Rows:
     """Fill in an episode that is typed only once, and a state that the row above leads to again."""
-    if "episode" in rows and (labels := rows.frame["episode"]).has_nulls() and is_outline(labels):
-        rows = rows.with_cells("episode", labels.fill_null(strategy="forward"))
+    rows = with_outline(rows, "episode")
     if "next_state 0" in rows and (state := rows.frame["state 0"]).has_nulls():
         filled, after = state.fill_null(strategy="forward"), rows.frame["next_state 0"].shift()
         stays = (filled.cast(pl.String) == after.cast(pl.String)).fill_null(False)

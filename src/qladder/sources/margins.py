@@ -95,12 +95,19 @@ def with_repeats(rows: Rows, *roles: str) -> Rows:
     filled = typed.fill_null(strategy="forward")
     goes_on = filled.select(pl.all_horizontal(pl.all() == pl.all().shift()))[:, 0].fill_null(False)
     for role in present:
-        outline = role == present[0] and is_outline(typed[role])
+        outline = role == present[0] and _is_outline(typed[role])
         rows = rows.with_cells(role, filled[role].zip_with(goes_on | outline, typed[role]))
     return rows
 
 
-def is_outline(cells: pl.Series) -> bool:
+def with_outline(rows: Rows, role: str) -> Rows:
+    """Fill in a column whose names are typed only where they change."""
+    if role not in rows or not (cells := rows.frame[role]).has_nulls() or not _is_outline(cells):
+        return rows
+    return rows.with_cells(role, cells.fill_null(strategy="forward"))
+
+
+def _is_outline(cells: pl.Series) -> bool:
     """Whether a name is typed only where it changes."""
     typed = cells.drop_nulls()
     return cells[0] is not None and not (typed == typed.shift()).any()

@@ -16,7 +16,7 @@ from qladder.core.model import MDP, Spaces
 from qladder.core.policy import NO_ACTION, Policy
 from qladder.sources import cells, contents
 from qladder.sources.columns import ACTION, PROBABILITY, STATE, Column, Reading, Titles, remedy
-from qladder.sources.margins import is_outline
+from qladder.sources.margins import with_outline
 from qladder.sources.reader import read_table
 from qladder.sources.rounding import undo_rounding, with_percentages
 from qladder.sources.rows import Rows
@@ -57,9 +57,8 @@ def read_policy(
 
 def policy_from(rows: Rows, spaces: Spaces, report: Callable[[str], object]) -> Policy | Floats:
     # Only where a state or a step has several rows can a blank repeat the one above.
-    repeated = "t" if "t" in rows else "state" if "probability" in rows else None
-    if repeated and rows.frame[repeated].has_nulls() and is_outline(rows.frame[repeated]):
-        rows = rows.with_cells(repeated, rows.frame[repeated].fill_null(strategy="forward"))
+    if "t" in rows or "probability" in rows:
+        rows = with_outline(rows, "t" if "t" in rows else "state")
     state = cells.positions(rows, "state", spaces.states)
     action = cells.positions(rows, "action", spaces.actions, gaps=True)
     if "probability" in rows:
