@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 import qladder as ql
-from qladder.core.names import Names
+from qladder.model.names import Names
 
 # The battery of Sutton and Barto's Example 3.3, whose values at discount 0.9 are known.
 BATTERY = {

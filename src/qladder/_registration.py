@@ -16,7 +16,9 @@ ENVIRONMENTS = {"qladder/Cliff-v0": "cliff", "qladder/Snakes-v0": "snakes"}
 def _register(gymnasium: Any) -> None:
     for env_id, name in ENVIRONMENTS.items():
         if env_id not in gymnasium.registry:
-            gymnasium.register(env_id, "qladder.problems.lookup:environment", kwargs={"name": name})
+            gymnasium.register(
+                env_id, "qladder.problems.resolve:environment", kwargs={"name": name}
+            )
 
 
 class _AfterGymnasium:

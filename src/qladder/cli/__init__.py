@@ -20,8 +20,8 @@ from qladder.cli.evaluate import evaluate
 from qladder.cli.play import play
 from qladder.cli.solve import solve
 from qladder.cli.train import train
-from qladder.core.errors import Error
-from qladder.core.progress import announce_compiling
+from qladder.runtime.errors import Error
+from qladder.runtime.progress import announce_compiling
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo,

@@ -8,8 +8,8 @@ from dataclasses import fields
 from typing import Any
 
 from qladder.cli.options import assignments, listed, literal
-from qladder.core.algorithms import ALGORITHMS, class_at
-from qladder.core.errors import Error, suggest
+from qladder.learning.catalogue import ALGORITHMS, class_at
+from qladder.runtime.errors import Error, suggest
 
 # A slip in one of a command's own flags arrives here too.
 COMMON_FLAGS = [
@@ -70,7 +70,7 @@ def settings(kind: Any) -> dict[str, Any]:
 
 def spelt(value: Any) -> str:
     """A setting as it is typed."""
-    from qladder.core.schedules import Decay, Visits
+    from qladder.learning.schedules import Decay, Visits
 
     if isinstance(value, Decay):
         return f"{value.start:g}:{value.end:g}" + (f":{value.over:g}" if value.over < 1 else "")
@@ -120,7 +120,7 @@ def _check_known(given: Mapping[str, str], kinds: list[Any]) -> None:
 
 
 def _value(key: str, text: str, policy: Callable[[str], Any]) -> Any:
-    from qladder.core.schedules import Decay, Visits
+    from qladder.learning.schedules import Decay, Visits
 
     if key in ("policy", "behaviour"):
         return policy(text)

@@ -16,7 +16,7 @@ from qladder.cli import output as results
 from qladder.cli.algorithms import algorithms, files_named
 from qladder.cli.options import Flag, OutputOptions, Repeated, TrainingOptions, assignments, listed
 from qladder.cli.problems import ProblemOptions
-from qladder.core.errors import Error
+from qladder.runtime.errors import Error
 
 
 @Parameter(name="*", group="Study")
@@ -66,7 +66,7 @@ def compare(
         algorithm: Those in `qladder list`, each with any settings of its own after a colon.
         settings: Settings for all the algorithms that have them, as in `train`.
     """
-    from qladder.tabular.algorithms import Prediction
+    from qladder.learning.tabular.algorithms import Prediction
     from qladder.views.terminal import show_study
 
     if not algorithm:
@@ -136,7 +136,7 @@ def _client(address: str | None) -> Iterator[Any]:
         return
     if find_spec("distributed") is None:
         raise Error("--scheduler needs Dask. Install qladder with [dask] after its path.")
-    from qladder.experiments.studies.cluster import connect
+    from qladder.studies.cluster import connect
     from qladder.views.terminal import say
 
     with connect(address) as client:

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 from qladder.cli.options import Flag
-from qladder.core.errors import Error
+from qladder.runtime.errors import Error
 
 
 def demo(*, out: Path = Path("qladder-demo"), overwrite: Flag = False) -> None:
@@ -19,7 +19,7 @@ def demo(*, out: Path = Path("qladder-demo"), overwrite: Flag = False) -> None:
         overwrite: Replace files of those names even if qladder did not write them.
     """
     from qladder.cli.demo_studies import STUDIES
-    from qladder.core.outputs import check_output, write_output
+    from qladder.runtime.outputs import check_output, write_output
     from qladder.views.page import write_page
     from qladder.views.terminal import say
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import qladder as ql
 from qladder import plot
-from qladder.core.display import Table
+from qladder.runtime.display import Table
 from qladder.views.findings import tested
 from qladder.views.page import Chapter, Picture, picture
 from qladder.views.policies import aspect_of, walk

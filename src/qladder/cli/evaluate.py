@@ -27,7 +27,7 @@ def evaluate(
         policy: A table of `state, action`, such as `solve --out` writes. A `probability` column
             makes it stochastic. Or a file from `--save`.
     """
-    from qladder.problems.lookup import title_of
+    from qladder.problems.resolve import title_of
     from qladder.storage import is_saved
 
     output.check("evaluation", *problem.inputs(model), policy)

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import qladder as ql
-from qladder.core.errors import Error
+from qladder.runtime.errors import Error
 
 if TYPE_CHECKING:
-    from qladder.core.model import MDP
+    from qladder.model.mdp import MDP
 
 _FLAGS = {"true": "True", "yes": "True", "false": "False", "no": "False", "none": "None"}
 # What `--out` writes for each kind of result.
@@ -85,8 +85,8 @@ class OutputOptions:
         self, kind: str, *inputs: str, checkpoint: Path | None = None, resumed: Any = None
     ) -> None:
         """Refuse a bad destination before any work is done. `kind` is that of the result."""
-        from qladder.core import export, files
-        from qladder.core.outputs import check_output
+        from qladder.runtime import export, files
+        from qladder.runtime.outputs import check_output
 
         named = {"--out": self.out, "--report": self.report, "--save": self.save}
         named["--checkpoint"] = checkpoint

@@ -13,9 +13,9 @@ from qladder.cli.options import TABLES, OutputOptions
 if TYPE_CHECKING:
     import polars as pl
 
-    from qladder.core.model import Spaces
-    from qladder.core.policy import Policy
-    from qladder.core.solution import Evaluation
+    from qladder.model.mdp import Spaces
+    from qladder.model.policy import Policy
+    from qladder.results.solution import Evaluation
 
 
 def deliver(
@@ -28,7 +28,7 @@ def deliver(
     **reporting: Any,
 ) -> None:
     """Write the files asked for, and then print the record as JSON or else show the results."""
-    from qladder.core.export import write_table
+    from qladder.runtime.export import write_table
     from qladder.views.terminal import say
 
     table, overwrite = TABLES[type(result).__name__.lower()], output.overwrite
@@ -84,8 +84,9 @@ def values_record(result: Evaluation) -> dict[str, Any]:
 
 
 def show_values(result: Evaluation) -> None:
-    from qladder.core.display import numbers
-    from qladder.core.tabulate import earned, within_limit, worth
+    from qladder.results.solution import earned, within_limit
+    from qladder.results.tables import worth
+    from qladder.runtime.display import numbers
     from qladder.views.terminal import say, show_states
 
     show_states(result.to_frame(), result.mdp.spaces, result.error_bound)

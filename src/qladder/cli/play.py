@@ -9,7 +9,7 @@ import qladder as ql
 from qladder.cli import output as results
 from qladder.cli.options import Flag
 from qladder.cli.problems import ProblemOptions
-from qladder.core.errors import Error, check_count, check_number
+from qladder.runtime.errors import Error, check_count, check_number
 
 # Where a problem has no time limit, nobody wants to watch for longer.
 TIME_LIMIT = 200
@@ -52,12 +52,12 @@ def play(
     """
     from gymnasium.error import DependencyNotInstalled
 
-    from qladder.core.display import marked
-    from qladder.core.files import destination
-    from qladder.core.model import model_behind
-    from qladder.core.outputs import check_output
-    from qladder.experiments import playing
-    from qladder.experiments.stage import as_seed, staged
+    from qladder.learning import rollout as playing
+    from qladder.learning.stage import as_seed, staged
+    from qladder.model.mdp import model_behind
+    from qladder.runtime.display import marked
+    from qladder.runtime.files import destination
+    from qladder.runtime.outputs import check_output
     from qladder.views import playback
     from qladder.views.terminal import say
 

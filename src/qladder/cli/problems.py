@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, Any
 from cyclopts import Parameter
 
 from qladder.cli.options import Flag, Repeated, assignments, literal
-from qladder.core.errors import Error, suggest
+from qladder.runtime.errors import Error, suggest
 
 if TYPE_CHECKING:
-    from qladder.core.model import MDP
-    from qladder.sources.columns import Reading
+    from qladder.model.mdp import MDP
+    from qladder.readers.tables.columns import Reading
 
 _FUNCTION = re.compile(r"(.+\.py|[\w.]+):(\w+)")
 
@@ -65,7 +65,7 @@ class ProblemOptions:
     @cached_property
     def reading(self) -> Reading:
         """How to read all of the command's tables."""
-        from qladder.sources.columns import Reading
+        from qladder.readers.tables.columns import Reading
 
         columns: dict[str, list[str]] = {}
         for text in self.column:
@@ -87,7 +87,7 @@ class ProblemOptions:
         return [name, name.rpartition(":")[0], self.rewards or ""]
 
     def model(self, name: str) -> MDP:
-        from qladder.problems.lookup import as_model
+        from qladder.problems.resolve import as_model
 
         return self._amended(as_model(self._made(name)), name)
 
@@ -95,7 +95,7 @@ class ProblemOptions:
         self, name: str, *, render_mode: str | None = None, time_limit: int | None = None
     ) -> Any:
         """Something to learn on: a model, or else what makes the real environment."""
-        from qladder.core.model import MDP
+        from qladder.model.mdp import MDP
 
         made = self._made(name, render_mode, time_limit)
         if isinstance(made, MDP):
@@ -106,10 +106,10 @@ class ProblemOptions:
 
     def environment(self, name: str, render_mode: str, time_limit: int | None) -> Any:
         """One environment to play, which draws itself in that mode if it can."""
-        from qladder.core.model import MDP
-        from qladder.problems.lookup import resolve
-        from qladder.sources.environment import to_gymnasium
-        from qladder.sources.gym_spaces import single
+        from qladder.environments.gym.model_env import to_gymnasium
+        from qladder.environments.gym.spaces import single
+        from qladder.model.mdp import MDP
+        from qladder.problems.resolve import resolve
 
         made = resolve(self.problem(name, time_limit=time_limit))
         if isinstance(made, MDP):
@@ -130,9 +130,9 @@ class ProblemOptions:
                     f"{path} holds a {type(saved).__name__}. Give a policy, solution or run."
                 )
             return saved
-        from qladder.experiments.stage import staged
-        from qladder.sources.policies import COLUMNS, policy_from
-        from qladder.sources.reader import read_table
+        from qladder.learning.stage import staged
+        from qladder.readers.tables.policies import COLUMNS, policy_from
+        from qladder.readers.tables.reader import read_table
         from qladder.views.terminal import say
 
         with staged(problem, None) as stage:
@@ -144,14 +144,14 @@ class ProblemOptions:
         return policy_from(rows, spaces, partial(say, stderr=True))
 
     def is_log(self, name: str) -> bool:
-        from qladder.sources.logs import looks_like_log
+        from qladder.readers.logs.reader import looks_like_log
 
         if self.rewards or self.rewards_sheet or not _is_table(name):
             return False
         return looks_like_log(name, self.reading, self.sheet)
 
     def _amended(self, mdp: MDP, name: str) -> MDP:
-        from qladder.core.amend import amend
+        from qladder.model.amend import amend
 
         if _is_table(name):
             return mdp
@@ -160,8 +160,8 @@ class ProblemOptions:
         return amend(mdp, start=start, terminal=terminal, minimize=self.minimize)
 
     def _made(self, name: str, render_mode: str | None = None, limit: int | None = None) -> Any:
-        from qladder.core.model import MDP
-        from qladder.problems.lookup import built_in, check_registered, is_file
+        from qladder.model.mdp import MDP
+        from qladder.problems.resolve import built_in, check_registered, is_file
 
         options = {key: literal(text) for key, text in assignments(self.set).items()}
         if not _is_table(name) and (self.rewards or self.sheet or self.rewards_sheet):
@@ -179,7 +179,7 @@ class ProblemOptions:
                 raise Error("--set is for problems that have options. A file has none.")
             made = self._read(name)
         else:
-            from qladder.sources.gym_spaces import make_env
+            from qladder.environments.gym.spaces import make_env
 
             check_registered(name)
             options |= {"render_mode": render_mode} if render_mode else {}
@@ -189,13 +189,13 @@ class ProblemOptions:
             return made
         if isinstance(made, MDP):
             raise Error(f"--discretize is for environments. The actions of {name} are finite.")
-        from qladder.sources.wrappers import Discretize
+        from qladder.environments.gym.wrappers import Discretize
 
         return partial(Discretize, made, self.discretize)
 
     def _read(self, name: str) -> MDP:
-        from qladder.core.model import MDP
-        from qladder.sources.tables import read_model_table
+        from qladder.model.mdp import MDP
+        from qladder.readers.tables.models import read_model_table
         from qladder.storage import load
 
         if not _is_table(name):
@@ -212,7 +212,7 @@ class ProblemOptions:
 
 
 def _is_table(name: str) -> bool:
-    from qladder.problems.lookup import is_file
+    from qladder.problems.resolve import is_file
     from qladder.storage import is_saved
 
     return is_file(name) and not _FUNCTION.fullmatch(name) and not is_saved(name)

@@ -6,7 +6,7 @@ import qladder as ql
 from qladder.cli import output as results
 from qladder.cli.options import CriterionOptions, OutputOptions
 from qladder.cli.problems import ProblemOptions
-from qladder.core.errors import Error, suggest
+from qladder.runtime.errors import Error, suggest
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,7 +44,7 @@ def solve(
             generalized-policy-iteration (gpi).
         sweeps: For generalized policy iteration, the evaluation sweeps to each improvement.
     """
-    from qladder.problems.lookup import title_of
+    from qladder.problems.resolve import title_of
 
     output.check("solution", *problem.inputs(model))
     solver = _solver(method, sweeps)

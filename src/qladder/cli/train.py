@@ -14,8 +14,8 @@ from qladder.cli import output as results
 from qladder.cli.algorithms import algorithms, files_named
 from qladder.cli.options import OutputOptions, Repeated, TrainingOptions
 from qladder.cli.problems import ProblemOptions
-from qladder.core.display import marked
-from qladder.core.errors import Error
+from qladder.runtime.display import marked
+from qladder.runtime.errors import Error
 
 INTERRUPTED = 130
 VERDICT_EPISODES = 100
@@ -140,7 +140,7 @@ def train(
 
 
 def _default(made: Any) -> str:
-    from qladder.experiments.stage import staged
+    from qladder.learning.stage import staged
 
     if isinstance(made, ql.MDP | ql.Log):
         return "q-learning"
@@ -149,7 +149,7 @@ def _default(made: Any) -> str:
 
 
 def _log(source: str, problem: ProblemOptions) -> ql.Log:
-    from qladder.sources.logs import read_log_table
+    from qladder.readers.logs.reader import read_log_table
 
     if problem.set or problem.start is not None or problem.discretize or problem.rewards:
         raise Error("--set, --start, --rewards and --discretize do not apply to a log. Drop them.")
@@ -185,8 +185,8 @@ def _verdict(made: Any, run: ql.Run, discount_given: bool) -> Verdict:
 def _scored(mdp: ql.MDP, run: ql.Run) -> Verdict:
     import numpy as np
 
-    from qladder.core.runs import Scores
-    from qladder.experiments.training import final_score
+    from qladder.learning.train import final_score
+    from qladder.results.run import Scores
 
     value, gap = final_score(run, mdp)
     scores = {"scores": Scores(_end(run), np.array([value]), np.array([gap]))}
@@ -205,8 +205,8 @@ def _scored(mdp: ql.MDP, run: ql.Run) -> Verdict:
 
 
 def _tested(env: Any, run: ql.Run, discount_given: bool) -> Verdict:
-    from qladder.core.runs import Evaluations
-    from qladder.experiments.stage import DEFAULT_DISCOUNT
+    from qladder.learning.stage import DEFAULT_DISCOUNT
+    from qladder.results.run import Evaluations
 
     if run.target is not None:
         return Verdict({})

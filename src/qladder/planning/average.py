@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from qladder.core.arrays import EPS, Floats, offsets, row_lengths, row_of_each
+from qladder.model.arrays import EPS, Floats, offsets, row_lengths, row_of_each
 from qladder.planning.automatic import Automatic
 from qladder.planning.bellman import advantages
 from qladder.planning.graph import Graph

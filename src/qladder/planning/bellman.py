@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qladder.core.arrays import EPS, Floats, Indices
-from qladder.core.jit import inline, kernel, signed, unsigned, vectorised
-from qladder.core.prefetch import prefetch
+from qladder.model.arrays import EPS, Floats, Indices
 from qladder.planning.system import NONE, System
+from qladder.runtime.jit import inline, kernel, signed, unsigned, vectorised
+from qladder.runtime.prefetch import prefetch
 
 # SIMD pays for its set-up only on rows at least this long.
 LONG_ROW = 24

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from qladder.core.arrays import Bools, Floats, Ints, reduce_rows, row_lengths, row_of_each
-from qladder.core.model import MDP
-from qladder.core.solution import Criterion
+from qladder.model.arrays import Bools, Floats, Ints, reduce_rows, row_lengths, row_of_each
+from qladder.model.mdp import MDP
 from qladder.planning.automatic import Automatic
 from qladder.planning.bellman import advantages
 from qladder.planning.monitor import Monitor
 from qladder.planning.proof import converge
 from qladder.planning.recurrence import Passage
 from qladder.planning.system import NONE, System, follow, from_model, regroup
+from qladder.results.solution import Criterion
 
 # The weight, in rows, of a state's noisiest action as a prior on the variance of each.
 PRIOR_ROWS = 2

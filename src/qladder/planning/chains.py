@@ -10,20 +10,21 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from qladder.core.arrays import Bools, Floats, Ints, frozen, reduce_rows, row_of_each
-from qladder.core.build import distribution, state_mask
-from qladder.core.errors import ConvergenceError, Error, check_count, check_size
-from qladder.core.names import Names
-from qladder.core.policy import as_choices, pair_weights
-from qladder.core.progress import Progress
+from qladder.model.arrays import Bools, Floats, Ints, frozen, reduce_rows, row_of_each
+from qladder.model.build import distribution, state_mask
+from qladder.model.names import Names
+from qladder.model.policy import as_choices, pair_weights
 from qladder.planning.automatic import Automatic
 from qladder.planning.graph import Graph, reachable
 from qladder.planning.monitor import Monitor
 from qladder.planning.recurrence import Recurrence
 from qladder.planning.system import assemble, from_model, mix, regroup, transition_matrix
 from qladder.planning.total import solve_total
-from qladder.problems.lookup import as_model
-from qladder.sources.arrays import from_arrays
+from qladder.problems.resolve import as_model
+from qladder.readers.arrays import from_arrays
+from qladder.runtime.errors import ConvergenceError, Error, check_count
+from qladder.runtime.memory import check_size
+from qladder.runtime.progress import Progress
 
 # The state added for episodes that end on arriving in a state from which others go on.
 END = "<end>"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from qladder.core.arrays import Bools, Floats, Indices, Ints, reduce_rows, row_lengths, row_of_each
-from qladder.core.jit import inline, kernel, signed
-from qladder.core.prefetch import prefetch
+from qladder.model.arrays import Bools, Floats, Indices, Ints, reduce_rows, row_lengths, row_of_each
 from qladder.planning.bellman import gauss_seidel
 from qladder.planning.renumbering import carry, renumber
 from qladder.planning.system import System, only_policy, transition_matrix
+from qladder.runtime.jit import inline, kernel, signed
+from qladder.runtime.prefetch import prefetch
 
 
 class Graph:

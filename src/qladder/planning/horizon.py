@@ -6,14 +6,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qladder.core.arrays import EPS, Floats, Indices
-from qladder.core.errors import Error
+from qladder.model.arrays import EPS, Floats, Indices
 from qladder.planning.iterate import Iterate
 from qladder.planning.monitor import Monitor
 from qladder.planning.proof import Answer, unprovable
 from qladder.planning.system import System, only_policy
 from qladder.planning.ties import dawdlers, hasten_step
 from qladder.planning.tolerance import Tolerance
+from qladder.runtime.errors import Error
 
 
 def solve_horizon(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qladder.core.arrays import EPS, Bools, Floats, Indices, row_of_each
+from qladder.model.arrays import EPS, Bools, Floats, Indices, row_of_each
 from qladder.planning.automatic import Automatic
 from qladder.planning.bellman import advantages, greediest
 from qladder.planning.iterate import Iterate

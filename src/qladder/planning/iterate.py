@@ -8,9 +8,7 @@ from typing import ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 
-from qladder.core.arrays import Floats, Indices
-from qladder.core.errors import ConvergenceError
-from qladder.core.threads import spread
+from qladder.model.arrays import Floats, Indices
 from qladder.planning import bellman
 from qladder.planning.graph import Graph
 from qladder.planning.monitor import Monitor, Snapshot
@@ -18,6 +16,8 @@ from qladder.planning.renumbering import carry, renumber
 from qladder.planning.screen import NO_CEILINGS, Screen
 from qladder.planning.system import NONE, System, only_policy
 from qladder.planning.tolerance import Tolerance
+from qladder.runtime.errors import ConvergenceError
+from qladder.runtime.threads import spread
 
 
 @runtime_checkable

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qladder.core.arrays import Floats, Indices
-from qladder.core.jit import inline, kernel, unsigned, vectorised
+from qladder.model.arrays import Floats, Indices
+from qladder.runtime.jit import inline, kernel, unsigned, vectorised
 
 N_VECTORS = 7
 # About the cost of setting a solve up, in passes: stopping any sooner saves little.

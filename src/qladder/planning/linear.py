@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from qladder.core.arrays import Floats, Indices
-from qladder.core.errors import ConvergenceError
-from qladder.core.jit import inline, kernel, signed, unsigned
+from qladder.model.arrays import Floats, Indices
 from qladder.planning.krylov import N_VECTORS, Split, Triangle, bicgstab
 from qladder.planning.system import NONE, System, follow, transition_matrix
+from qladder.runtime.errors import ConvergenceError
+from qladder.runtime.jit import inline, kernel, signed, unsigned
 
 # The shares of the dropped entries to lump, in the order tried. All can leave pivots near zero.
 LUMPED = (0.9, 0.0)

@@ -6,9 +6,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from qladder.core.arrays import Floats, Indices
-from qladder.core.errors import ConvergenceError, check_size
-from qladder.core.progress import Progress
+from qladder.model.arrays import Floats, Indices
+from qladder.runtime.errors import ConvergenceError
+from qladder.runtime.memory import check_size
+from qladder.runtime.progress import Progress
 
 Snapshot = tuple[Floats, Indices]
 

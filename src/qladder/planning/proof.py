@@ -13,15 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qladder.core.arrays import EPS, Floats, Indices, reduce_rows
-from qladder.core.errors import ConvergenceError
-from qladder.core.jit import kernel
+from qladder.model.arrays import EPS, Floats, Indices, reduce_rows
 from qladder.planning.automatic import Automatic
 from qladder.planning.bellman import advantages
 from qladder.planning.iterate import Iterate, Method
 from qladder.planning.monitor import Monitor
 from qladder.planning.system import NONE, System
 from qladder.planning.tolerance import Tolerance
+from qladder.runtime.errors import ConvergenceError
+from qladder.runtime.jit import kernel
 
 # Each correction gains ten digits or so, and rewards span at most 120 orders of magnitude.
 MAX_CORRECTIONS = 16

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from qladder.core.arrays import Bools, Floats, Indices, Ints
+from qladder.model.arrays import Bools, Floats, Indices, Ints
 from qladder.planning.graph import Graph, ending_policy
 from qladder.planning.system import NONE, only_policy, regroup, with_exits
 

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from qladder.core.arrays import Floats, Ints, reduce_rows, row_lengths, row_of_each
-from qladder.core.errors import ConvergenceError
+from qladder.model.arrays import Floats, Ints, reduce_rows, row_lengths, row_of_each
 from qladder.planning.graph import Graph, components
 from qladder.planning.linear import Equations
 from qladder.planning.renumbering import renumber
 from qladder.planning.system import System, assemble, only_policy, regroup, transition_matrix
+from qladder.runtime.errors import ConvergenceError
 
 
 class Passage:

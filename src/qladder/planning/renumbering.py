@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from qladder.core.arrays import Floats, Indices, frozen
-from qladder.core.jit import kernel, signed
-from qladder.core.threads import spread
+from qladder.model.arrays import Floats, Indices, frozen
 from qladder.planning.system import NONE, System
+from qladder.runtime.jit import kernel, signed
+from qladder.runtime.threads import spread
 
 
 def renumber(system: System, order: Indices) -> System:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from qladder.core.arrays import Floats
+from qladder.model.arrays import Floats
 from qladder.planning.bellman import Ceilings
 from qladder.planning.system import System
 

@@ -7,13 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qladder.core.arrays import Floats, Indices, Ints, as_floats, by_label, row_of_each
-from qladder.core.build import MAX_REWARD
-from qladder.core.errors import Error, check_count, check_number, check_size
-from qladder.core.model import MDP
-from qladder.core.policy import NO_ACTION, Policy, as_choices, chosen_pairs, pair_weights
-from qladder.core.progress import Progress
-from qladder.core.solution import Criterion, Evaluation, History, Solution
+from qladder.model.arrays import Floats, Indices, Ints, as_floats, by_label, row_of_each
+from qladder.model.build import MAX_REWARD
+from qladder.model.mdp import MDP
+from qladder.model.policy import NO_ACTION, Policy, as_choices, chosen_pairs, pair_weights
 from qladder.planning.automatic import Automatic
 from qladder.planning.average import solve_average
 from qladder.planning.caution import trusted_pairs
@@ -23,10 +20,14 @@ from qladder.planning.monitor import Monitor
 from qladder.planning.proof import Answer, converge
 from qladder.planning.system import NONE, System, from_model, mix, regroup
 from qladder.planning.total import EndlessLoop, solve_total
-from qladder.problems.lookup import as_model
+from qladder.problems.resolve import as_model
+from qladder.results.solution import Criterion, Evaluation, History, Solution
+from qladder.runtime.errors import Error, check_count, check_number
+from qladder.runtime.memory import check_size
+from qladder.runtime.progress import Progress
 
 if TYPE_CHECKING:
-    from qladder.problems.lookup import Problem
+    from qladder.problems.resolve import Problem
 
 # From this many states or outcomes on, one kernel can run long enough to hold up Ctrl-C.
 WATCHED_STATES, WATCHED_OUTCOMES = 10_000, 30_000_000

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from qladder.core.arrays import Floats
-from qladder.core.errors import Error
-from qladder.core.model import MDP
-from qladder.core.policy import Policy, as_choices, pair_weights
-from qladder.core.progress import Progress
+from qladder.model.arrays import Floats
+from qladder.model.mdp import MDP
+from qladder.model.policy import Policy, as_choices, pair_weights
 from qladder.planning.iterate import Iterate
 from qladder.planning.monitor import Monitor
 from qladder.planning.solve import action_positions, check_finite, state_values, stated_discount
 from qladder.planning.system import NONE, from_model, mix, only_policy
 from qladder.planning.ties import soonest_greedy
 from qladder.planning.tolerance import Tolerance
-from qladder.problems.lookup import Problem, as_model
+from qladder.problems.resolve import Problem, as_model
+from qladder.runtime.errors import Error
+from qladder.runtime.progress import Progress
 
 
 def backup(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from qladder.core.arrays import (
+from qladder.model.arrays import (
     EPS,
     Bools,
     Floats,
@@ -18,9 +18,9 @@ from qladder.core.arrays import (
     row_lengths,
     take_rows,
 )
-from qladder.core.jit import kernel, signed
-from qladder.core.model import MDP
-from qladder.core.threads import cores
+from qladder.model.mdp import MDP
+from qladder.runtime.jit import kernel, signed
+from qladder.runtime.threads import cores
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from qladder.core.errors import check_count
 from qladder.planning.exact import EXACT, ExactEvaluator
 from qladder.planning.iterate import Iterate
+from qladder.runtime.errors import check_count
 
 
 @dataclass(frozen=True)

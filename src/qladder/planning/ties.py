@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from qladder.core.arrays import Bools, Floats, Indices, reduce_rows, row_lengths, row_of_each
-from qladder.core.errors import ConvergenceError
-from qladder.core.jit import kernel, signed
+from qladder.model.arrays import Bools, Floats, Indices, reduce_rows, row_lengths, row_of_each
 from qladder.planning.automatic import Automatic
 from qladder.planning.bellman import advantages, q_value
 from qladder.planning.graph import Graph
@@ -14,6 +12,8 @@ from qladder.planning.monitor import Monitor
 from qladder.planning.proof import Answer, converge
 from qladder.planning.system import NONE, System, follow, regroup
 from qladder.planning.tolerance import Tolerance
+from qladder.runtime.errors import ConvergenceError
+from qladder.runtime.jit import kernel, signed
 
 # Q-values with no known error tie within the first of these shares of their size. Where that
 # leaves no way to end, they tie within the second, which is a solve's default accuracy.

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from qladder.core.arrays import Floats
+from qladder.model.arrays import Floats
 from qladder.planning.system import System
 
 # With no `tol`, the error allowed as a share of the largest value.

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from qladder.core.arrays import Floats, Indices, Ints
+from qladder.model.arrays import Floats, Indices, Ints
 from qladder.planning.bellman import advantages
 from qladder.planning.graph import Graph
 from qladder.planning.howard import howard

@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from qladder.core.arrays import as_floats
-from qladder.core.build import Draft, build
-from qladder.core.errors import Error, check_count
-from qladder.core.layouts import Board
-from qladder.core.model import MDP, Spaces
-from qladder.core.names import Names
+from qladder.model.arrays import as_floats
+from qladder.model.build import Draft, build
+from qladder.model.layouts import Board
+from qladder.model.mdp import MDP, Spaces
+from qladder.model.names import Names
+from qladder.runtime.errors import Error, check_count
 
 GOAL = 100
 # Milton Bradley's Chutes and Ladders, in the edition whose chute runs from 47 to 26.

@@ -1,4 +1,4 @@
-"""Grid worlds from a text map, and the cliff."""
+"""GridMap worlds from a text map, and the cliff."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from qladder.core.build import Draft, build
-from qladder.core.errors import Error, check_number, listing
-from qladder.core.layouts import MOVES, Grid
-from qladder.core.model import MDP, Spaces
-from qladder.core.names import Names
+from qladder.model.build import Draft, build
+from qladder.model.layouts import MOVES, GridMap
+from qladder.model.mdp import MDP, Spaces
+from qladder.model.names import Names
+from qladder.runtime.errors import Error, check_number, listing
 
 CLIFF = """
     ............
@@ -116,7 +116,7 @@ def grid(
         start=set(starts.tolist()) or None,
         terminal=np.isin(symbol[free], list(exits)),
         discount=discount,
-        layout=Grid(rows),
+        layout=GridMap(rows),
     )
 
 

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qladder.core.arrays import Floats, Ints
-from qladder.core.build import Draft, build
-from qladder.core.errors import check_count, check_number, check_size
-from qladder.core.model import MDP, Spaces
-from qladder.core.names import Names
+from qladder.model.arrays import Floats, Ints
+from qladder.model.build import Draft, build
+from qladder.model.mdp import MDP, Spaces
+from qladder.model.names import Names
+from qladder.runtime.errors import check_count, check_number
+from qladder.runtime.memory import check_size
 
 if TYPE_CHECKING:
-    from qladder.sources.beliefs import BeliefMDP
+    from qladder.readers.beliefs import BeliefMDP
 
 
 def gambler(win_chance: float = 0.4, goal: int = 100, *, zero_stake: bool = False) -> MDP:
@@ -133,7 +134,7 @@ def tiger(accuracy: float = 0.85) -> BeliefMDP:
     Listening costs 1 and is right with probability `accuracy`. Opening the tiger's door pays -100
     and the other 10, and then the tiger is placed afresh.
     """
-    from qladder.sources.beliefs import from_pomdp
+    from qladder.readers.beliefs import from_pomdp
 
     right = check_number("accuracy", accuracy, 0, 1)
     coin = np.full((2, 2), 0.5)

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from qladder import __version__
-from qladder.core.errors import Error
-from qladder.core.files import PathLike, atomic
+from qladder.runtime.errors import Error
+from qladder.runtime.files import PathLike, atomic
 
 # Format 2 added fields to format 1. Each has a default, which stands in where a file lacks it.
 FORMAT = 2

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from qladder.core.arrays import reduce_rows, row_lengths
-from qladder.core.model import MDP, Spaces
-from qladder.core.names import Names
+from qladder.model.arrays import reduce_rows, row_lengths
+from qladder.model.mdp import MDP, Spaces
+from qladder.model.names import Names
 from qladder.storage.own_code import missing_code
 
 MOST_PIXELS = 2**26

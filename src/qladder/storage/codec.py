@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from qladder.core.arrays import by_label
-from qladder.core.budget import OnDisk
-from qladder.core.names import Names
-from qladder.core.policy import QTable
-from qladder.core.solution import Solution
+from qladder.model.arrays import by_label
+from qladder.model.names import Names
+from qladder.model.policy import QTable
+from qladder.results.budget import OnDisk
+from qladder.results.solution import Solution
 from qladder.storage import checks
 from qladder.storage.names import decode_name, decode_names, encode_name, encode_names
 from qladder.storage.own_code import CODE_FIELDS, missing_code

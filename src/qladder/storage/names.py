@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from qladder.core.errors import Error
+from qladder.runtime.errors import Error
 
 PLAIN = frozenset({str, int, bool, type(None)})
 

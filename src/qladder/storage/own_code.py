@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from qladder.core.errors import Error
+from qladder.runtime.errors import Error
 from qladder.storage.records import tag_of
 
 CODE_FIELDS = {"rule": "update", "dqn": "network", "architecture": "network"}

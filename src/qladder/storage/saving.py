@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from qladder.core.errors import Error
-from qladder.core.files import PathLike, destination
-from qladder.core.identity import difference
-from qladder.core.outputs import OR_OVERWRITE
-from qladder.core.runs import Run
+from qladder.model.identity import difference
+from qladder.results.run import Run
+from qladder.runtime.errors import Error
+from qladder.runtime.files import PathLike, destination
+from qladder.runtime.outputs import OR_OVERWRITE
 from qladder.storage import archive
 from qladder.storage.codec import decode, encode
 from qladder.storage.own_code import missing_code, with_code

@@ -10,8 +10,8 @@ from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, Patch
 
-from qladder.core.layouts import Board
-from qladder.core.model import MDP
+from qladder.model.layouts import Board
+from qladder.model.mdp import MDP
 from qladder.views.style import COLOURS, SHADES, colour_bar, legend
 from qladder.views.subject import Subject
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize, to_rgba
 from matplotlib.patches import Patch
 
-from qladder.core.arrays import Floats, Ints
+from qladder.model.arrays import Floats, Ints
 from qladder.views.scales import MOST_TICKS, Scale, scale_of, variables
 from qladder.views.style import BESIDE, COLOURS, SHADES, chart, colour_bar, legend, literal
 from qladder.views.subject import DETAILED, Subject

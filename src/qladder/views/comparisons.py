@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from qladder.core.errors import Error, listing, suggest
-from qladder.core.solution import Evaluation
-from qladder.core.study import Study
-from qladder.core.tabulate import earned, within_limit, worth
+from qladder.results.solution import Evaluation, earned, within_limit
+from qladder.results.study import Study
+from qladder.results.tables import worth
+from qladder.runtime.errors import Error, listing, suggest
 from qladder.views.measures import LACKING, Measure, Standing, label, optimum_of, standings
 from qladder.views.scales import Scale, scale_of
 from qladder.views.style import (

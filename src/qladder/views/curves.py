@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from qladder.core.arrays import Bools, Floats, Ints
-from qladder.core.display import marked
-from qladder.core.errors import Error, check_count, check_number, listing
-from qladder.core.runs import Run
-from qladder.core.statistics import mean_and_margin
-from qladder.core.study import Study
+from qladder.model.arrays import Bools, Floats, Ints
+from qladder.results.run import Run
+from qladder.results.statistics import mean_and_margin
+from qladder.results.study import Study
+from qladder.runtime.display import marked
+from qladder.runtime.errors import Error, check_count, check_number, listing
 from qladder.views.measures import LACKING, Measure, check_measure, label, optimum_of, predicts
 from qladder.views.style import axes, chart, legend, lettered, looks, optimum_line
 

@@ -6,12 +6,13 @@ import math
 
 import numpy as np
 
-from qladder.core.arrays import Floats
-from qladder.core.display import counted, figure, marked, numbers, share, shortened
-from qladder.core.runs import Run
-from qladder.core.solution import Evaluation, Solution
-from qladder.core.study import Study
-from qladder.core.tabulate import action_name, earned, interval, within_limit, worth
+from qladder.model.arrays import Floats
+from qladder.model.mdp import action_name
+from qladder.results.run import Run
+from qladder.results.solution import Evaluation, Solution, earned, within_limit
+from qladder.results.study import Study, interval
+from qladder.results.tables import worth
+from qladder.runtime.display import counted, figure, marked, numbers, share, shortened
 from qladder.views.measures import MEASURES, Measure, Standing, label, once, predicts, ranked
 
 # With fewer seeds than this, all of them may fall one way by chance.

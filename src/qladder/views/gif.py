@@ -6,8 +6,8 @@ import io
 from collections.abc import Sequence
 from typing import Any
 
-from qladder.core.files import PathLike
-from qladder.core.outputs import write_output
+from qladder.runtime.files import PathLike
+from qladder.runtime.outputs import write_output
 
 
 def write_gif(path: PathLike, frames: Sequence[Any], milliseconds: float, overwrite: bool) -> None:

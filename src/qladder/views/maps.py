@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
-from qladder.core.arrays import Bools, Ints, row_lengths, row_of_each
-from qladder.core.layouts import MOVES, Grid
-from qladder.core.model import MDP
+from qladder.model.arrays import Bools, Ints, row_lengths, row_of_each
+from qladder.model.layouts import MOVES, GridMap
+from qladder.model.mdp import MDP
 from qladder.views.style import SHADES, colour_bar, literal
 from qladder.views.subject import DETAILED, Subject
 
@@ -39,7 +39,7 @@ class Map(NamedTuple):
 def map_of(mdp: MDP | None) -> Map | None:
     if mdp is None:
         return None
-    if isinstance(mdp.layout, Grid):
+    if isinstance(mdp.layout, GridMap):
         symbols = np.array(mdp.layout.rows).view("U1").reshape(-1, mdp.layout.width)
         return Map(symbols, np.flatnonzero(symbols != "#"), list(MOVES))
     # Gymnasium's tables do not carry their maps, but their moves give them away.

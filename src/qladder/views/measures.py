@@ -7,11 +7,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from qladder.core.arrays import Floats
-from qladder.core.errors import Error, suggest
-from qladder.core.statistics import Interval, mean_and_iqm
-from qladder.core.study import Study
-from qladder.core.tabulate import worth
+from qladder.model.arrays import Floats
+from qladder.results.statistics import Interval, mean_and_iqm
+from qladder.results.study import Study
+from qladder.results.tables import worth
+from qladder.runtime.errors import Error, suggest
 
 Measure = Literal["training", "greedy", "error"]
 MEASURES: tuple[Measure, ...] = "training", "greedy", "error"

@@ -13,9 +13,9 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qladder.core.display import Table, escaped, paragraph, shortened
-from qladder.core.files import PathLike
-from qladder.core.outputs import write_output
+from qladder.runtime.display import Table, escaped, paragraph, shortened
+from qladder.runtime.files import PathLike
+from qladder.runtime.outputs import write_output
 from qladder.views.style import MOST_INSIDE
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

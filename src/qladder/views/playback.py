@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from qladder.core.errors import Error
-from qladder.core.files import PathLike
-from qladder.core.model import MDP, model_behind
-from qladder.core.tabulate import action_name
+from qladder.model.mdp import MDP, action_name, model_behind
+from qladder.runtime.errors import Error
+from qladder.runtime.files import PathLike
 from qladder.views.gif import write_gif
 from qladder.views.terminal import say
 
@@ -154,7 +153,7 @@ def _model_camera(mdp: MDP) -> Callable[[Moment], Any]:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
-    from qladder.core.layouts import Board
+    from qladder.model.layouts import Board
     from qladder.views import board, maps
     from qladder.views.style import COLOURS, lettered, literal
     from qladder.views.subject import Subject

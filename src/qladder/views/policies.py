@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from qladder.core.errors import Error
-from qladder.core.layouts import Board
-from qladder.core.model import MDP
-from qladder.core.policy import Policy, chosen_pairs
-from qladder.core.solution import Solution
+from qladder.model.layouts import Board
+from qladder.model.mdp import MDP
+from qladder.model.policy import Policy, chosen_pairs
+from qladder.results.solution import Solution
+from qladder.runtime.errors import Error
 from qladder.views.board import draw_board
 from qladder.views.charts import PIXELS, draw_actions, draw_chart
 from qladder.views.maps import draw_map, draw_path, legible_map, map_of

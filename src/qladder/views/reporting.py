@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from qladder.core.display import Table, counted, share
-from qladder.core.errors import Error
-from qladder.core.files import PathLike, page_destination
-from qladder.core.runs import Run
-from qladder.core.solution import Evaluation, Solution
-from qladder.core.study import Study
-from qladder.core.tabulate import run_tables, solution_table, study_key, study_tables, values_table
-from qladder.core.versions import versions
+from qladder.results.run import Run, run_tables
+from qladder.results.solution import Evaluation, Solution, solution_table, values_table
+from qladder.results.study import Study, study_key, study_tables
+from qladder.runtime.display import Table, counted, share
+from qladder.runtime.errors import Error
+from qladder.runtime.files import PathLike, page_destination
+from qladder.runtime.versions import versions
 from qladder.views import findings
 from qladder.views.comparisons import seeds, sensitivity, varied_settings
 from qladder.views.curves import curves

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from qladder.core.arrays import Floats
+from qladder.model.arrays import Floats
 from qladder.views.style import literal
 
 MOST_TICKS = 16

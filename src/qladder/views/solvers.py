@@ -12,15 +12,15 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from qladder.core.arrays import Floats
-from qladder.core.errors import Error, check_count, check_number
-from qladder.core.files import PathLike, destination
-from qladder.core.outputs import check_output
-from qladder.core.solution import Solution
+from qladder.model.arrays import Floats
 from qladder.planning.solve import solve
 from qladder.planning.steps import backup, greedy
 from qladder.planning.textbook import GeneralizedPolicyIteration, PolicyIteration, ValueIteration
-from qladder.problems.lookup import Problem, as_model
+from qladder.problems.resolve import Problem, as_model
+from qladder.results.solution import Solution
+from qladder.runtime.errors import Error, check_count, check_number
+from qladder.runtime.files import PathLike, destination
+from qladder.runtime.outputs import check_output
 from qladder.views.gif import write_gif
 from qladder.views.maps import legible_map
 from qladder.views.policies import aspect_of, draw

@@ -16,8 +16,8 @@ from matplotlib.colorbar import Colorbar
 from matplotlib.colors import ListedColormap
 from matplotlib.text import Text
 
-from qladder.core.display import shortened
-from qladder.core.errors import Error
+from qladder.runtime.display import shortened
+from qladder.runtime.errors import Error
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

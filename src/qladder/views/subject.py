@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from qladder.core.arrays import Bools, Floats, Ints
-from qladder.core.errors import Error
-from qladder.core.model import MDP, Spaces
-from qladder.core.policy import NO_ACTION, Policy, as_choices, check_step, chosen_pairs
-from qladder.core.runs import Run
-from qladder.core.solution import Evaluation, Solution
-from qladder.core.tabulate import worth
+from qladder.model.arrays import Bools, Floats, Ints
+from qladder.model.mdp import MDP, Spaces
+from qladder.model.policy import NO_ACTION, Policy, as_choices, check_step, chosen_pairs
 from qladder.planning.solve import state_values
-from qladder.problems.lookup import as_model
+from qladder.problems.resolve import as_model
+from qladder.results.run import Run
+from qladder.results.solution import Evaluation, Solution
+from qladder.results.tables import worth
+from qladder.runtime.errors import Error
 
 # Beyond this many states, lines, letters and ties would only blur a picture.
 DETAILED = 2500

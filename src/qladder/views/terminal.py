@@ -11,15 +11,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from qladder.core import display
-from qladder.core.display import numbers, printable
-from qladder.core.tabulate import action_name, study_key, study_tables
+from qladder.model.mdp import action_name
+from qladder.results.study import study_key, study_tables
+from qladder.runtime import display
+from qladder.runtime.display import numbers, printable
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from qladder.core.model import Spaces
-    from qladder.core.study import Study
+    from qladder.model.mdp import Spaces
+    from qladder.results.study import Study
 
 # A longer table is cut to its first rows.
 MOST_ROWS, FIRST_ROWS = 120, 25

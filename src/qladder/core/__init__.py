@@ -1,1 +1,0 @@
-"""The model, policies, results and errors that every other layer shares."""

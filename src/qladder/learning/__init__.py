@@ -1,0 +1,1 @@
+"""Learning from experience: `train`, `resume`, `rollout` and `estimate`."""

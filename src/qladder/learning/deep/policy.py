@@ -1,0 +1,110 @@
+"""A trained network's greedy policy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from qladder.environments.gym.spaces import action_mask as mask_of
+from qladder.learning.deep.agent import Actor
+from qladder.learning.deep.encoding import Encoding, Observation
+from qladder.learning.deep.values import Architecture, shared
+from qladder.model.arrays import Floats
+from qladder.model.identity import clash
+from qladder.model.policy import best_allowed
+from qladder.runtime.errors import Error
+
+# A table is worked out in batches of at most this many inputs.
+BATCH_INPUTS = 2**22
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NetworkPolicy:
+    """The action with the highest Q-value. Call it on an observation.
+
+    Attributes:
+        family: Problems of one family give their observations and actions the same meaning.
+        minimize: Whether its Q-values are costs.
+        discount: The one that it was trained at, if that is known.
+    """
+
+    architecture: Architecture
+    actor: Actor
+    family: str | None
+    minimize: bool = False
+    discount: float | None = None
+
+    def __call__(self, observation: Any, *, action_mask: Any = None) -> int:
+        """The action for `env.step`, among those that `action_mask` allows."""
+        return self.actions([observation], [{"action_mask": action_mask}])[0]
+
+    def q_values(self, observation: Any) -> Floats:
+        """Each action's Q-value in order, or NaN if a mask in the observation rules it out."""
+        q = self._q_of([observation])[0]
+        mask = mask_of(observation, {}, len(q))
+        return q if mask is None else np.where(mask, q, np.nan)
+
+    def actions(self, observations: Sequence[Any], infos: Sequence[Any]) -> list[int]:
+        """For several observations at once, each with the info that came with it."""
+        q = self._q_of(observations) * (-1 if self.minimize else 1)
+        best: list[int] = q.argmax(axis=1).tolist()
+        for i, given in enumerate(zip(observations, infos, strict=True)):
+            if (mask := mask_of(*given, q.shape[1])) is not None:
+                best[i] = best_allowed(q[i], mask)
+        return [self.architecture.encoding.first_action + action for action in best]
+
+    def _q_of(self, observations: Sequence[Any]) -> Floats:
+        encoding = self.architecture.encoding
+        rows, images = zip(*map(encoding.split, observations), strict=True)
+        encoding.check(values := np.array(rows))
+        return self._q(values, tuple(map(np.array, zip(*images, strict=True))))
+
+    def table(self, positions: Any) -> Floats:
+        """The Q-values of many observations, each given as the positions of its categories."""
+        size = min(len(positions), 1 + BATCH_INPUTS // sum(self.architecture.encoding.counts))
+        padded = np.pad(positions.astype(np.float32), ((0, -len(positions) % size), (0, 0)))
+        batches = [self._q(part, ()) for part in np.split(padded, len(padded) // size)]
+        return np.concatenate(batches)[: len(positions)]
+
+    @property
+    def fits(self) -> bool:
+        """Whether the weights are those that the architecture calls for."""
+        own, needed = (
+            [(weight.shape, weight.dtype) for weight in weights]
+            for weights in (self.actor.weights, shared(self.architecture).shapes)
+        )
+        return own == needed
+
+    def check(self, observations: Any, actions: Any, family: str | None) -> None:
+        """Refuse a problem that this policy is known not to be for."""
+        own = self.architecture.encoding
+        if clash(self.family, family):
+            raise Error(
+                f"This policy was made for {self.family}, not {family}. If you know that it fits, "
+                "pass dataclasses.replace(policy, family=None)."
+            )
+        if Encoding.of(observations, actions, own.padding) != own:
+            raise Error(
+                f"This policy was made for other spaces than {observations} and {actions}. Wrap "
+                "the environment as it was wrapped in training."
+            )
+
+    def _q(self, values: Any, images: tuple[Any, ...]) -> Floats:
+        q = self._function(Observation(values, images, None))
+        unit = self.actor.scaling.unit
+        return np.asarray(q, np.float64) * float(-unit if self.minimize else unit)
+
+    @cached_property
+    def _function(self) -> Any:
+        return shared(self.architecture).q_on_host(*self.actor)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NetworkPolicy, tuple(getattr(self, field.name) for field in fields(self))
+
+    def __repr__(self) -> str:
+        count = sum(weight.size for weight in self.actor.weights)
+        return f"<NetworkPolicy: {count:,} weights, {self.architecture.encoding.n_actions} actions>"

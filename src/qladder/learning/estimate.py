@@ -1,0 +1,248 @@
+"""`estimate`: what a log says that a policy is worth, and how sure that is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from qladder.model.arrays import Floats, reduce_rows, row_of_each
+from qladder.model.log import Log
+from qladder.model.mdp import MDP, Spaces
+from qladder.model.policy import Policy, as_choices, own_discount, stationary
+from qladder.planning.caution import sampling_variance
+from qladder.planning.graph import Graph
+from qladder.planning.recurrence import Passage
+from qladder.planning.system import System, from_model, mix, with_exits
+from qladder.readers.logs.estimation import from_log
+from qladder.runtime.errors import Error, check_number, listing
+
+# The log cannot tell if the policy runs off it with more than this probability,
+MAX_UNSEEN = 0.05
+# or spends more than this share of its time on actions with fewer than so many rows,
+MAX_THIN, THIN_ROWS = 0.25, 10
+# or, under importance sampling, has fewer effective episodes than this.
+FEWEST_EPISODES = 30
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    """A policy's start value, in the user's sign, and an interval for it.
+
+    Attributes:
+        steps: How many steps of the log it rests on.
+        reason: Why the log cannot tell, or None if it can. The numbers are then NaN and infinite.
+    """
+
+    value: float
+    low: float
+    high: float
+    confidence: float
+    discount: float
+    steps: int
+    reason: str | None = None
+
+    @property
+    def conclusive(self) -> bool:
+        return self.reason is None
+
+    def __str__(self) -> str:
+        if self.reason:
+            return f"the log cannot tell: {self.reason}"
+        interval = f"{self.confidence:.0%} interval {self.low:.5g} to {self.high:.5g}"
+        basis = f"at discount {self.discount:g}, from {self.steps:,} steps"
+        return f"{self.value:.5g} ({interval}, {basis})"
+
+    def __repr__(self) -> str:
+        return f"<Estimate: {self}>"
+
+
+class _CannotTell(Exception):
+    pass
+
+
+def estimate(
+    log: Log,
+    policy: Any = None,
+    *,
+    discount: float | None = None,
+    start: object = None,
+    confidence: float = 0.95,
+    method: Literal["model", "importance"] = "model",
+) -> Estimate:
+    """Estimate a policy's start value from a log, leaving out any episodes it was learned from.
+
+    Args:
+        policy: In any form that `evaluate` takes. By default, the one that made the log.
+        discount: By default the one that the policy was made for, or else the log's own.
+        start: By default, where the log's episodes start.
+        method: "model" evaluates the policy on the log's averages, which is right if the state
+            holds all that matters. "importance" reweights whole episodes, which does not assume
+            so, but needs the logged probabilities and far more data.
+    """
+    from scipy.special import stdtrit
+
+    if not isinstance(log, Log):
+        raise Error(f"estimate takes a log, not a {type(log).__name__}. Get one from read_log.")
+    if method not in ("model", "importance"):
+        raise Error(f"method is {method!r}. Choose 'model' or 'importance'.")
+    tail = 0.5 + check_number("confidence", confidence, 0, 1) / 2
+    made = getattr(policy, "policy", policy)
+    log = _held_out(log, made)
+    if method == "model" and start is None and (log.first is None or not log.first.any()):
+        raise Error(
+            "This log does not show where its episodes start: its rows do not lead from one to "
+            "the next. Give it episode and step columns, or pass start=."
+        )
+    discount = (
+        _discount(log, made) if discount is None else check_number("discount", discount, 0, 1)
+    )
+    try:
+        by = _by_model if method == "model" else _by_importance
+        value, variance, freedom, below, above = by(log, policy, discount, start)
+    except _CannotTell as why:
+        return Estimate(np.nan, -np.inf, np.inf, confidence, discount, len(log), str(why))
+    margin = float(stdtrit(freedom, tail) * np.sqrt(variance)) if variance else 0.0
+    return Estimate(
+        value, value - margin - below, value + margin + above, confidence, discount, len(log)
+    )
+
+
+def _discount(log: Log, policy: Any) -> float:
+    if (own := own_discount(policy)) is not None:
+        return own
+    if isinstance(policy, Policy) and policy.average:
+        raise Error(
+            "This policy was made for the long-run average, and estimate gives a discounted sum. "
+            "Pass a discount, such as discount=0.99."
+        )
+    if log.discount is None:
+        raise Error(
+            "Neither the policy nor the log states a discount. Pass one, such as discount=0.95, "
+            "and the same for every policy that you compare."
+        )
+    return log.discount
+
+
+def _held_out(log: Log, policy: Any) -> Log:
+    source = getattr(policy, "source", None)
+    if source is None or source.identity != log.identity:
+        return log
+    fresh = ~np.isin(log.episode, source.episodes)
+    if not fresh.any():
+        raise Error(
+            "The policy was learned from all of these episodes, which would flatter it. Keep some "
+            "back: learn, test = log.split(); then learn from the one and estimate on the other."
+        )
+    return log.where(fresh)
+
+
+def _odds(spaces: Spaces, policy: Any, state: Any, action: Any) -> Floats:
+    """The policy's probability of each action in its state."""
+    choices = as_choices(spaces, policy)
+    if choices.dtype.kind != "f":
+        return np.asarray(stationary(choices)[state] == action, float)
+    if not (choices.min() >= 0 and choices.sum(axis=1).max() <= 1 + 1e-6):
+        raise Error("The policy's probabilities must be at least 0, and add up to 1 in each state.")
+    return np.asarray(choices[state, action])
+
+
+def _by_model(log: Log, policy: Any, discount: float, start: object) -> tuple[float, ...]:
+    """The value, its variance by the delta method, its degrees of freedom, and the room to leave
+    below and above it for what the log never saw."""
+    mdp = from_log(log, start=start, confidence=None)
+    assert mdp.evidence is not None
+    rows, owner = mdp.evidence.rows, row_of_each(mdp.first_pair)
+    weight = rows / np.maximum(1, reduce_rows(np.add, rows, mdp.first_pair))[owner]
+    if policy is not None:
+        weight[rows > 0] = _odds(log.spaces, policy, owner[rows > 0], mdp.pair_action[rows > 0])
+    system = from_model(mdp, discount)
+    chain, unseen = _chain(mdp, system, weight)
+    if discount == 1:  # a loop that the log shows no way out of is beyond it too
+        weight *= Graph(chain).reaching(np.array([chain.n]))[owner]
+        chain, unseen = _chain(mdp, system, weight)
+    passage = Passage(chain)
+    values = passage.total(reduce_rows(np.add, weight * mdp.pair_reward, mdp.first_pair))
+    visits = np.maximum(0.0, passage.visits(mdp.start, rounds=3)[0])
+
+    lost, use = visits * unseen, visits[owner] * weight
+    if lost.sum() > MAX_UNSEEN:
+        places = (mdp.states[s] for s in np.argsort(-lost)[:4] if lost[s] > 1e-9)
+        raise _CannotTell(
+            f"with probability {lost.sum():.0%} the policy comes to an action whose outcome these "
+            f"episodes do not show, or to a loop with no end, in states such as {listing(places)}."
+        )
+    thin = use[mdp.evidence.samples < THIN_ROWS].sum() / use.sum()
+    if thin > MAX_THIN:
+        raise _CannotTell(
+            f"{thin:.0%} of the policy's steps have under {THIN_ROWS} rows behind them."
+        )
+
+    pays = mdp.probability * (mdp.paid() != 0)
+    paying = mdp.evidence.samples * reduce_rows(np.add, pays, mdp.first_outcome)
+    if paying[use > 0].sum() < THIN_ROWS - 0.5:
+        raise _CannotTell(f"under {THIN_ROWS} of the rows that bear on the policy pay anything.")
+
+    value = float(mdp.start @ values)
+    parts = use**2 * sampling_variance(mdp, discount, values)
+    counts = np.maximum(1.0, mdp.evidence.samples)
+    if start is None and log.first is not None:
+        episodes = int(np.count_nonzero(log.first))
+        parts = np.append(parts, mdp.start @ (values - value) ** 2 / max(1, episodes - 1))
+        counts = np.append(counts, episodes)
+    # Welch and Satterthwaite's degrees of freedom.
+    freedom = parts.sum() ** 2 / (parts**2 / counts).sum() if parts.any() else 1.0
+    # Off the log, the rest is taken to be typical; the interval allows for the worst and the best.
+    length = 1 / (1 - discount) if discount < 1 else 10 * float(visits.sum())
+    paid = mdp.signed(np.array([log.reward.min(), log.reward.max(), 0.0]))
+    typical = float(use @ values[owner] / use.sum())
+    below = lost.sum() * (typical - min(paid.min() * length, typical))
+    above = lost.sum() * (max(paid.max() * length, typical) - typical)
+    value += lost.sum() * typical
+    signed = (-value, above, below) if mdp.minimize else (value, below, above)
+    return float(signed[0]), float(parts.sum()), float(freedom), *map(float, signed[1:])
+
+
+def _chain(mdp: MDP, system: System, weight: Floats) -> tuple[System, Floats]:
+    """The policy's chain, ended where it runs off the log; and each state's chance of that."""
+    acting = np.flatnonzero(~mdp.terminal)
+    unseen = np.where(mdp.terminal, 0.0, 1 - reduce_rows(np.add, weight, mdp.first_pair))
+    unseen[unseen < 1e-9] = 0.0
+    weights = np.insert(weight, mdp.first_pair[1:][acting].astype(np.intp), unseen[acting])
+    return mix(with_exits(system, acting, np.zeros(len(acting))), weights), unseen
+
+
+def _by_importance(log: Log, policy: Any, discount: float, start: object) -> tuple[float, ...]:
+    """Weighted importance sampling over whole episodes."""
+    if log.first is None or start is not None or (log.probability is None and policy is not None):
+        raise Error(
+            "Importance sampling needs a log with episodes and each action's probability, and "
+            "starts where they do. Add those, or use method='model'."
+        )
+    if log.gaps.any():
+        raise _CannotTell("rows are missing from its episodes, so their returns are not known.")
+    first = np.append(np.flatnonzero(log.first), len(log))
+    age = np.arange(first[0], len(log)) - np.repeat(first[:-1], np.diff(first))
+    returns = reduce_rows(np.add, log.reward[first[0] :] * discount**age, first - first[0])
+    ratio = np.ones(len(log))
+    if policy is not None and log.probability is not None:
+        ratio = _odds(log.spaces, policy, log.state, log.action) / log.probability
+    weight = reduce_rows(np.multiply, ratio, first)
+    effective = weight.sum() ** 2 / (weight @ weight) if weight.any() else 0.0
+    if not effective >= FEWEST_EPISODES:
+        raise _CannotTell(f"only about {effective:.0f} of its episodes are like the policy's.")
+    # The weights average 1 over all that can happen. Rare episodes with huge weights make a plain
+    # interval far too narrow, so the largest are capped and the share lost is allowed for, as
+    # Bottou and others do.
+    weight = np.minimum(weight, np.sort(weight)[-5])
+    lost = max(0.0, 1 - weight.mean() + 2 * weight.std() / np.sqrt(len(weight)))
+    if lost > MAX_THIN:
+        raise _CannotTell(f"up to {lost:.0%} of what the policy does is unlike these episodes.")
+    weight /= weight.sum()
+    unfinished = weight @ (~log.terminated[first[1:] - 1] * discount ** np.diff(first))
+    if unfinished > 1e-3:
+        raise _CannotTell(f"{unfinished:.1%} of the weight lies past where the episodes stop.")
+    value = float(weight @ returns)
+    room = lost * (value - returns.min()), lost * (returns.max() - value)
+    return value, float(weight**2 @ (returns - value) ** 2), effective - 1, *room

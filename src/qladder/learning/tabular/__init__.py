@@ -1,0 +1,1 @@
+"""Learning a table of values. Each method has a file."""

@@ -1,0 +1,1 @@
+"""The MDP, the log and policies, with their names and their validation."""

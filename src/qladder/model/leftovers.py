@@ -1,0 +1,39 @@
+"""Probabilities that are only what rounding left of one minus the rest, as in 1 - 0.9 - 0.1."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from qladder.model.arrays import Floats, Ints, reduce_rows, row_lengths
+
+
+def drop_leftovers(probability: Floats, first: Ints, eps: float) -> int:
+    """Set them to 0, in place, and return how many were above it.
+
+    Such a number is within the rounding of its row's sum. One above 0 could be a true rare event.
+    It is taken for that if the row has others nearly as small, as the tail of a distribution does;
+    or if no subtraction would leave it: a power of ten, or a far smaller number with many digits.
+
+    Args:
+        first: Where each row starts.
+        eps: That of the type in which the user worked.
+    """
+    small = np.abs(probability) < np.sqrt(eps)
+    entries = np.flatnonzero(small & (probability != 0))
+    row = np.searchsorted(first, entries, "right") - 1
+    value = probability[entries]
+    tiny = np.abs(value) <= eps * (1 + row_lengths(first)[row])
+    probability[entries[tiny & (value < 0)]] = 0.0
+    alone = ~np.isin(row, row[~tiny]) & tiny & (value > 0)
+    if not alone.any():
+        return 0
+    entries, row, value = entries[alone], row[alone], value[alone]
+    # The difference of two nearly equal numbers keeps few of their bits.
+    short = np.frexp(value)[0] * 2.0 ** (-np.log2(eps) // 2) % 1 == 0
+    in_range = value > eps / 64
+    certain = reduce_rows(np.maximum, probability, first)[row] == 1
+    decimal = np.abs(np.log10(value) - np.round(np.log10(value))) < 1e-6
+    printed = in_range & (value < 1e-15) & ~decimal & ~certain
+    dropped = printed | (short & (in_range | (~certain & (value > eps**1.5))))
+    probability[entries[dropped]] = 0.0
+    return int(np.count_nonzero(dropped))

@@ -1,0 +1,1 @@
+"""Reading a log of past decisions, and estimating a model from it."""

@@ -1,0 +1,209 @@
+"""A column that says in which order things happened, and where rows are missing from it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from qladder.model.arrays import Bools, Floats
+from qladder.readers.tables import cells, contents
+from qladder.readers.tables.columns import set_aside
+from qladder.readers.tables.rows import Rows
+from qladder.runtime.errors import Error
+
+_DAY = r"^(\d{4}|\d\d?)[-/. ](\d\d?|[A-Za-z]{3})[-/. ](\d{4}|\d\d?)(?:[T ]+|$)"
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = rf"(?i)\b({'|'.join(_MONTHS)})[a-z]*\.?"
+_PERIOD = r"^\d{4}\s*([-/年]\d|\. \d|[-/]?(K?W|[QM]) ?\d)|^(Q\d|\d\d?/)\W*\d{4}$"
+_PERIOD += r"|^(0?[1-9]|1[0-2])[-.](19|20)\d\d$"
+# Digits alone: the year first, or else last.
+_PACKED = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?$", r"^[0-3]?\d[0-3]\d(19|20)\d\d$"
+_SHORT_YEAR = r"^(\d\d?[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ])"
+_DATED = rf"{_DAY}|{_PERIOD}|^\d\d?[A-Za-z]{{3}}\d{{4}}|^[\w, -]{{0,14}}{_MONTH}[-/ ]\d"
+_CLOCK = r"(?i)^(\d\d?)[:h](\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?$"
+# A count with a label, such as W07 or Week 7.
+_NUMBERED = r"^(\p{L}[\p{L} #_-]*)(\d+)$"
+# Other ways to write a day, each with its plain form.
+_RESPELT = (
+    (r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", ""),
+    (_MONTH, "$1"),
+    (r"^([A-Za-z]{3}) (\d\d?),? (\d{4}),?", "$2-$1-$3"),
+    (r"^([A-Za-z]{3})[-/ ](\d{4})$", "1-$1-$2"),
+    (r"^(\d\d?)([A-Za-z]{3})(\d{4})", "$1-$2-$3"),
+    (_SHORT_YEAR + r"([7-9]\d)\b", "${1}19$2"),
+    (_SHORT_YEAR + r"(\d\d)\b", "${1}20$2"),
+    (r"^(\d{4})\. (\d\d?)\. (\d\d?)\.?", "$1-$2-$3"),
+    (r"^(\d{4})\W?K?W ?", "$1-W"),
+    (r"^(\d\d?)(\d\d)((?:19|20)\d\d)$", "$1-$2-$3"),
+    (r"^(\d{4})(\d\d)$", "$1-$2"),
+    (r"^(\d{4})年(\d\d?)月(\d\d?)日", "$1-$2-$3"),
+    (r"^(\d{4})[-/年M](\d\d?)月?$", "$1-$2-01"),
+    (r"^(\d\d?)[-/.](\d{4})$", "$2-$1-01"),
+    (r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3"),
+    (r"^Q(\d)\W*(\d{4})$", "${2}Q$1"),
+    *((rf"^(\d{{4}})\W?Q{quarter + 1}$", f"$1-{3 * quarter + 1}-01") for quarter in range(4)),
+)
+
+
+class Times(NamedTuple):
+    """Numbers in the order of time. For dates they are days since 1970.
+
+    Attributes:
+        clock: The title of a second column, if the time of day came from one.
+    """
+
+    title: str
+    ticks: Floats
+    dated: bool
+    clock: str | None = None
+
+
+def times(table: Rows, role: str) -> Times:
+    """From numbers, numbered labels, or dates and times."""
+    column, title = table.frame[role], table.titles[role]
+    cells.require(table, role, column.is_null().to_numpy())
+    if isinstance(column.dtype, pl.Categorical | pl.Enum):
+        column = column.cast(pl.String)
+    if holds_dates(column) and not column.dtype.is_temporal():
+        column = _dates(table, role, column.cast(pl.String))
+    elif holds_clock(column):
+        return Times(title, time_of_day(column), True)
+    if column.dtype.is_temporal():
+        unit = pl.Duration("us") if column.dtype == pl.Duration else pl.Datetime("us")
+        return Times(title, column.cast(unit).to_physical().to_numpy() / 86_400e6, True)
+    if column.dtype == pl.String and is_numbered(column):
+        months = {month: str(number) for number, month in enumerate(_MONTHS, 1)}
+        named = column.str.extract(f"^{_MONTH}$").str.to_lowercase().replace(months)
+        counts = column.str.extract(_NUMBERED, 2).fill_null(named).fill_null(column)
+        table = table.with_cells(role, counts)
+    values = cells.numbers(table, role)
+    if not (finite := np.isfinite(values)).all():
+        raise table.refuse(int(np.argmin(finite)), role, "Give a finite number.")
+    return Times(title, values, False)
+
+
+def holds_dates(column: pl.Series) -> bool:
+    if column.dtype.is_temporal():
+        return column.dtype != pl.Time
+    first = contents.sample(column)
+    packed = any(first.str.contains(pattern).all() for pattern in _PACKED)
+    return bool(len(first) and (packed or 2 * first.str.contains(_DATED).sum() > len(first)))
+
+
+def holds_clock(column: pl.Series) -> bool:
+    first = contents.sample(column)
+    return bool(len(first) and first.str.contains(_CLOCK).all())
+
+
+def time_of_day(column: pl.Series) -> Floats:
+    """As a share of the day. A blank is midnight."""
+    *parts, half = contents.as_text(column).str.extract_groups(_CLOCK).struct.unnest()
+    hours = pl.DataFrame(parts).cast(pl.Float64).fill_null(0).to_numpy() @ [1, 1 / 60, 1 / 3600]
+    afternoon = (half.str.to_lowercase() == "pm").fill_null(False).to_numpy()
+    return np.asarray(np.where(half.is_null().to_numpy(), hours, hours % 12 + 12 * afternoon) / 24)
+
+
+def is_numbered(column: pl.Series) -> bool:
+    """Whether it counts in words: by one label and a number, or by the names of months."""
+    first = contents.sample(column)
+    labels = first.str.extract(_NUMBERED, 1)
+    labelled = not labels.has_nulls() and labels.n_unique() == 1
+    return bool(len(first) and (labelled or first.str.contains(f"^{_MONTH}$").all()))
+
+
+def combined(parts: Sequence[Times]) -> pl.Series:
+    """One count from several, coarsest first: years and months, say. Or a date with its time."""
+    ticks = parts[0].ticks
+    for part in parts[1:]:
+        radix = 1 if part.dated and part.ticks.max() < 1 else np.ptp(part.ticks) + 1
+        ticks = ticks * radix + part.ticks
+    dated = parts[0].dated and radix == 1
+    return pl.Series(np.round(ticks * 86_400e6).astype("datetime64[us]") if dated else ticks)
+
+
+def _dates(table: Rows, role: str, text: pl.Series) -> pl.Series:
+    """By the one order of day and month that fits the whole column."""
+
+    def refuse(row: int, remedy: str) -> Error:
+        return table.refuse(row, role, f"{remedy} {set_aside(table.titles[role])}")
+
+    if re.match(r"\d\d[-/]\d\d?[-/]\d\d?\b", text[0]):
+        first_part, middle = text.str.extract_groups(r"^(\d+)\D(\d+)").struct.unnest()
+        if first_part.n_unique() <= 12 and (middle.cast(pl.Int64) <= 12).all():
+            raise refuse(0, "Its year may come first or last. Write the dates as 2024-03-01.")
+    if not re.match(r"\d{4}-\d\d-\d\d", text[0]):
+        for pattern, plain in _RESPELT:
+            text = text.str.replace(pattern, plain)
+    first = text[0]
+    if re.fullmatch(r"\d{4}\W?W\d\d?", first):
+        days, text = ["%G-%V-%u"], text.str.replace(r"\W?W(\d+)$", "-$1-1")
+    elif re.match(r"\d{4}", first):
+        days = ["%Y-%m-%d"]
+    elif not re.match(r"\d\d?\W\w+\W\d{4}", first):
+        raise refuse(0, "Give numbers, or dates with their year: 2024-03-01 14:30.")
+    else:
+        days = ["%d-%m-%Y"] if re.match(r"\d+\.", first) else ["%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y"]
+    if not text.str.contains(r"^\d{4}-\d\d-\d\d \d\d:\d\d:").all():
+        # Some cells may go without the seconds, or without the time.
+        text = text.str.replace(_DAY, "${1}-${2}-${3} ").str.replace(" $", " 00:00")
+        text = text.str.replace(r"( \d\d?:\d\d)([^:]|$)", "${1}:00${2}")
+    clocks = ["%H:%M:%S%.f" + ("%#z" if re.search(r":.*[-+Z]", first) else "")]
+    if text.str.contains("[AP]M$").any():
+        clocks.append("%I:%M:%S %p")
+
+    def read(day: str) -> pl.Series:
+        tries = (text.str.to_datetime(f"{day} {clock}", strict=False) for clock in clocks)
+        return pl.select(pl.coalesce(*tries)).to_series()
+
+    best, *rivals = sorted(map(read, days), key=pl.Series.null_count)
+    if best.has_nulls():
+        remedy = "Give dates that are all written one way, best as 2024-03-01 14:30."
+        raise refuse(best.is_null().arg_true()[0], remedy)
+    if rivals and not rivals[0].has_nulls() and len(differ := (best != rivals[0]).arg_true()):
+        remedy = "Its day or its month may come first. Write the dates as 2024-03-01."
+        raise refuse(differ[0], remedy)
+    return best
+
+
+def skips(time: Times, linked: Bools) -> Bools | None:
+    """After which rows a period is skipped, or None if the rows keep to no period.
+
+    Args:
+        time: In order.
+        linked: Whether each row but the last is in the same episode as the next.
+    """
+    gaps = np.diff(time.ticks)
+    usual = gaps[:1_000_000][linked[:1_000_000]]
+    if not len(usual := usual[usual > 0]):
+        return None
+    low = np.quantile(usual, 0.1, method="lower")
+    period = float(
+        np.quantile(usual[(low < 1.5 * usual) & (usual < 1.5 * low)], 0.5, method="lower")
+    )
+    lost = linked & (gaps > 1.5 * period)
+    if time.dated and period < 4 and lost.any():
+        closed = lost & _is_closed(time.ticks, period, 1 if period < 0.7 else 7)
+        lost, usual = lost & ~closed, gaps[linked & ~closed & (gaps > 0)]
+    periods = usual / period
+    ones = np.count_nonzero(np.round(periods) == 1)
+    on_beat = np.mean(np.abs(periods - np.maximum(1, np.round(periods))) <= 0.3)
+    # One step, or a week or more, is a period at first sight. Any other must recur.
+    recurs = ones >= (3 if (periods % 1 == 0).all() else 10)
+    plain = period >= 7 if time.dated else period == 1
+    if on_beat < 0.75 or 5 * ones < len(usual) or not (plain or recurs):
+        return None
+    return lost
+
+
+def _is_closed(ticks: Floats, period: float, cycle: int) -> Bools:
+    """Whether each gap spans only hours or weekdays at which the log never has a row."""
+    if np.ptp(ticks) < 1.5 * cycle:
+        return np.zeros(len(ticks) - 1, bool)
+    phases = np.unique(ticks % cycle)
+    phases, start = np.append(phases, phases + cycle), ticks[:-1] % cycle
+    ends = start + period / 2, start + np.diff(ticks) - period / 2
+    return np.greater_equal(*(np.searchsorted(phases, end) for end in ends))

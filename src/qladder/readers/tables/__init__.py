@@ -1,0 +1,1 @@
+"""Reading tables as people keep them, and the models and policies in them."""

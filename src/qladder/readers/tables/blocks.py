@@ -1,0 +1,195 @@
+"""Finding the blocks of a sheet that have states down the side."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Set
+from itertools import product
+from typing import NamedTuple
+
+import polars as pl
+
+from qladder.readers.tables.cells import UNCOMPUTED, is_placeholder, parse_number
+from qladder.readers.tables.columns import COST, REWARD, Cells, spelling
+from qladder.readers.tables.contents import as_text
+from qladder.readers.tables.margins import TOTAL
+
+# A block's name is looked for this many lines above it.
+CAPTION_LINES = 3
+_PAYOFFS = {*REWARD.titles, *COST.titles}
+
+
+class Sheet(NamedTuple):
+    """Every cell as text, with "" for a blank. A frame's titles are its first line."""
+
+    source: Cells
+    lines: list[list[str]]
+
+    @classmethod
+    def of(cls, source: Cells, most: int | None = None) -> Sheet:
+        columns = [as_text(column[:most]).fill_null("").to_list() for column in source.cells]
+        lines = [list(line) for line in zip(*columns, strict=True)]
+        # R writes no corner, which leaves the header a cell short.
+        short = len(lines) > 1 and not lines[0][-1] and lines[1][-1] and lines[0][0] == lines[1][0]
+        if short and source.separator and all(lines[0][:-1]):
+            lines[0] = ["", *lines[0][:-1]]
+        return cls(source, [list(source.titles), *lines] if source.titles else lines)
+
+    def where(self, line: int) -> str:
+        return self.source.where(line - bool(self.source.titles))
+
+
+class Block(NamedTuple):
+    """A header and the lines under it.
+
+    Attributes:
+        header: Its line in the sheet.
+        body: The lines of its rows.
+        side: The column that holds the states.
+        span: All its columns.
+        titles: Its header's line, with each state spelt as it is down the side.
+        above: The text of the lines above it, nearest first, that belong to no other block.
+    """
+
+    sheet: Sheet
+    header: int
+    body: list[int]
+    side: int
+    span: range
+    titles: list[str]
+    above: list[str]
+
+    @property
+    def top(self) -> dict[str, int]:
+        """The columns to the right of the states, by title."""
+        return {self.title(i): i for i in range(self.side + 1, self.span.stop)}
+
+    @property
+    def captions(self) -> list[str]:
+        """What may name it: its corner, the lines above, its left margin and its sheet."""
+        left = self.column(self.span.start) if self.span.start < self.side else []
+        margin = next(filter(None, left), "") if len(set(left) - {""}) == 1 else ""
+        return [self.title(self.side), *self.above, margin, self.sheet.source.sheet or ""]
+
+    def spelt(self, names: Set[str]) -> Block:
+        """With each title that is one of `names` but for its case spelt as that name."""
+        known = {name.casefold(): name for name in sorted(names)}
+        titles = [t if t in names else known.get(t.casefold(), t) for t in self.titles]
+        return self._replace(titles=titles)
+
+    def title(self, column: int) -> str:
+        return self.titles[column]
+
+    def column(self, column: int) -> list[str]:
+        return [self.sheet.lines[line][column] for line in self.body]
+
+    def where(self, row: int = -1) -> str:
+        """Words for one of its rows, or by default for its header."""
+        return self.sheet.where(self.body[row] if row >= 0 else self.header)
+
+    def cells(self, titles: dict[int, str]) -> Cells:
+        """Some of its columns as a table, under these titles."""
+        columns = {str(i): [cell or None for cell in self.column(i)] for i in titles}
+        frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+        return self.sheet.source._replace(cells=frame, titles=list(titles.values()))
+
+
+def find_blocks(sheet: Sheet, states: Set[str] | None) -> list[Block]:
+    """Those whose rows start with `states`; or with None, with names from their own headers."""
+    lines, blocks = sheet.lines, list[Block]()
+    for header, titles in enumerate(lines[:-1]):
+        column = 0
+        while column < len(titles) - 1:
+            column = max([column, *(b.span.stop for b in blocks if _covers(b, header, column))])
+            anchored = column < len(titles) - 1 and titles[column + 1] and lines[header + 1][column]
+            if anchored and (block := _block_at(sheet, header, column, states, blocks)):
+                blocks.append(block)
+            elif not any(_covers(b, header, column) for b in blocks):
+                column += 1
+    return blocks
+
+
+def _covers(block: Block, line: int, column: int) -> bool:
+    return block.header <= line <= block.body[-1] and column in block.span
+
+
+def _block_at(
+    sheet: Sheet, header: int, side: int, states: Set[str] | None, earlier: list[Block]
+) -> Block | None:
+    lines, titles = sheet.lines, sheet.lines[header]
+    if states is not None and not any(line[side] in states for line in lines[header + 1 :][:2]):
+        return None
+    stop = next((i for i in range(side + 1, len(titles)) if not titles[i]), len(titles))
+    top = titles[side + 1 : stop]
+    known = states or {form for t in top for form in (t, t.lower(), t.capitalize(), t.title())}
+    # The first state may be one to which nothing leads, and so have no column.
+    labels = [line[side] for line in lines[header + 1 : header + 2 + (len(top) > 1)]]
+    is_actions = spelling(titles[side]) == "action" and top[0] not in known
+    if known.isdisjoint(labels) or len(set(top)) < len(top) or is_actions:
+        return None
+    body = _body(lines, header, side, top, known)
+    if not any(is_figure(cell) for line in body for cell in lines[line][side + 1 : stop]):
+        return None
+    margin = side and titles[side - 1] not in known and any(lines[n][side - 1] for n in body)
+    span, above = range(side - bool(margin), stop), list[str]()
+    for line in range(header - 1, max(-1, header - 1 - CAPTION_LINES), -1):
+        words = list(dict.fromkeys(filter(None, lines[line][span.start : stop])))
+        if any(_covers(block, line, side) for block in earlier):
+            break
+        full = sum(map(bool, lines[line])) >= max(3, sum(map(bool, titles)) - 1)
+        if line == header - 1 and full and len(set(lines[line]) - {""}) > 1:
+            return None  # Both are rows of some other kind of table.
+        above.append(" ".join(words))
+    above += [""] * (CAPTION_LINES - len(above))
+    block = Block(sheet, header, body, side, span, titles, above)
+    return block.spelt(states or set(block.column(side)))
+
+
+def _body(
+    lines: list[list[str]], header: int, side: int, top: list[str], known: Set[str]
+) -> list[int]:
+    """The lines up to the next block's header or caption, without blank ones and totals."""
+    body: list[int] = []
+    seen, parted, columns = set[str](), False, slice(side + 1, side + 1 + len(top))
+    for number in range(header + 1, len(lines)):
+        label, cells = lines[number][side], lines[number][columns]
+        if not label and not any(cells):
+            parted = True
+            continue
+        numeric, is_state = any(map(is_figure, cells)), label in known
+        heads_next = number + 1 < len(lines) and lines[number + 1][columns] == top
+        if (
+            (cells == top and (parted or not is_state or label in seen))
+            or (heads_next and not (any(cells) if is_state or not label else all(cells)))
+            or (not is_state and (parted or not numeric))
+        ):
+            break
+        parted = False
+        seen.add(label)
+        if is_state or not TOTAL.search(label):
+            body.append(number)
+    return body
+
+
+def is_figure(cell: str) -> bool:
+    return parse_number(cell) is not None or is_placeholder(cell) or cell == UNCOMPUTED
+
+
+def stray_line(sheet: Sheet, blocks: Iterable[Block], names: Set[str]) -> int | None:
+    """The first line with a number that is in no block, and that may belong to the model.
+
+    That is one beside one of `names`, or in a full column that stands apart from a block's.
+    """
+    own = [block for block in blocks if block.sheet is sheet]
+    for number, line in enumerate(sheet.lines):
+        near = [block for block in own if _covers(block, number, block.side)]
+        loose = {i: c for i, c in enumerate(line) if c and not any(i in b.span for b in near)}
+        cells = list(loose.values())
+        named = cells[1:] and (cells[0] in names or spelling(cells[0]) in _PAYOFFS)
+        if named and parse_number(cells[1]) is not None:
+            return number
+        for block, i in product(near, loose):
+            titled = block.titles[i] and not TOTAL.search(block.titles[i])
+            filled = all(parse_number(cell) is not None for cell in block.column(i))
+            if titled and filled and number != block.header and len(set(block.column(i))) > 1:
+                return number
+    return None

@@ -1,0 +1,235 @@
+"""The cells of a CSV or TSV file."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from fileinput import hook_compressed
+from itertools import islice, pairwise, zip_longest
+from json import detect_encoding
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from qladder.readers.tables.cells import shows_decimal_point
+from qladder.readers.tables.columns import (
+    CELL_BYTES,
+    HEADER_LINES,
+    Cells,
+    Column,
+    Columns,
+    check_cells,
+    expected,
+    lacking,
+    match,
+    set_aside,
+    spelling,
+)
+from qladder.readers.tables.rows import Rows
+from qladder.runtime.errors import Error
+from qladder.runtime.memory import MAX_TABLE_BYTES, check_size
+
+SEPARATORS = ",;\t|"
+PACKED = ".gz", ".bz2"
+MOST_UNPACKED = 2**30
+# The two sides of the comma in 1,150 or $1,150.50.
+_THOUSANDS, _UNITS = r"^\W*[1-9]\d{0,2}$", r"^\d{3}(\.\d+)?\W*$"
+
+
+class _Header(NamedTuple):
+    titles: list[str]
+    line: int
+    separator: str
+    line_end: str
+
+
+def read_delimited(
+    path: Path, columns: Columns | None, encoding: str | None, most: int | None
+) -> Cells:
+    try:
+        source = _as_utf8(path, encoding)
+        with _opened(source) as file:
+            top = [file.readline(100_000) for _ in range(HEADER_LINES)]
+        header = _header(top, columns or {}, path)
+        size = len(source) if isinstance(source, bytes) else path.stat().st_size
+        if CELL_BYTES * len(header.titles) * size > MAX_TABLE_BYTES:  # at a byte to a row
+            check_cells(path.name, _count(source, header.line_end), len(header.titles))
+        if columns is None:
+            return _every_cell(source, header.separator, path, most)
+        found = match(header.titles, columns, path.name)
+        cells = _cells(source, header, {i: columns[role] for role, i in found.items()}, path, most)
+    except (UnicodeError, LookupError):
+        raise Error(
+            f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV in UTF-8, or give its "
+            "encoding, such as cp1252 or gbk."
+        ) from None
+    return Cells(cells, header.titles, path.name, header.line + 2, header.separator)
+
+
+def _as_utf8(path: Path, encoding: str | None) -> Path | bytes:
+    """The file itself if polars can read it as it is, and else its text."""
+    check_size(f"Reading {path}", path.stat().st_size, "Select a part, and pass the frame.")
+    packed = path.suffix in PACKED
+    file: Any = hook_compressed(path, "rb")
+    with file:
+        data: bytes = file.read(4)
+        # This knows each form of Unicode by its first bytes, whether or not the text is JSON.
+        encoding = encoding or detect_encoding(data)
+        if not packed and encoding in ("utf-8", "utf-8-sig"):
+            return path
+        data += file.read(MOST_UNPACKED if packed else -1)
+    if packed and len(data) > MOST_UNPACKED:
+        raise Error(f"{path} unpacks to over 1 GiB, which is the limit. Unpack it first.")
+    return str(data, encoding).encode()
+
+
+def _opened(source: Path | bytes) -> io.TextIOWrapper:
+    file = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+    return io.TextIOWrapper(file, "utf-8-sig", newline="")
+
+
+def _count(source: Path | bytes, line_end: str) -> int:
+    if isinstance(source, bytes):
+        return source.count(line_end.encode())
+    with source.open("rb") as file:
+        blocks = iter(lambda: file.read(2**18), b"")
+        return sum(
+            int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(line_end)))
+            for block in blocks
+        )
+
+
+def _header(lines: Sequence[str], columns: Columns, path: Path) -> _Header:
+    """The line and separator that give the most of the required titles."""
+
+    def fit(header: _Header) -> tuple[int, ...]:
+        titles = header.titles
+        if not columns:  # a matrix, whose titles may start with no more than the words of a title
+            return (sum(bool(re.search(r"[^\W\d]|^\d+$", title)) for title in titles),)
+        return -lacking(titles, columns), any(map(spelling, titles)), -header.line, len(titles)
+
+    readings = (
+        _Header([t.strip() for t in titles], number, mark, "\r" if line.endswith("\r") else "\n")
+        for number, line in enumerate(lines)
+        for mark in SEPARATORS
+        for titles in islice(csv.reader(lines[number:], delimiter=mark, skipinitialspace=True), 1)
+    )
+    header = max(readings, key=fit)
+    if not any(header.titles):
+        raise Error(f"{path} is empty. Start it with a header. {expected(columns)}")
+    return header
+
+
+def _every_cell(source: Path | bytes, separator: str, path: Path, most: int | None) -> Cells:
+    with _opened(source) as file:
+        rows = islice(csv.reader(file, delimiter=separator, skipinitialspace=True), most)
+        columns = [pl.Series(str(i), c, pl.String) for i, c in enumerate(zip_longest(*rows))]
+    return Cells(pl.DataFrame(columns), [], path.name, 1, separator)
+
+
+def _cells(
+    source: Path | bytes,
+    header: _Header,
+    wanted: Mapping[int, Column],
+    path: Path,
+    most: int | None,
+) -> pl.DataFrame:
+    places = range(len(header.titles))
+
+    def read(data: Any, skip: int, types: Mapping[int, Any], n_rows: int | None) -> pl.DataFrame:
+        return pl.read_csv(
+            data,
+            separator=header.separator,
+            eol_char=header.line_end,
+            skip_lines=skip,
+            new_columns=[str(i) for i in places],
+            schema_overrides=[types.get(i) or pl.String for i in places],
+            infer_schema=False,
+            n_rows=n_rows,
+            glob=False,
+        )
+
+    with suppress(pl.exceptions.PolarsError):
+        sample = read(source, header.line, {}, 100)
+        quick = {i: _quick(sample[:, i], column, header) for i, column in wanted.items()}
+        for types in (quick, {i: kind for i, kind in quick.items() if not wanted[i].numeric}):
+            with suppress(pl.exceptions.PolarsError):
+                return read(source, header.line, types, most)
+        return read(source, header.line, {}, most)
+    with _opened(source) as file:
+        return read(_tidied(islice(file, header.line, None), header, path), 0, {}, most)
+
+
+def _tidied(lines: Iterator[str], header: _Header, path: Path) -> bytes:
+    """From the header on, without what polars neither takes nor places: a quote inside a cell,
+    as in 5" pipe, or a row that is too long."""
+    rows = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
+    tidy, width, line = io.StringIO(), len(header.titles), header.line + 1
+    writer = csv.writer(tidy, delimiter=header.separator, lineterminator=header.line_end)
+    lengths: Counter[int] = Counter()
+    split: dict[int, int] = {}
+
+    def too_long(line: int) -> Error:
+        return Error(
+            f"Line {line} of {path.name} has more cells than the header's {width}. Put quotes "
+            f"round a cell that holds a {header.separator!r}, or give the column a title."
+        )
+
+    try:
+        for row in rows:
+            if "".join(row[width:]).strip():
+                raise too_long(line)
+            lengths[len(row)] += any(row)
+            if len(row) > width and header.separator == "," and _has_split_number(row):
+                split.setdefault(len(row), line)
+            writer.writerow(row[:width])
+            line = header.line + 1 + rows.line_num
+    except csv.Error:
+        raise Error(
+            f"Line {line} of {path.name} has a quote that does not close at the end of its cell. "
+            "Close it there, and double any quote inside."
+        ) from None
+    # Extra empty cells are harmless if all rows have them. In a few, a comma has pushed them out.
+    lengths[width] -= 1
+    shortest = min((length for length, count in lengths.items() if count > 0), default=width)
+    if odd := [line for length, line in split.items() if length > max(width, shortest)]:
+        raise too_long(min(odd))
+    return tidy.getvalue().encode()
+
+
+def _has_split_number(row: Sequence[str]) -> bool:
+    return any(re.search(r"\d$", a) and re.match(r"\d", b) for a, b in pairwise(row))
+
+
+def check_split_numbers(rows: Rows, role: str, beside: pl.Series) -> None:
+    """Refuse an unquoted 1,150, whose last digits have run into an unused column of notes."""
+    head = beside.head(1000)
+    if not beside.count() or 2 * head.str.contains(r"^\W*\d").sum() > len(head) >= 20:
+        return
+    amounts = rows.frame[role].cast(pl.String).str.strip_suffix(".0")
+    split = (beside.str.contains(_UNITS) & amounts.str.contains(_THOUSANDS)).fill_null(False)
+    numbers = beside.str.contains(r"^\W*\d[\d.]*\W*$").sum()
+    if split.any() and split.sum() == numbers < len(beside):
+        row = split.arg_true()[0]
+        doubt = f"The next cell holds {beside[row]!r}, which may be its last digits."
+        remedy = f"If so, drop the comma. If not, the column is {beside.name!r}."
+        raise rows.refuse(row, role, f"{doubt} {remedy} {set_aside(beside.name)}")
+
+
+def _quick(sample: pl.Series, column: Column, header: _Header) -> Any:
+    """The first of a column's quick types that its first cells fit."""
+    for kind in column.quick:
+        if kind == pl.Boolean:
+            fits = sample.drop_nulls().str.to_lowercase().is_in(["true", "false"]).all()
+        else:
+            fits = sample.cast(kind, strict=False).null_count() == sample.null_count()
+        # Until the column shows otherwise, a point may mark thousands.
+        if fits and (kind != pl.Float64 or shows_decimal_point(sample)):
+            return kind
+    return None

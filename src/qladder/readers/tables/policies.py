@@ -1,0 +1,130 @@
+"""Reading a policy from a table."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from qladder.model.arrays import Floats, Ints, offsets, reduce_rows
+from qladder.model.mdp import MDP, Spaces
+from qladder.model.policy import NO_ACTION, Policy
+from qladder.readers.tables import cells, contents
+from qladder.readers.tables.columns import (
+    ACTION,
+    PROBABILITY,
+    STATE,
+    Column,
+    Reading,
+    Titles,
+    remedy,
+)
+from qladder.readers.tables.margins import with_outline
+from qladder.readers.tables.reader import read_table
+from qladder.readers.tables.rounding import undo_rounding, with_percentages
+from qladder.readers.tables.rows import Rows
+from qladder.runtime.errors import Error
+from qladder.runtime.forks import fork_safe
+from qladder.runtime.memory import check_size
+
+COLUMNS = {
+    "state": STATE,
+    "action": Column((*ACTION.titles, "best action", "policy"), True),
+    "probability": PROBABILITY,
+    "t": Column(["t"], numeric=True),
+}
+
+
+@fork_safe
+def read_policy(
+    table: Any,
+    model: MDP | Spaces,
+    encoding: str | None = None,
+    *,
+    columns: Mapping[str, Titles] | None = None,
+    ignore: Titles = None,
+    sheet: str | None = None,
+    report: Callable[[str], object] = warnings.warn,
+) -> Policy | Floats:
+    """From the columns `state, action`, with `probability` if it is stochastic or `t` for time.
+
+    Args:
+        table: The path of a CSV, TSV, xlsx or Parquet file, or a polars or pandas frame.
+        model: The model whose states and actions it names.
+        report: Is told which probabilities were rescaled as rounded.
+
+    The other arguments are those of `from_table`.
+    """
+    reading = Reading.of(columns, ignore, encoding)
+    rows = read_table(table, COLUMNS, reading, sheet)
+    reading.check()
+    return policy_from(rows, model.spaces if isinstance(model, MDP) else model, report)
+
+
+def policy_from(rows: Rows, spaces: Spaces, report: Callable[[str], object]) -> Policy | Floats:
+    # Only where a state or a step has several rows can a blank repeat the one above.
+    if "t" in rows or "probability" in rows:
+        rows = with_outline(rows, "t" if "t" in rows else "state")
+    state = cells.positions(rows, "state", spaces.states)
+    action = cells.positions(rows, "action", spaces.actions, gaps=True)
+    if "probability" in rows:
+        return _stochastic(rows, spaces, state, action, report)
+    step = cells.numbers(rows, "t") if "t" in rows else np.zeros(len(state))
+    if (wrong := ~((step >= 0) & (step < 2**53) & (step == np.floor(step)))).any():
+        raise rows.refuse(int(np.argmax(wrong)), "t", "Give a step: 0, 1, 2 and so on.")
+    check_size("The policy", 8 * (step.max() + 1) * len(spaces.states), "Check its column t.")
+    cell = step.astype(np.int64), state
+    choices = np.full((int(step.max()) + 1, len(spaces.states)), NO_ACTION)
+    choices[cell] = action
+    if (clash := choices[cell] != action).any():
+        advice = f"Another row gives it another action. {_telling_apart(rows, state)}"
+        raise rows.refuse(int(np.argmax(clash)), "state", advice)
+    return Policy(spaces, choices if "t" in rows else choices[0])
+
+
+def _telling_apart(rows: Rows, state: Ints) -> str:
+    """Advice on a state's several rows, which names the unused column that may explain them."""
+    for column in rows.others:
+        if (values := contents.as_numbers(rows, column)) is None:
+            continue
+        if contents.adds_up(values, contents.codes(state)):
+            return f"The column {column.name!r} adds up to 1. {remedy('probability', column.name)}"
+        distinct = contents.codes(state, contents.as_codes(column)).max() + 1 == len(state)
+        if distinct and (values % 1 == 0).all() and not contents.is_label(rows, column):
+            return f"The column {column.name!r} may count the steps. {remedy('t', column.name)}"
+    return "Keep one, or add a probability column."
+
+
+def _stochastic(
+    rows: Rows, spaces: Spaces, state: Ints, action: Ints, report: Callable[[str], object]
+) -> Floats:
+    if "t" in rows:
+        raise Error(f"There is both a probability column and a t column in {rows.name}. Keep one.")
+    acts = action != NO_ACTION
+    rows, state, action = rows.filter(pl.Series(acts)), state[acts], action[acts]
+    rows, chance = with_percentages(rows, state)
+    if (wrong := ~((chance >= 0) & (chance <= 1 + 1e-6))).any():
+        raise rows.refuse(int(np.argmax(wrong)), "probability", "Give a number from 0 to 1.")
+    order = np.argsort(state, kind="stable")
+    listed, counts = np.unique(state[order], return_counts=True)
+    first, chance = offsets(counts), chance[order]
+
+    def place(group: int) -> str:
+        return f"State {spaces.states[listed[group]]!r} ({rows.where(int(order[first[group]]))})"
+
+    notes = undo_rounding(rows, chance, first, order, place)
+    sums = reduce_rows(np.add, chance, first)
+    if (wrong := np.abs(sums - 1) > 1e-6).any():
+        group = int(np.argmax(wrong))
+        raise Error(
+            f"{place(group)}: the probabilities add up to {sums[group]:.10g}, not 1. Look for a "
+            "missing, repeated or mistyped row."
+        )
+    for note in notes:
+        report(note)
+    odds = spaces.table(0.0)
+    np.add.at(odds, (state[order], action[order]), chance)
+    return odds

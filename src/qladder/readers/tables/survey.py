@@ -1,0 +1,111 @@
+"""What must be known of a workbook, and fastexcel does not tell.
+
+It fills the whole rectangle that a sheet's cells span, however few they are, and aborts if that
+does not fit. And it reads an error such as #REF!, or the rest of a merged cell, as empty.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+from xml.etree import ElementTree
+from zipfile import ZipFile
+
+import polars as pl
+
+from qladder.runtime.memory import check_size
+
+# Memory taken for each byte of XML, and for each place in the rectangle.
+EXPANSION, PLACE_BYTES = 10, 100
+_PLACE = r'\sr="([A-Z]+)(\d+)"'
+_FILLED = r"<(\w+:)?c\s[^>]*[^/>]>"
+# A formula with no result, unless that is the empty text.
+_UNCOMPUTED = r"<(\w+:)?f\b([^>]*/>|[^>]*>[^<]*</(\w+:)?f>)(<(\w+:)?v(\s*/>|></)|</(\w+:)?c>)"
+# A formula with the result 0, which is what a program stores that cannot work one out.
+_ZERO = r"<(\w+:)?f\b([^>]*/>|[^>]*>[^<]*</(\w+:)?f>)<(\w+:)?v>0</"
+
+
+class Sheet(NamedTuple):
+    """`stale` is whether the workbook asks for its formulas to be worked out when it is opened."""
+
+    part: str
+    visible: bool
+    stale: bool
+
+
+class Survey(NamedTuple):
+    """Places in a sheet, with rows and columns counted from 0.
+
+    Attributes:
+        errors: The row and column of each cell that shows an error.
+        uncomputed: Those of each formula that has no result.
+        merges: The column, first row and last row of each merged cell.
+    """
+
+    errors: list[tuple[int, int]]
+    uncomputed: list[tuple[int, int]]
+    merges: list[tuple[int, int, int]]
+
+
+def sheets(archive: ZipFile) -> dict[str, Sheet]:
+    """The sheets of cells, by name. A workbook that unpacks to too much is refused."""
+    unpacked = sum(part.file_size for part in archive.infolist() if part.filename.endswith(".xml"))
+    remedy = "Save the table alone, as CSV or Parquet."
+    check_size(f"Unpacking {archive.filename}", EXPANSION * unpacked, remedy)
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    parts = {
+        link.get("Id"): link.attrib["Target"].removeprefix("/").removeprefix("xl/")
+        for link in links
+        if link.attrib["Type"].endswith("/worksheet")
+    }
+    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    stale = any(c.get("fullCalcOnLoad") in ("1", "true") for c in book.iterfind("{*}calcPr"))
+    return {
+        sheet.attrib["name"]: Sheet(
+            f"xl/{parts[link]}", sheet.get("state", "visible") == "visible", stale
+        )
+        for sheet in book.iterfind("{*}*/{*}sheet")
+        for key, link in sheet.attrib.items()
+        if key.endswith("}id") and link in parts
+    }
+
+
+def survey(archive: ZipFile, sheet: Sheet, name: str) -> Survey:
+    """Look over a sheet, and refuse it if its cells lie too far apart to be read."""
+    xml = pl.Series([archive.read(sheet.part)]).cast(pl.String)
+
+    def every(pattern: str) -> pl.Series:
+        return xml.str.extract_all(pattern)[0]  # type: ignore[no-any-return]
+
+    filled = every(_FILLED)
+    letters, rows = filled.str.extract_groups(_PLACE).struct.unnest().drop_nulls()
+    if len(rows):
+        last, height = max(letters.unique(), key=_column), max(rows.unique().cast(pl.Int64))
+        check_size(
+            f"Reading A1 to {last}{height} of {name}",
+            PLACE_BYTES * height * (_column(last) + 1),
+            f"Delete any stray cell in column {last} or row {height}.",
+        )
+    errors = filled.filter(filled.str.contains('t="e"', literal=True))
+    uncomputed = every(_FILLED + _UNCOMPUTED)
+    uncomputed = uncomputed.filter(~uncomputed.str.contains('t="str"', literal=True))
+    zeros = every(_FILLED + _ZERO).to_list() if sheet.stale else []
+    merges = re.findall(r'"([A-Z]+)(\d+):[A-Z]+(\d+)"', "".join(every(r"mergeCell\s[^>]*")))
+    return Survey(
+        _places(errors),
+        _places([*uncomputed, *zeros]),
+        [(_column(column), int(top) - 1, int(bottom) - 1) for column, top, bottom in merges],
+    )
+
+
+def _places(cells: Iterable[str]) -> list[tuple[int, int]]:
+    found = re.findall(_PLACE, "".join(cells))
+    return sorted((int(row) - 1, _column(column)) for column, row in found)
+
+
+def _column(letters: str) -> int:
+    number = 0
+    for letter in letters:
+        number = 26 * number + ord(letter) - ord("A") + 1
+    return number - 1

@@ -1,1 +1,0 @@
-"""The ways in: arrays, tables, functions, logs, beliefs, and environments."""

@@ -1,0 +1,1 @@
+"""`compare`: its runs, where they are done, and where they are stored."""

@@ -1,1 +1,0 @@
-"""Learning a table of values from experience."""
