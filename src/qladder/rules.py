@@ -4,8 +4,8 @@ from typing import Any
 
 from qladder.learning.tabular import agent, exploration
 from qladder.learning.tabular.agent import Agent, Step
-from qladder.learning.tabular.random import below, uniform
 from qladder.runtime.jit import checked
+from qladder.runtime.random import below, uniform
 
 _helpers: Any = agent.best_value, exploration.epsilon_greedy_value, exploration.softmax_value
 best_value, epsilon_greedy_value, softmax_value = (checked(f.py_func) for f in _helpers)

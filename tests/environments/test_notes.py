@@ -7,11 +7,11 @@ import ale_py
 import gymnasium as gym
 import pytest
 from envs import dqn
+from qladder.learning.stage import staged
 
 import qladder as ql
 from qladder.cli import main
-from qladder.environments.gym.spaces import family_of
-from qladder.learning.stage import staged
+from qladder.environments.gym.reading import family_of
 
 gym.register_envs(ale_py)
 

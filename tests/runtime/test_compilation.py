@@ -136,7 +136,7 @@ JAX_JOB = """
 import resource, signal, sys
 from pathlib import Path
 import jax
-from qladder.learning.deep.runtime import prepare
+from qladder.runtime.jax import prepare
 
 prepare()
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

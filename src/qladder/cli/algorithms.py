@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
-from typing import Any
+from dataclasses import MISSING, fields
+from typing import TYPE_CHECKING, Any
 
 from qladder.cli.options import assignments, listed, literal
-from qladder.learning.catalogue import ALGORITHMS, class_at
 from qladder.runtime.errors import Error, suggest
+
+if TYPE_CHECKING:
+    from qladder.learning.algorithm import Algorithm
 
 # A slip in one of a command's own flags arrives here too.
 COMMON_FLAGS = [
@@ -39,14 +41,21 @@ COMMON_FLAGS = [
 ]
 
 
-def known() -> dict[str, Any]:
-    """The algorithms, by their names on the command line."""
-    return {name: class_at(place) for name, place in ALGORITHMS.items()}
+def known() -> dict[str, type[Algorithm]]:
+    """By name, the algorithms that can be made from flags alone."""
+    from qladder.learning import catalogue
+
+    every = {kind.name: kind for kind in catalogue.algorithms()}
+    return {name: kind for name, kind in every.items() if not _needs_code(kind)}
+
+
+def _needs_code(kind: type[Algorithm]) -> bool:
+    return any(f.name == kind.code_field and f.default is MISSING for f in fields(kind))
 
 
 def algorithms(
-    specs: list[str], flags: Mapping[str, str], policy: Callable[[str], Any]
-) -> list[Any]:
+    specs: list[str], flags: Mapping[str, str], policy: Callable[[str], object]
+) -> list[Algorithm]:
     """From texts such as "sarsa" or "sarsa:n-step=4,epsilon=0.2", and flags that they share.
 
     Args:
@@ -64,11 +73,11 @@ def algorithms(
     return made
 
 
-def settings(kind: Any) -> dict[str, Any]:
-    return {field.name: field.default for field in fields(kind) if field.name != "network"}
+def settings(kind: type[Algorithm]) -> dict[str, object]:
+    return {field.name: field.default for field in fields(kind) if field.name != kind.code_field}
 
 
-def spelt(value: Any) -> str:
+def spelt(value: object) -> str:
     """A setting as it is typed."""
     from qladder.learning.schedules import Decay, Visits
 
@@ -99,16 +108,19 @@ def files_named(specs: list[str], flags: Mapping[str, str]) -> list[str]:
     return [*flags.values(), *(text for spec in specs for text in re.findall("=([^,]*)", spec))]
 
 
-def _kind(name: str) -> Any:
-    squeezed = {key.replace("-", ""): place for key, place in ALGORITHMS.items()}
-    place = squeezed.get(re.sub("[-_]", "", name).lower())
-    if place is None:
-        hint = suggest(name, ALGORITHMS) or f" Choose from {', '.join(ALGORITHMS)}."
-        raise Error(f"There is no algorithm {name!r}.{hint}")
-    return class_at(place)
+def _kind(name: str) -> type[Algorithm]:
+    from qladder.learning.deep.dqn import DQN
+
+    squeezed = re.sub("[-_]", "", name).lower()
+    kinds = {DQN.name: DQN} if squeezed == DQN.name else known()  # DQN need not wait for Numba.
+    for key, kind in kinds.items():
+        if key.replace("-", "") == squeezed:
+            return kind
+    hint = suggest(name, kinds) or f" Choose from {', '.join(kinds)}."
+    raise Error(f"There is no algorithm {name!r}.{hint}")
 
 
-def _check_known(given: Mapping[str, str], kinds: list[Any]) -> None:
+def _check_known(given: Mapping[str, str], kinds: list[type[Algorithm]]) -> None:
     flags = {f"--{key}".replace("_", "-"): None for kind in kinds for key in settings(kind)}
     for flag in (f"--{key}".replace("_", "-") for key in given):
         if flag not in flags:
@@ -119,7 +131,7 @@ def _check_known(given: Mapping[str, str], kinds: list[Any]) -> None:
             raise Error(f"{flag} is not a setting of {' or '.join(k.title for k in kinds)}.{hint}")
 
 
-def _value(key: str, text: str, policy: Callable[[str], Any]) -> Any:
+def _value(key: str, text: str, policy: Callable[[str], object]) -> Any:
     from qladder.learning.schedules import Decay, Visits
 
     if key in ("policy", "behaviour"):

@@ -66,7 +66,7 @@ def compare(
         algorithm: Those in `qladder list`, each with any settings of its own after a colon.
         settings: Settings for all the algorithms that have them, as in `train`.
     """
-    from qladder.learning.tabular.algorithms import Prediction
+    from qladder.learning.tabular.algorithm import Prediction
     from qladder.views.terminal import show_study
 
     if not algorithm:

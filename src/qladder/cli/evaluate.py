@@ -28,7 +28,7 @@ def evaluate(
             makes it stochastic. Or a file from `--save`.
     """
     from qladder.problems.resolve import title_of
-    from qladder.storage import is_saved
+    from qladder.storage.archive import is_saved
 
     output.check("evaluation", *problem.inputs(model), policy)
     mdp = problem.model(model)

@@ -110,7 +110,7 @@ class OutputOptions:
             elif path.suffix.lower() in (*export.WRITERS, ".html", ".htm"):
                 raise Error(f"{flag} does not write a {path.suffix}. Use --out or --report.")
             elif not self.overwrite:
-                from qladder.storage import check_replaceable
+                from qladder.storage.saving import check_replaceable
 
                 check_replaceable(path, kind, resumed)
 

@@ -52,9 +52,9 @@ def play(
     """
     from gymnasium.error import DependencyNotInstalled
 
-    from qladder.learning import rollout as playing
-    from qladder.learning.stage import as_seed, staged
+    from qladder.learning import rollout
     from qladder.model.mdp import model_behind
+    from qladder.problems.resolve import resolve
     from qladder.runtime.display import marked
     from qladder.runtime.files import destination
     from qladder.runtime.outputs import check_output
@@ -75,11 +75,10 @@ def play(
             playback.Film if gif else playback.in_window if window else playback.in_terminal
         )
         show: Any = viewer(env, 1 / pace) if gif or window or not json else lambda _: None
-        given = check_count("episodes", episodes), as_seed(seed)
+        given = check_count("episodes", episodes), rollout.as_seed(seed)
         try:
-            with staged(playback.Watched(env, show), max_episode_steps) as stage:
-                brief = stage if stage.own_limit else replace(stage, time_limit=TIME_LIMIT)
-                played = playing.play(brief, chosen, *given)
+            with resolve(playback.Watched(env, show), max_episode_steps) as watched:
+                played = rollout.play(replace(watched, default_limit=TIME_LIMIT), chosen, *given)
         except DependencyNotInstalled as error:
             raise Error(f"Gymnasium cannot draw {source}: {error}") from None
     mdp = model_behind(env)

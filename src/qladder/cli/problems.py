@@ -6,7 +6,7 @@ import re
 import runpy
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from importlib import import_module
 from inspect import Parameter as Argument
@@ -20,7 +20,10 @@ from qladder.cli.options import Flag, Repeated, assignments, literal
 from qladder.runtime.errors import Error, suggest
 
 if TYPE_CHECKING:
+    from qladder.environments.gym.make import Env
+    from qladder.model.log import Log
     from qladder.model.mdp import MDP
+    from qladder.problems.resolve import Problem
     from qladder.readers.tables.columns import Reading
 
 _FUNCTION = re.compile(r"(.+\.py|[\w.]+):(\w+)")
@@ -89,66 +92,74 @@ class ProblemOptions:
     def model(self, name: str) -> MDP:
         from qladder.problems.resolve import as_model
 
-        return self._amended(as_model(self._made(name)), name)
+        return self._amended(as_model(self._made(name, exact=True)), name)
 
     def problem(
         self, name: str, *, render_mode: str | None = None, time_limit: int | None = None
     ) -> Any:
-        """Something to learn on: a model, or else what makes the real environment."""
+        """Something to learn on: a model, a log, or else what makes the real environment."""
         from qladder.model.mdp import MDP
 
         made = self._made(name, render_mode, time_limit)
+        if _is_table(name):
+            return made
         if isinstance(made, MDP):
             return self._amended(made, name)
         if self.start is not None or self.terminal or self.minimize:
             raise Error("--start, --terminal and --minimize change a model, not an environment.")
         return made
 
-    def environment(self, name: str, render_mode: str, time_limit: int | None) -> Any:
+    def environment(self, name: str, render_mode: str, time_limit: int | None) -> Env:
         """One environment to play, which draws itself in that mode if it can."""
+        from qladder.environments.gym.environment import GymEnvironment
+        from qladder.environments.gym.make import single
         from qladder.environments.gym.model_env import to_gymnasium
-        from qladder.environments.gym.spaces import single
-        from qladder.model.mdp import MDP
         from qladder.problems.resolve import resolve
 
         made = resolve(self.problem(name, time_limit=time_limit))
-        if isinstance(made, MDP):
-            return to_gymnasium(made, max_episode_steps=time_limit)
-        if render_mode not in single(made).metadata.get("render_modes", ()):
-            return made
-        made.close()
-        return resolve(self.problem(name, render_mode=render_mode, time_limit=time_limit))
+        if not isinstance(made, GymEnvironment):
+            return to_gymnasium(made.as_model(), max_episode_steps=time_limit)
+        if render_mode in single(made.env).metadata.get("render_modes", ()):
+            made.env.close()
+            made = resolve(self.problem(name, render_mode=render_mode, time_limit=time_limit))
+        assert isinstance(made, GymEnvironment)
+        return single(made.env)
 
-    def policy(self, path: str, problem: Any) -> Any:
+    def policy(self, path: str, problem: Problem) -> object:
         """From a table, or from a saved policy, solution or run."""
-        from qladder.storage import is_saved, load
+        from qladder.storage.archive import is_saved
 
         if is_saved(path):
+            from qladder.learning.loading import load
+            from qladder.model.policy import BasePolicy, HasPolicy
+
             saved = load(path)
-            if not (callable(saved) or hasattr(saved, "policy")) or hasattr(saved, "algorithms"):
+            if not isinstance(saved, BasePolicy | HasPolicy):
                 raise Error(
                     f"{path} holds a {type(saved).__name__}. Give a policy, solution or run."
                 )
             return saved
-        from qladder.learning.stage import staged
+        from qladder.problems.resolve import resolve
         from qladder.readers.tables.policies import COLUMNS, policy_from
         from qladder.readers.tables.reader import read_table
         from qladder.views.terminal import say
 
-        with staged(problem, None) as stage:
-            if stage.spaces is None and not Path(path).exists():
+        with resolve(problem) as env:
+            if env.spaces is None and not Path(path).exists():
                 raise Error(f"There is no file {path}. Write one with qladder train --save.")
-            spaces = stage.finite
+            spaces = env.finite
         rows = read_table(path, COLUMNS, self.reading)
         say(rows.columns_used(), stderr=True)
         return policy_from(rows, spaces, partial(say, stderr=True))
 
-    def is_log(self, name: str) -> bool:
-        from qladder.readers.logs.reader import looks_like_log
+    def log(self, name: str) -> Log:
+        from qladder.readers.logs.reader import read_log_table
 
-        if self.rewards or self.rewards_sheet or not _is_table(name):
-            return False
-        return looks_like_log(name, self.reading, self.sheet)
+        if self.set or self.start is not None or self.discretize or self.rewards:
+            raise Error(
+                "--set, --start, --rewards and --discretize do not apply to a log. Drop them."
+            )
+        return read_log_table(name, self.reading, self.sheet, self.terminal, self.minimize)
 
     def _amended(self, mdp: MDP, name: str) -> MDP:
         from qladder.model.amend import amend
@@ -159,7 +170,13 @@ class ProblemOptions:
         terminal = [_state(mdp, text) for text in self.terminal] or None
         return amend(mdp, start=start, terminal=terminal, minimize=self.minimize)
 
-    def _made(self, name: str, render_mode: str | None = None, limit: int | None = None) -> Any:
+    def _made(
+        self,
+        name: str,
+        render_mode: str | None = None,
+        limit: int | None = None,
+        exact: bool = False,
+    ) -> Any:
         from qladder.model.mdp import MDP
         from qladder.problems.resolve import built_in, check_registered, is_file
 
@@ -177,9 +194,9 @@ class ProblemOptions:
         elif is_file(name):
             if options:
                 raise Error("--set is for problems that have options. A file has none.")
-            made = self._read(name)
+            made = self._read(name, exact)
         else:
-            from qladder.environments.gym.spaces import make_env
+            from qladder.environments.gym.make import make_env
 
             check_registered(name)
             options |= {"render_mode": render_mode} if render_mode else {}
@@ -187,33 +204,30 @@ class ProblemOptions:
             made = partial(make_env, name, limit, **options) if options or limit else name
         if self.discretize is None:
             return made
-        if isinstance(made, MDP):
+        if isinstance(made, MDP) or (is_file(name) and make is None):
             raise Error(f"--discretize is for environments. The actions of {name} are finite.")
-        from qladder.environments.gym.wrappers import Discretize
+        from qladder.environments.gym.discretize import Discretize
 
         return partial(Discretize, made, self.discretize)
 
-    def _read(self, name: str) -> MDP:
-        from qladder.model.mdp import MDP
-        from qladder.readers.tables.models import read_model_table
-        from qladder.storage import load
+    def _read(self, name: str, exact: bool) -> MDP | Log:
+        from qladder.problems.files import model_or_log, saved_problem
 
         if not _is_table(name):
-            saved = load(name)
-            if not isinstance(model := getattr(saved, "mdp", saved), MDP):
-                raise Error(f"{name} holds a {type(saved).__name__}. Give a model as the problem.")
-            # A solution's discount comes with it.
-            if model is saved or saved.criterion.average or saved.criterion.horizon:
-                return model
-            return replace(model, discount=saved.criterion.discount)
+            return saved_problem(name)
+        from qladder.readers.tables.models import read_model_table
+
         options = {key: vars(self)[key] for key in ("start", "terminal", "minimize")}
-        sheets = self.sheet, self.rewards_sheet
-        return read_model_table(name, self.rewards, self.reading, *sheets, **options, discount=None)
+        given = name, self.rewards, self.reading, self.sheet, self.rewards_sheet
+        model = partial(read_model_table, *given, **options, discount=None)
+        if self.rewards or self.rewards_sheet:
+            return model()
+        return model_or_log(name, model, partial(self.log, name), exact, self.reading, self.sheet)
 
 
 def _is_table(name: str) -> bool:
     from qladder.problems.resolve import is_file
-    from qladder.storage import is_saved
+    from qladder.storage.archive import is_saved
 
     return is_file(name) and not _FUNCTION.fullmatch(name) and not is_saved(name)
 
@@ -246,5 +260,5 @@ def _called(make: Callable[..., Any], name: str, options: dict[str, Any]) -> Any
         raise Error(f"{name} cannot take {options}: {error}. Change them with --set.") from None
 
 
-def _state(mdp: MDP, text: str) -> Any:
+def _state(mdp: MDP, text: str) -> object:
     return text if text in mdp.states else literal(text)

@@ -90,12 +90,11 @@ def train(
     problem = replace(
         problem, column=[*(f"state={title}" for title in plan.state), *problem.column]
     )
-    logged = bool(plan.state) or problem.is_log(source)
-    made = _log(source, problem) if logged else problem.problem(source, time_limit=limit)
+    made = problem.log(source) if plan.state else problem.problem(source, time_limit=limit)
     if resumed is None:
         policy = partial(problem.policy, problem=made)
         (learner,) = algorithms([algorithm or _default(made)], settings, policy)
-        budget = vars(training) if logged else training.given(learner)
+        budget = vars(training) if isinstance(made, ql.Log) else training.given(learner)
         learn = partial(ql.train, made, learner, seed=plan.seed, **budget)
     else:
         learn = partial(ql.resume, resumed, made, steps=training.steps, episodes=training.episodes)
@@ -140,22 +139,12 @@ def train(
 
 
 def _default(made: Any) -> str:
-    from qladder.learning.stage import staged
+    from qladder.problems.resolve import resolve
 
     if isinstance(made, ql.MDP | ql.Log):
         return "q-learning"
-    with staged(made, None) as stage:
-        return "dqn" if stage.spaces is None else "q-learning"
-
-
-def _log(source: str, problem: ProblemOptions) -> ql.Log:
-    from qladder.readers.logs.reader import read_log_table
-
-    if problem.set or problem.start is not None or problem.discretize or problem.rewards:
-        raise Error("--set, --start, --rewards and --discretize do not apply to a log. Drop them.")
-    return read_log_table(
-        source, problem.reading, problem.sheet, problem.terminal, problem.minimize
-    )
+    with resolve(made) as env:
+        return "dqn" if env.spaces is None else "q-learning"
 
 
 def _rescue(run: ql.Run) -> None:
@@ -205,7 +194,7 @@ def _scored(mdp: ql.MDP, run: ql.Run) -> Verdict:
 
 
 def _tested(env: Any, run: ql.Run, discount_given: bool) -> Verdict:
-    from qladder.learning.stage import DEFAULT_DISCOUNT
+    from qladder.learning.algorithm import DEFAULT_DISCOUNT
     from qladder.results.run import Evaluations
 
     if run.target is not None:

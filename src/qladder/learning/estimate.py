@@ -8,9 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from qladder.model.arrays import Floats, reduce_rows, row_of_each
+from qladder.model.choices import as_choices, stationary
 from qladder.model.log import Log
 from qladder.model.mdp import MDP, Spaces
-from qladder.model.policy import Policy, as_choices, own_discount, stationary
+from qladder.model.policy import Policy, own_discount
 from qladder.planning.caution import sampling_variance
 from qladder.planning.graph import Graph
 from qladder.planning.recurrence import Passage

@@ -6,8 +6,10 @@ import math
 from dataclasses import dataclass
 
 from qladder.runtime.errors import Error, check_number
+from qladder.storage.schema import stored_as
 
 
+@stored_as("decay")
 @dataclass(frozen=True)
 class Decay:
     """A value that moves in a straight line from `start` to `end`, and then holds.
@@ -29,6 +31,7 @@ class Decay:
         return self.start + (self.end - self.start) * min(1.0, share / self.over)
 
 
+@stored_as("visits")
 @dataclass(frozen=True)
 class Visits:
     """A step size of `(scale / (scale + n - 1)) ** power` at the nth update of a value.

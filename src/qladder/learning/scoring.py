@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from qladder.model.arrays import Bools, Floats, Ints
+from qladder.model.choices import chosen_pairs, pair_weights
 from qladder.model.mdp import MDP
-from qladder.model.policy import chosen_pairs, pair_weights
 from qladder.model.time_limit import earned_within
 from qladder.planning.graph import Graph, reachable
 from qladder.planning.horizon import best_within

@@ -1,178 +1,176 @@
-"""What the trainers of both families share: driving a learner, and making a run of it."""
+"""Driving any algorithm's learner to its budget, and making a `Run` of it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qladder.learning.stage import Stage
-from qladder.results.budget import EPISODE, Budget, Goal, Learner
+from qladder.environments.base import Environment
+from qladder.environments.episodes import EPISODE
+from qladder.environments.model import ONLY_STEPS
+from qladder.learning.algorithm import Algorithm, Learner, Score, Task
+from qladder.learning.rollout import play
+from qladder.model.arrays import Floats
+from qladder.results.budget import Counts
 from qladder.results.run import Evaluations, Run, Scores
 from qladder.runtime.errors import Error, check_count
-
-if TYPE_CHECKING:
-    from qladder.learning.scoring import Scorer
 
 # Greedy evaluation plays this many episodes.
 TEST_EPISODES = 10
 
-# Called often while learning. A true result stops the run.
-Report = Callable[[Any], object]
-
 
 @dataclass
-class Course:
-    """A run in progress: its learner, where it is going, and its scores and tests so far."""
+class RunState:
+    """A run in progress: its learner, where it is going, and its scores and evaluations so far."""
 
-    learner: Any
+    learner: Learner
     seed: int
-    goal: Goal
-    scored: list[Any] = field(default_factory=list)
-    tested: list[Any] = field(default_factory=list)
+    goal: Counts
+    scores: list[tuple[float, float]] = field(default_factory=list)
+    evaluations: list[Floats] = field(default_factory=list)
 
 
 class Trainer:
-    """What is worked out once for all the seeds of an algorithm."""
+    """An algorithm on a task, for any number of seeds. Bad settings are refused on making it.
 
-    def __init__(self, stage: Stage, algorithm: Any, budget: Budget, discount: float) -> None:
-        self.stage, self.algorithm, self.budget, self.discount = stage, algorithm, budget, discount
-        self._score_marks: list[int] = []
-        self._test_marks: list[int] = []
+    Args:
+        scores, evaluations: How many times to score each run exactly, and to test it by playing.
+    """
 
-    def judge(self, scores: int, evaluations: int) -> None:
-        """Have each run scored exactly, and tested on fresh episodes, so many times."""
-        self._score_marks = self.budget.marks(check_count("scores", scores, 0))
-        self._test_marks = self.budget.marks(check_count("evaluations", evaluations, 0))
+    def __init__(
+        self, task: Task, algorithm: Algorithm, scores: int = 0, evaluations: int = 0
+    ) -> None:
+        if not isinstance(algorithm, Algorithm):
+            raise Error(f"The algorithm is {algorithm!r}. Pass one such as QLearning() or DQN().")
+        if task.env.offline and (scores or evaluations):
+            raise Error(ONLY_STEPS)
+        if task.env.offline and not algorithm.learns_offline():
+            raise Error(
+                f"{algorithm.title} cannot learn from another's actions. Use QLearning(), or "
+                "solve(from_log(log)); to value a policy, estimate."
+            )
+        self.task, self.algorithm, self.learner = task, algorithm, algorithm.learners(task)
+        self._score_at = task.budget.marks(check_count("scores", scores, 0))
+        self._evaluate_at = task.budget.marks(check_count("evaluations", evaluations, 0))
         # What cannot be judged is refused before it is trained on.
-        if self._score_marks:
-            self.scorer  # noqa: B018
-        if self._test_marks:
-            self._test_stage  # noqa: B018
+        if self._score_at:
+            self.score  # noqa: B018
+        if self._evaluate_at:
+            self._test_env  # noqa: B018
 
-    @cached_property
-    def scorer(self) -> Scorer:
-        from qladder.learning.scoring import Scorer
-        from qladder.problems.resolve import as_model
+    def run(self, seed: int, report: Callable[[], object]) -> Run:
+        """A whole run, which cannot be resumed."""
+        state = self.begin(seed)
+        with closing(state.learner):
+            self.drive(state, report, state.goal)
+            return self.result(state, resumable=False)
 
-        stage = self.stage
-        limit = stage.time_limit if stage.own_limit else None
-        return Scorer(stage.mdp or as_model(stage.env), self.discount, limit)
+    def begin(self, seed: int) -> RunState:
+        return RunState(self.learner(seed), seed, self.task.budget.end)
 
-    @cached_property
-    def notes(self) -> tuple[str, ...]:
-        """Those that do not depend on the seed."""
-        return self.stage.notes
-
-    def learner(self, seed: int) -> Learner:
-        raise NotImplementedError
-
-    def learned(self, learner: Any) -> dict[str, Any]:
-        """The fields of the run that hold what was learned, and any notes on it."""
-        raise NotImplementedError
-
-    def score(self, run: Run, learner: Any) -> tuple[float, float]:
-        value = self.scorer.greedy(np.asarray(run.policy))[0]
-        return value, abs(self.scorer.optimum - value)
-
-    def run(self, seed: int, report: Report) -> Run:
-        course = self.begin(seed)
-        with closing(course.learner):
-            self.drive(course, report)
-            return self.result(course, resumable=False)
-
-    def begin(self, seed: int) -> Course:
-        return Course(self.learner(seed), seed, self.budget.goal(self.budget.amount))
-
-    def take_up(self, run: Run) -> Course:
+    def restore(self, run: Run) -> RunState:
         assert run.state is not None
-        course = Course(self.learner(run.seed), run.seed, Goal(*run.state["goal"]))
-        finished = np.rec.fromarrays([run.returns, run.lengths, run.truncated], EPISODE)
-        finished["total"] = self.stage.signed(run.returns)
-        course.learner.restore(run.state["learner"], finished.view(EPISODE, np.ndarray))
+        state = RunState(self.learner(run.seed), run.seed, Counts(*run.state["goal"]))
+        columns = [self.task.env.signed(run.returns), run.lengths, run.truncated]
+        finished = np.rec.fromarrays(columns, EPISODE).view(EPISODE, np.ndarray)
+        state.learner.restore(run.state["learner"], finished)
         if run.scores is not None:
-            course.scored += zip(run.scores.value, run.scores.gap, strict=True)
+            state.scores += zip(run.scores.value, run.scores.gap, strict=True)
         if run.evaluations is not None:
-            course.tested += list(run.evaluations.returns)
-        return course
+            state.evaluations += list(run.evaluations.returns)
+        return state
 
-    def drive(self, course: Course, report: Report, pause: Goal | None = None) -> bool:
-        """Learn up to the course's goal, or `pause` if that is sooner. False if told to stop."""
-        learner = course.learner
-        end = course.goal if pause is None else Goal(*map(min, course.goal, pause))
-        judged = (
-            (self._score_marks, course.scored, self.score),
-            (self._test_marks, course.tested, self._test),
-        )
-        while not end.reached(learner):
-            due = [marks[len(done)] for marks, done, _ in judged if len(done) < len(marks)]
-            goal = Goal(*map(min, end, self.budget.goal(min(due)))) if due else end
-            learner.advance(goal, course.goal)
-            for marks, done, judge in judged:
-                if len(done) < len(marks) and self.budget.spent(learner) >= marks[len(done)]:
-                    done.append(judge(self.result(course, resumable=False, judged=False), learner))
-            if report(learner):
+    def drive(self, state: RunState, report: Callable[[], object], pause: Counts) -> bool:
+        """Learn up to the run's goal, or `pause` if that is sooner.
+
+        `report` is called often. If it returns a true value, this stops and returns False.
+        """
+        learner, budget, end = state.learner, self.task.budget, state.goal.sooner(pause)
+        while not learner.counts.reached(end):
+            scored, evaluated = len(state.scores), len(state.evaluations)
+            score_at = self._score_at[scored : scored + 1]
+            evaluate_at = self._evaluate_at[evaluated : evaluated + 1]
+            due = score_at + evaluate_at
+            learner.advance(end.sooner(budget.goal(min(due))) if due else end, state.goal)
+            if score_at and budget.spent(learner.counts) >= score_at[0]:
+                state.scores.append(self.score(self._learned_so_far(state, False)))
+            if evaluate_at and budget.spent(learner.counts) >= evaluate_at[0]:
+                state.evaluations.append(self._evaluate(self._learned_so_far(state, False)))
+            if report():
                 return False
         return True
 
-    def result(self, course: Course, resumable: bool, judged: bool = True) -> Run:
-        stage, learner = self.stage, course.learner
-        finished = np.concatenate([np.zeros(0, EPISODE), *learner.finished])
-        stopped = (
-            not course.goal.reached(learner) or self.budget.spent(learner) < self.budget.amount
+    def result(self, state: RunState, resumable: bool) -> Run:
+        run, env = self._learned_so_far(state, resumable), self.task.env
+        if state.scores:
+            at = np.array(self._score_at[: len(state.scores)])
+            run = replace(run, scores=Scores(at, *np.array(state.scores).T))
+        if state.evaluations:
+            at = np.array(self._evaluate_at[: len(state.evaluations)])
+            run = replace(run, evaluations=Evaluations(at, np.array(state.evaluations)))
+        if not resumable:
+            return run
+        # These keys are part of the file format.
+        saved = {
+            "goal": list(state.goal),
+            "judged": [len(self._score_at), len(self._evaluate_at)],
+            "max_episode_steps": env.asked_limit,
+            "identity": env.identity,
+            "learner": state.learner.snapshot(),
+        }
+        return replace(run, state=saved)
+
+    def _learned_so_far(self, state: RunState, counted: bool) -> Run:
+        """A study lists each distinct note of its runs, so it wants none that is `counted`."""
+        (env, budget, discount), learner = self.task, state.learner
+        finished, counts = (
+            np.concatenate([np.zeros(0, EPISODE), *learner.finished()]),
+            learner.counts,
         )
-        # A study's runs cannot be resumed, and it lists each of their distinct notes.
-        notes = stage.endings(finished["length"], finished["truncated"] > 0, counted=resumable)
+        stopped = not counts.reached(state.goal) or not counts.reached(budget.end)
+        notes = env.endings(finished["length"], finished["truncated"] > 0, counted)
         if stopped:
-            notes += (f"This run was stopped at step {learner.steps:,}. resume finishes it.",)
-        fields: dict[str, Any] = {
-            "returns": stage.signed(finished["total"]),
-            "lengths": finished["length"].copy(),
-            "truncated": finished["truncated"] > 0,
-            "seed": course.seed,
-            "algorithm": self.algorithm,
-            "problem": stage.title,
-            "budget": self.budget,
-            "time_limit": stage.time_limit,
-            "discount": self.discount,
-            "minimize": stage.minimize,
-            "steps": learner.steps,
-            "stopped": stopped,
-        } | self.learned(learner)
-        fields["notes"] = notes + fields.get("notes", ()) + self.notes
-        if judged and course.scored:
-            at = np.array(self._score_marks[: len(course.scored)])
-            fields["scores"] = Scores(at, *np.array(course.scored).T)
-        if judged and course.tested:
-            at = np.array(self._test_marks[: len(course.tested)])
-            fields["evaluations"] = Evaluations(at, np.array(course.tested))
-        if resumable:
-            fields["state"] = {
-                "goal": list(course.goal),
-                "judged": [len(self._score_marks), len(self._test_marks)],
-                "max_episode_steps": stage.asked_limit,
-                "identity": stage.identity,
-                "learner": learner.snapshot(),
-            }
-        return Run(**fields)
+            notes += (f"This run was stopped at step {counts.steps:,}. resume finishes it.",)
+        return Run(
+            returns=env.signed(finished["total"]),
+            lengths=finished["length"].copy(),
+            truncated=finished["truncated"] > 0,
+            seed=state.seed,
+            algorithm=self.algorithm,
+            problem=env.title,
+            budget=budget,
+            time_limit=env.time_limit,
+            discount=discount,
+            minimize=env.minimize,
+            steps=counts.steps,
+            stopped=stopped,
+            learned=learner.learned(),
+            notes=notes + learner.notes() + env.notes,
+        )
 
     @cached_property
-    def _test_stage(self) -> Stage:
-        stage = self.stage.twin()
-        if stage is None or hasattr(self.algorithm, "policy"):
+    def score(self) -> Score:
+        from qladder.learning.scoring import Scorer  # The planner loads only for scores.
+
+        env = self.task.env
+        scorer = Scorer(env.as_model(), self.task.discount, env.stated_limit)
+        return self.algorithm.scoring(self.task, scorer)
+
+    @cached_property
+    def _test_env(self) -> Environment:
+        env = self.task.env.twin()
+        if env is None or not self.algorithm.learns_policy:
             raise Error(
                 "evaluations plays the greedy policy on an environment of its own. It needs an "
                 "algorithm that learns a policy, and a model, an id or a function that makes one."
             )
-        return stage
+        return env
 
-    def _test(self, run: Run, _: Any) -> Any:
-        from qladder.learning.rollout import play
-
+    def _evaluate(self, run: Run) -> Floats:
         # The same episodes each time, from a seed that is neither training's nor a later rollout's.
         seed = int(np.random.SeedSequence([run.seed, *b"test"]).generate_state(1, np.uint64)[0])
-        return play(self._test_stage, run.policy, TEST_EPISODES, seed).returns
+        return play(self._test_env, run.policy, TEST_EPISODES, seed).returns

@@ -1,28 +1,28 @@
-"""Policies, and the forms in which a user may give one."""
+"""The interface of every policy, and the two kinds that are tables."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from qladder.model.arrays import (
     EPS,
+    Bools,
     Floats,
-    Indices,
     Ints,
     as_floats,
-    by_label,
     frozen,
-    row_of_each,
 )
 from qladder.model.evidence import Source
 from qladder.model.identity import clash
 from qladder.model.leftovers import drop_leftovers
-from qladder.model.mdp import MDP, Spaces
+from qladder.model.mdp import Spaces
 from qladder.model.names import Names
 from qladder.runtime.errors import Error, listing
 
@@ -30,6 +30,58 @@ if TYPE_CHECKING:
     import polars as pl
 
 NO_ACTION = -1
+
+
+# A policy as an array. Integers, by state or by step and state, are the positions of actions.
+# Floats, by state and action, are their probabilities.
+Choices = NDArray[Any]
+# What a Gymnasium environment gives with each observation.
+Info = Mapping[str, Any]
+
+
+class BasePolicy(ABC):
+    """An action, or the probabilities of actions, for an observation.
+
+    Attributes:
+        discount: The one that it was made for, if that is known.
+    """
+
+    discount: float | None = None
+
+    @abstractmethod
+    def __call__(self, observation: Any, *, action_mask: ArrayLike | None = None) -> Any:
+        """The action for `env.step`, among those that `action_mask` allows."""
+
+    @abstractmethod
+    def probabilities(self, observation: Any, *, action_mask: ArrayLike | None = None) -> Floats:
+        """The probability of each action, in order."""
+
+    @abstractmethod
+    def choices(self, spaces: Spaces) -> Choices:
+        """The policy over a problem's states and actions. Refuses a problem that it is not for."""
+
+    def with_code(self, code: Callable[..., object] | None) -> Self:
+        """A loaded policy, with the user's function back in it if it had one."""
+        return self
+
+
+class HasPolicy(ABC):
+    """A result that stands for its policy wherever one is taken."""
+
+    @property
+    @abstractmethod
+    def policy(self) -> Any: ...
+
+
+def policy_of(given: object) -> object:
+    """A solution's or a run's policy. Anything else as it is."""
+    return given.policy if isinstance(given, HasPolicy) else given
+
+
+def own_discount(given: object) -> float | None:
+    """The discount that a policy was made for. A mapping, an array or a function has none."""
+    policy = policy_of(given)
+    return policy.discount if isinstance(policy, BasePolicy) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +95,7 @@ class QTable:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Policy:
+class Policy(BasePolicy):
     """An action for each state. Call it on an observation, or ask by name with `action`.
 
     Attributes:
@@ -86,7 +138,15 @@ class Policy:
             action = best_allowed(-q if self.minimize else q, action_mask)
         return self.spaces.actions[action] if self.spaces.by_name else action
 
-    def _padded(self, mask: Any) -> Any:
+    def probabilities(self, observation: Any, t: int = 0, *, action_mask: Any = None) -> Floats:
+        """1 for the action that a call gives, and 0 for the others."""
+        action, names = self(observation, t, action_mask=action_mask), self.spaces.actions
+        return one_hot(names.index(action) if self.spaces.by_name else action, len(names))
+
+    def choices(self, spaces: Spaces) -> Ints:
+        return self.table if _same(self.spaces, spaces) else _aligned(spaces, self)
+
+    def _padded(self, mask: ArrayLike) -> ArrayLike:
         """A mask with a flag for the action None too, which a log's model may have."""
         n = len(self.spaces.actions) - (None in self.spaces.actions)
         if np.shape(mask) != (n,):
@@ -124,7 +184,7 @@ class Policy:
         positions = pl.Series(self.at(t)).replace(NO_ACTION, None)
         return self.spaces.actions.to_series("action").gather(positions)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Ints:
         return np.array(self.table, dtype=dtype, copy=copy)
 
     def __repr__(self) -> str:
@@ -134,24 +194,84 @@ class Policy:
         return f"<Policy{when}: {shown}{', ...' if len(states) > 8 else ''}>"
 
 
-def own_discount(policy: Any) -> float | None:
-    """The discount that a table or a network was made for. Other forms of policy have none."""
-    known = isinstance(policy, Policy) or hasattr(policy, "architecture")
-    return policy.discount if known else None
+@dataclass(frozen=True, eq=False, repr=False)
+class RandomizedPolicy(BasePolicy):
+    """A probability for each action in each state. Make one with `as_policy`.
+
+    Attributes:
+        table: States by actions. A row of zeros is a state with no action. `numpy.asarray(policy)`
+            gives it too.
+
+    The other attributes are those of `Policy`.
+    """
+
+    spaces: Spaces
+    table: Floats
+    source: Source | None = None
+    discount: float | None = None
+    average: bool = False
+
+    def __post_init__(self) -> None:
+        if frozen(self.table).shape != (len(self.spaces.states), len(self.spaces.actions)):
+            raise Error("A randomized policy needs a probability for each state and action.")
+        check_probabilities(self.spaces, self.table)
+
+    def __call__(
+        self,
+        observation: Any,
+        *,
+        action_mask: ArrayLike | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> Any:
+        """Draw an action for `env.step`. Give a NumPy generator as `rng` to repeat the draws."""
+        row = self.probabilities(observation, action_mask=action_mask)
+        action = int(np.random.default_rng(rng).choice(len(row), p=row))
+        return self.spaces.actions[action] if self.spaces.by_name else action
+
+    def probabilities(self, observation: Any, *, action_mask: ArrayLike | None = None) -> Floats:
+        """The probability of each action, in order, given that `action_mask` allows it."""
+        row = self.table[position := self.spaces.position(observation)]
+        if action_mask is not None and np.shape(action_mask) != row.shape:
+            raise Error(f"action_mask is {action_mask!r}. Give a flag for each action.")
+        row = row if action_mask is None else row * np.asarray(action_mask, bool)
+        if not row.any():
+            state = self.spaces.states[position]
+            raise Error(f"The policy gives state {state!r} no action that is allowed. Give it one.")
+        return np.asarray(row / row.sum())
+
+    def choices(self, spaces: Spaces) -> Choices:
+        return self.table if _same(self.spaces, spaces) else from_mapping(spaces, self.to_dict())
+
+    def to_dict(self) -> dict[Any, dict[Any, float]]:
+        """`{state: {action: probability}}` by name, without what is never taken."""
+        rows = zip(self.spaces.states, self.table, strict=True)
+        names = self.spaces.actions
+        return {s: {names[a]: float(p[a]) for a in np.flatnonzero(p)} for s, p in rows if p.any()}
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Floats:
+        return np.array(self.table, dtype=dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        states, actions = self.table.shape
+        return f"<RandomizedPolicy: {states:,} states, {actions:,} actions>"
 
 
-def best_of(q: Floats) -> Any:
+def one_hot(position: int, count: int) -> Floats:
+    return np.eye(1, count, position).ravel()
+
+
+def best_of(q: Floats) -> Ints:
     """The position of the first highest value in each row, or -1 if all are NaN."""
     missing = np.isnan(q)
     return np.where(missing.all(axis=-1), NO_ACTION, np.where(missing, -np.inf, q).argmax(axis=-1))
 
 
-def best_allowed(q: Floats, mask: Any) -> int:
+def best_allowed(q: Floats, mask: ArrayLike) -> int:
     """The position of the highest value among those that a mask allows."""
     allowed = np.flatnonzero(mask)
     if not len(allowed):
         raise Error("action_mask allows no action. Allow one, or end the episode.")
-    return int(allowed[max(0, best_of(q[allowed]))])
+    return int(allowed[max(0, int(best_of(q[allowed])))])
 
 
 def check_step(t: object, steps: int) -> int:
@@ -160,85 +280,12 @@ def check_step(t: object, steps: int) -> int:
     raise Error(f"t is {t!r}. Give a step from 0 to {steps - 1}.")
 
 
-def as_choices(spaces: Spaces, policy: Any) -> Any:
-    """Any form of policy as an array over `spaces`.
+def check_probabilities(spaces: Spaces, choices: Floats, acts: Bools | None = None) -> Floats:
+    """Refuse a row that is no distribution, and return the rows' sums.
 
-    Returns:
-        Integers, by state or by step and state: the positions of actions. Or floats, by state
-        and action: their probabilities. Neither is yet checked against what each state offers.
+    Only the states that `acts` count, which by default are those whose row is not all 0.
     """
-    if hasattr(policy, "columns"):
-        raise Error("A policy cannot be a frame. Pass ql.read_policy(frame, mdp).")
-    policy = by_label(policy)
-    policy = getattr(policy, "policy", policy)
-    if isinstance(policy, Policy):
-        return _aligned(spaces, policy)
-    if isinstance(policy, Mapping):
-        return _from_mapping(spaces, policy)
-    if hasattr(policy, "architecture"):
-        raise Error(
-            "A network is no table of these states. If it was trained on them, pass run.policy."
-        )
-    if callable(policy):
-        raise Error("A policy cannot be a function. Pass {s: function(s) for s in mdp.states}.")
-    array = as_floats("A policy that is not a mapping", policy)
-    n_states, n_actions = len(spaces.states), len(spaces.actions)
-    if array.shape == (n_states, n_actions):
-        return _without_leftovers(array)
-    if array.shape != (n_states,):
-        raise Error(
-            f"The policy has shape {array.shape}. Give {(n_states,)} positions of actions, "
-            f"{(n_states, n_actions)} probabilities, or a mapping from states to actions."
-        )
-    valid = (array == np.floor(array)) & (array >= NO_ACTION) & (array < n_actions)
-    if not valid.all():
-        state = int(np.argmin(valid))
-        raise Error(
-            f"The policy gives state {spaces.states[state]!r} the action {array[state]:g}. An "
-            f"array holds positions, 0 to {n_actions - 1}; to use names, give a mapping."
-        )
-    return array.astype(np.int64)
-
-
-def chosen_pairs(mdp: MDP, actions: Ints) -> Indices:
-    """The pair that each state takes, in order and without the terminal states."""
-    owner = row_of_each(mdp.first_pair)
-    pairs = np.flatnonzero(mdp.pair_action == actions[owner])
-    lacking = ~mdp.terminal
-    lacking[owner[pairs]] = False
-    if lacking.any():
-        state = int(np.argmax(lacking))
-        raise _unavailable(mdp, state, int(actions[state]))
-    return pairs.astype(np.uint32)
-
-
-def stationary(actions: Ints) -> Ints:
-    """The actions of a policy that must not depend on time."""
-    if actions.ndim == 2:
-        raise Error(
-            f"This policy depends on time. Use it under horizon={len(actions)}, or take one step's "
-            "actions with policy.at(t)."
-        )
-    return actions
-
-
-def pair_weights(mdp: MDP, choices: Any) -> Floats:
-    """The probability with which a policy that does not depend on time takes each pair."""
-    if choices.dtype.kind != "f":
-        weights = np.zeros(len(mdp.pair_action))
-        weights[chosen_pairs(mdp, stationary(choices))] = 1.0
-        return weights
-    owner = row_of_each(mdp.first_pair)
-    stray = (choices != 0) & ~mdp.terminal[:, None]
-    stray[owner, mdp.pair_action] = False
-    if stray.any():
-        raise _unavailable(mdp, *np.argwhere(stray)[0])
-    sums = check_probabilities(mdp.spaces, choices, ~mdp.terminal)
-    return np.asarray(choices[owner, mdp.pair_action] / sums[owner])
-
-
-def check_probabilities(spaces: Spaces, choices: Floats, acts: Any) -> Floats:
-    """Refuse a state that `acts` and whose row is not a distribution. Returns the rows' sums."""
+    acts = np.asarray(choices.any(axis=1)) if acts is None else acts
     sums: Floats = choices.sum(axis=1)
     wrong = acts & ~((np.abs(sums - 1) <= 1e-6) & (choices.min(axis=1) >= 0))
     if wrong.any():
@@ -250,28 +297,22 @@ def check_probabilities(spaces: Spaces, choices: Floats, acts: Any) -> Floats:
     return sums
 
 
-def _unavailable(mdp: MDP, position: int, action: int) -> Error:
-    state = mdp.states[position]
-    taken = (
-        "no action" if action == NO_ACTION else f"the unavailable action {mdp.actions[action]!r}"
-    )
-    return Error(
-        f"The policy gives state {state!r} {taken}. Choose from {listing(mdp.available(state))}."
-    )
-
-
-def _aligned(spaces: Spaces, policy: Policy) -> Ints:
-    own = policy.spaces
+def _same(own: Spaces, spaces: Spaces) -> bool:
+    """Whether a policy's states and actions are a problem's. Another family's are refused."""
     if own is spaces:
-        return policy.table
+        return True
     relabelled = own.family and spaces.family and own.action_labels != spaces.action_labels
     if relabelled or clash(own.family, spaces.family):
         raise Error(
             f"This policy was made for {_describe(own)}, and its actions may mean something else "
             f"in {_describe(spaces)}. If you know that they do not, pass policy.to_dict()."
         )
-    if own.states == spaces.states and own.actions == spaces.actions:
-        return policy.table
+    return own.states == spaces.states and own.actions == spaces.actions
+
+
+def _aligned(spaces: Spaces, policy: Policy) -> Ints:
+    """A policy's actions, matched by name to states and actions in another order."""
+    own = policy.spaces
     partial = own.partial or spaces.partial
     states = [own.find(state) for state in spaces.states]
     if not partial and (None in states or len(own.states) != len(states)):
@@ -293,7 +334,9 @@ def _describe(spaces: Spaces) -> str:
     return f"{spaces.family}{labels}"
 
 
-def _from_mapping(spaces: Spaces, policy: Mapping[Any, Any]) -> Any:
+def from_mapping(spaces: Spaces, policy: Mapping[Any, Any]) -> Choices:
+    """From `{state: action}` or `{state: {action: probability}}`."""
+
     def known(names: Names, entries: Mapping[Any, Any]) -> dict[int, Any]:
         kept = (name for name in entries if not spaces.partial or name in names)
         return {names.index(name): entries[name] for name in kept if entries[name] is not None}
@@ -307,12 +350,12 @@ def _from_mapping(spaces: Spaces, policy: Mapping[Any, Any]) -> Any:
         return actions
     table = spaces.table(0.0)
     for state, choice in given.items():
-        odds = known(spaces.actions, choice if isinstance(choice, Mapping) else {choice: 1.0})
-        table[state, list(odds)] = as_floats("The policy's probabilities", list(odds.values()))
-    return _without_leftovers(table)
+        shares = known(spaces.actions, choice if isinstance(choice, Mapping) else {choice: 1.0})
+        table[state, list(shares)] = as_floats("The policy's probabilities", list(shares.values()))
+    return without_leftovers(table)
 
 
-def _without_leftovers(table: Floats) -> Floats:
+def without_leftovers(table: Floats) -> Floats:
     """With 0 for what rounding left of one minus the rest."""
     if not ((np.abs(table) < 1e-14) & (table != 0)).any():
         return table

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from qladder.model.arrays import Floats, row_of_each
+from qladder.model.choices import pair_weights
 from qladder.model.mdp import MDP
-from qladder.model.policy import pair_weights
+from qladder.model.policy import Choices
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # A discounted chance below this can change no digit of the result.
 NEGLIGIBLE = 1e-40
@@ -16,10 +20,10 @@ NEGLIGIBLE = 1e-40
 PATIENCE, FEW_STATES = 4096, 1000
 
 
-def earned_within(mdp: MDP, choices: Any, discount: float, limit: int) -> float:
+def earned_within(mdp: MDP, choices: Choices, discount: float, limit: int) -> float:
     """The expected sum of the first `limit` steps' rewards, in the user's sign.
 
-    `choices` is as `as_choices` gives it. If it depends on time, it must cover the limit.
+    If the policy depends on time, it must cover the limit.
     """
     if choices.dtype.kind == "f" or choices.ndim == 1:
         total = _summed(*_chain(mdp, choices, discount), mdp.start, limit)
@@ -32,7 +36,7 @@ def earned_within(mdp: MDP, choices: Any, discount: float, limit: int) -> float:
     return 0.0 - total if mdp.minimize else total
 
 
-def _chain(mdp: MDP, choices: Any, discount: float) -> tuple[Any, Floats]:
+def _chain(mdp: MDP, choices: Choices, discount: float) -> tuple[csr_array, Floats]:
     """The matrix that moves the states' discounted chances one step on, and each one's reward."""
     from scipy import sparse
 
@@ -44,7 +48,7 @@ def _chain(mdp: MDP, choices: Any, discount: float) -> tuple[Any, Floats]:
     return moves, np.bincount(owner, weight * mdp.pair_reward, n).astype(float)
 
 
-def _summed(moves: Any, reward: Floats, chances: Floats, limit: int) -> float:
+def _summed(moves: csr_array, reward: Floats, chances: Floats, limit: int) -> float:
     """Once the chances repeat, as they do when all have faded, whole periods are skipped."""
     total, step = 0.0, 0
     # Comparing with the chances at the last power of two finds any period, as in Brent's method.

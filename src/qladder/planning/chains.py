@@ -12,8 +12,8 @@ from scipy.sparse import csgraph
 
 from qladder.model.arrays import Bools, Floats, Ints, frozen, reduce_rows, row_of_each
 from qladder.model.build import distribution, state_mask
+from qladder.model.choices import as_choices, pair_weights
 from qladder.model.names import Names
-from qladder.model.policy import as_choices, pair_weights
 from qladder.planning.automatic import Automatic
 from qladder.planning.graph import Graph, reachable
 from qladder.planning.monitor import Monitor

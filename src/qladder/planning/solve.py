@@ -9,8 +9,9 @@ import numpy as np
 
 from qladder.model.arrays import Floats, Indices, Ints, as_floats, by_label, row_of_each
 from qladder.model.build import MAX_REWARD
+from qladder.model.choices import as_choices, chosen_pairs, pair_weights
 from qladder.model.mdp import MDP
-from qladder.model.policy import NO_ACTION, Policy, as_choices, chosen_pairs, pair_weights
+from qladder.model.policy import NO_ACTION, Policy
 from qladder.planning.automatic import Automatic
 from qladder.planning.average import solve_average
 from qladder.planning.caution import trusted_pairs

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from qladder.model.arrays import Floats
+from qladder.model.choices import as_choices, pair_weights
 from qladder.model.mdp import MDP
-from qladder.model.policy import Policy, as_choices, pair_weights
+from qladder.model.policy import Policy
 from qladder.planning.iterate import Iterate
 from qladder.planning.monitor import Monitor
 from qladder.planning.solve import action_positions, check_finite, state_values, stated_discount

@@ -1,27 +1,25 @@
-"""How long to learn, and the counts that a learner keeps of it."""
+"""How long to learn."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol, runtime_checkable
-
-import numpy as np
+from typing import NamedTuple
 
 from qladder.runtime.errors import Error, check_count
 
 UNLIMITED = 2**62
-# Without padding, which NumPy would copy field by field.
-EPISODE = np.dtype([("total", "f8"), ("length", "i8"), ("truncated", "i8")])
 
 
-class Goal(NamedTuple):
-    """A learner stops when it reaches either count."""
+class Counts(NamedTuple):
+    """So many steps and so many episodes. As a goal, reaching either is enough."""
 
     steps: int = UNLIMITED
     episodes: int = UNLIMITED
 
-    def reached(self, learner: Learner) -> bool:
-        return learner.steps >= self.steps or learner.episodes >= self.episodes
+    def reached(self, goal: Counts) -> bool:
+        return self.steps >= goal.steps or self.episodes >= goal.episodes
+
+    def sooner(self, other: Counts) -> Counts:
+        return Counts(*map(min, self, other))
 
 
 class Budget(NamedTuple):
@@ -37,11 +35,15 @@ class Budget(NamedTuple):
         amount = check_count("episodes", episodes) if steps is None else check_count("steps", steps)
         return cls(min(amount, UNLIMITED), by_episodes=steps is None)
 
-    def goal(self, time: int) -> Goal:
-        return Goal(episodes=time) if self.by_episodes else Goal(steps=time)
+    def goal(self, time: int) -> Counts:
+        return Counts(episodes=time) if self.by_episodes else Counts(steps=time)
 
-    def spent(self, learner: Learner) -> int:
-        return learner.episodes if self.by_episodes else learner.steps
+    @property
+    def end(self) -> Counts:
+        return self.goal(self.amount)
+
+    def spent(self, counts: Counts) -> int:
+        return counts.episodes if self.by_episodes else counts.steps
 
     def marks(self, count: int) -> list[int]:
         """Evenly spaced times, the last at the end."""
@@ -50,52 +52,3 @@ class Budget(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.amount:,} {'episodes' if self.by_episodes else 'steps'}"
-
-
-class Learner(Protocol):
-    """One run in progress, of either family. Where it is paused does not change what it learns."""
-
-    @property
-    def finished(self) -> list[Any]:
-        """Arrays of `EPISODE`, in order."""
-
-    @property
-    def steps(self) -> int: ...
-
-    @property
-    def episodes(self) -> int: ...
-
-    def advance(self, goal: Goal, end: Goal) -> None:
-        """Learn up to `goal`, or for some part of the way. `end` is where the run will stop."""
-
-    def gauges(self) -> dict[str, float]:
-        """The present epsilon or temperature, and the loss, where there are such things."""
-
-    def snapshot(self) -> dict[str, Any]:
-        """All else that going on needs, as arrays and plain values. It may share their memory."""
-
-    def restore(self, state: Any, finished: Any) -> None:
-        """Take up a copy of a snapshot."""
-
-    def close(self) -> None: ...
-
-
-@runtime_checkable
-class OnDisk(Protocol):
-    """A large array of a loaded run, which stays in its file until it is needed."""
-
-    def pieces(self, length: int) -> Iterator[Any]:
-        """Each `array[i, j : j + length]`, in order."""
-
-
-def restored(name: str, saved: Any, fresh: Any, grows: int | None = None) -> Any:
-    """A saved array, if it can stand in for a fresh one. Its axis `grows` may be of any length."""
-    shapes = [[n for i, n in enumerate(np.shape(x)) if i != grows] for x in (saved, fresh)]
-    array: Any = saved if isinstance(saved, np.ndarray | OnDisk) else None
-    fits = array is not None and (array.dtype, array.ndim) == (fresh.dtype, fresh.ndim)
-    if not fits or shapes[0] != shapes[1]:
-        raise Error(
-            f"The run's {name} does not fit this problem and algorithm. Resume it with those that "
-            "it was trained with."
-        )
-    return saved

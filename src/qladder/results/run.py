@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,8 +13,16 @@ import numpy as np
 from qladder.model.arrays import Bools, Floats, Ints, frozen
 from qladder.model.log import Log, support
 from qladder.model.mdp import MDP, Spaces
-from qladder.model.policy import Policy, QTable, best_of
-from qladder.results.budget import EPISODE, Budget
+from qladder.model.policy import HasPolicy
+from qladder.results.budget import Budget
+from qladder.results.learned import (
+    ActionValues,
+    Learned,
+    LoggedValues,
+    Network,
+    StateValues,
+    ValueTable,
+)
 from qladder.results.tables import action_names, state_table, support_columns, worth
 from qladder.runtime.display import (
     FIRST_ROWS,
@@ -32,9 +40,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 SPREAD = "mean", "lowest", "highest"
-
-# An episode that was only played has a discounted sum too.
-PLAYED = np.dtype([*EPISODE.descr, ("discounted", "f8")])
 
 
 class Scores(NamedTuple):
@@ -105,13 +110,8 @@ class Rollout(Episodes):
     """
 
     log: Log | None = None
-    discount: float = 1.0
-    discounted_returns: Floats = None  # type: ignore[assignment]
-
-    def __post_init__(self) -> None:
-        if self.discounted_returns is None:
-            object.__setattr__(self, "discounted_returns", self.returns)
-        super().__post_init__()
+    discount: float
+    discounted_returns: Floats
 
     @property
     def mean(self) -> float:
@@ -147,22 +147,15 @@ def _standard_error(sample: Floats) -> float:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Run(Episodes, Shown):
+class Run(Episodes, Shown, HasPolicy):
     """What an algorithm learned, with its training episodes. Values are in the user's sign.
 
     Attributes:
         problem: A few words that name it.
         budget: The one first asked for, which the schedules span.
         stopped: Whether it was cut short, by Ctrl-C or a callback, or is a checkpoint.
-        q: States by actions, with NaN for an unavailable action. For prediction, one column. It
-            and `spaces` are None for a network whose observations cannot be listed.
-        choices: At discount 1, the greedy actions that end soonest, where some steps are free.
-        visits: For a tabular algorithm, how often each entry of `q` was visited.
-        network: For DQN, the policy as a network.
+        learned: The algorithm's own result, which `q`, `network` and the like read.
         state: What `resume` needs.
-        target: For prediction, the policy whose values were learned, as probabilities.
-        model: On a log, the model estimated from it.
-        trusted: On a log, states by actions: those that the data allow the policy to choose from.
     """
 
     algorithm: Any
@@ -173,43 +166,67 @@ class Run(Episodes, Shown):
     minimize: bool
     steps: int
     stopped: bool
-    spaces: Spaces | None = None
-    q: Floats | None = None
-    choices: Ints | None = None
-    visits: Ints | None = None
-    network: Any = None
-    target: Floats | None = None
+    learned: Learned
     scores: Scores | None = None
     evaluations: Evaluations | None = None
-    model: MDP | None = None
-    trusted: Bools | None = None
     state: dict[str, Any] | None = None
+
+    @property
+    def spaces(self) -> Spaces | None:
+        """The states and actions. None for a network whose observations cannot be listed."""
+        return self.learned.spaces if isinstance(self.learned, ValueTable) else None
+
+    @property
+    def q(self) -> Floats | None:
+        """States by actions, with NaN for an unavailable action. For prediction, one column."""
+        return self.learned.q if isinstance(self.learned, ValueTable) else None
+
+    @property
+    def visits(self) -> Ints | None:
+        """For a tabular algorithm, how often each entry of `q` was visited."""
+        return self.learned.visits if isinstance(self.learned, ValueTable) else None
+
+    @property
+    def choices(self) -> Ints | None:
+        """At discount 1, the greedy actions that end soonest, where some steps are free."""
+        return self.learned.choices if isinstance(self.learned, ActionValues) else None
+
+    @property
+    def network(self) -> Any:
+        """For DQN, the policy as a `NetworkPolicy`."""
+        return self.learned.network if isinstance(self.learned, Network) else None
+
+    @property
+    def target(self) -> Floats | None:
+        """For prediction, the policy whose values were learned, as probabilities."""
+        return self.learned.target if isinstance(self.learned, StateValues) else None
+
+    @property
+    def model(self) -> MDP | None:
+        """On a log, the model estimated from it."""
+        return self.learned.model if isinstance(self.learned, LoggedValues) else None
+
+    @property
+    def trusted(self) -> Bools | None:
+        """On a log, states by actions: those that the data allow the policy to choose from."""
+        return self.learned.trusted if isinstance(self.learned, LoggedValues) else None
 
     @cached_property
     def policy(self) -> Any:
         """Greedy: a `Policy` where there is a `q`, or else `network`."""
-        if self.target is not None:
-            raise Error("Prediction learns the values of your policy, not a policy. Read .values.")
-        if self.q is None or self.spaces is None:
-            known = self.network.discount is not None
-            return self.network if known else replace(self.network, discount=self.discount)
-        q = -self.q if self.minimize else self.q
-        actions = best_of(q if self.trusted is None else np.where(self.trusted, q, np.nan))
-        actions = actions if self.choices is None else self.choices
-        source = self.model.source if self.model else None
-        return Policy(self.spaces, actions, QTable(self.q), self.minimize, source, self.discount)
+        return self.learned.policy(self.minimize, self.discount)
 
     @cached_property
     def values(self) -> Floats:
         """Each state's estimated value: under the greedy policy, or the one being predicted."""
-        q = self._table[1]
+        q = self._table.q
         if self.target is not None:
             return q[:, 0]
         actions = self.policy.table
         return frozen(np.where(actions < 0, 0.0, q[np.arange(len(actions)), actions]))
 
     def value(self, state: Hashable) -> float:
-        return float(self.values[self._table[0].states.index(state)])
+        return float(self.values[self._table.spaces.states.index(state)])
 
     def action(self, state: Hashable) -> Any:
         return self.policy(state) if self.q is None else self.policy.action(state)
@@ -232,10 +249,10 @@ class Run(Episodes, Shown):
         return frame if self.visits is None else frame.with_columns(visits=self.visits.sum(axis=1))
 
     @property
-    def _table(self) -> tuple[Spaces, Floats]:
-        if self.spaces is None or self.q is None:
+    def _table(self) -> ValueTable:
+        if not isinstance(self.learned, ValueTable):
             raise Error("These states cannot be listed. Ask run.policy.q_values(observation).")
-        return self.spaces, self.q
+        return self.learned
 
     def _tables(self) -> list[Table]:
         return run_tables(self)
@@ -281,5 +298,5 @@ def _progress(run: Run) -> Table:
     return Table(["episodes", *SPREAD], rows, 1, marked(caption, run.notes))
 
 
-def _spread(returns: Floats) -> list[Any]:
+def _spread(returns: Floats) -> list[str | None]:
     return [figure(returns.mean()), f"{returns.min():z.5g}", f"{returns.max():z.5g}"]

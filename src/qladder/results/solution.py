@@ -13,7 +13,7 @@ import numpy as np
 from qladder.model.arrays import Bools, Floats, Ints, frozen, row_of_each
 from qladder.model.log import support
 from qladder.model.mdp import MDP, action_name
-from qladder.model.policy import Policy, check_step
+from qladder.model.policy import Choices, HasPolicy, Policy, check_step
 from qladder.model.time_limit import earned_within
 from qladder.results.tables import action_names, state_table, support_columns, worth
 from qladder.runtime.display import (
@@ -78,7 +78,7 @@ class Evaluation(Shown):
     error_bound: float
     bias: Floats | None = None
     values_by_step: Floats | None = None
-    choices: Any = None
+    choices: Choices | None = None
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -182,7 +182,7 @@ class Evaluation(Shown):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Solution(Evaluation):
+class Solution(Evaluation, HasPolicy):
     """The optimal values, and a policy that earns them to within `error_bound`.
 
     Attributes:

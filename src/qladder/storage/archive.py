@@ -165,3 +165,9 @@ def is_archive(path: Path) -> bool:
         raise Error(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
         return False
+
+
+def is_saved(path: object) -> bool:
+    """Whether a path is of a file that `save` wrote."""
+    source = Path(path).expanduser() if isinstance(path, str | os.PathLike) else None
+    return source is not None and os.path.isfile(source) and is_archive(source)  # noqa: PTH113

@@ -9,7 +9,6 @@ replay buffer alive until the next garbage collection.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any
 
@@ -18,15 +17,16 @@ import numpy as np
 from qladder.model.arrays import by_label
 from qladder.model.names import Names
 from qladder.model.policy import QTable
-from qladder.results.budget import OnDisk
 from qladder.results.solution import Solution
-from qladder.storage import checks
-from qladder.storage.names import decode_name, decode_names, encode_name, encode_names
-from qladder.storage.own_code import CODE_FIELDS, missing_code
-from qladder.storage.records import CLASSES, class_of, tag_of
+from qladder.storage.arrays import OnDisk
+from qladder.storage.names import NAME_TAGS, decode_name, decode_names, encode_name, encode_names
+from qladder.storage.schema import BY_CLASS, BY_TAG, Record, missing_code
 
 # The key of DQN's replay buffer in a run's state. Only `resume` reads it.
 REPLAY_ROWS = "rows"
+
+# From an array's number, and whether it may stay on disk, to the array.
+ReadArray = Callable[[int, bool], object]
 
 
 def encode(thing: Any) -> tuple[Any, list[Any]]:
@@ -35,9 +35,9 @@ def encode(thing: Any) -> tuple[Any, list[Any]]:
     return encoder.node(thing), encoder.arrays
 
 
-def decode(tree: Any, read_array: Callable[[int, bool], Any]) -> Any:
-    """`read_array` is given an array's number, and whether it may stay on disk."""
-    return _Decoder(read_array).value(tree)
+def decode(tree: Any, read_array: ReadArray, register: Callable[[str], object] = str) -> Any:
+    """`register` is called with any tag that the schema lacks, and may import its class."""
+    return _Decoder(read_array, register).value(tree)
 
 
 class _Encoder:
@@ -49,9 +49,9 @@ class _Encoder:
         node = self.node
         if isinstance(getattr(value, "__self__", None), Solution):  # a policy's Q-values
             value = QTable(value.__self__.q_by_step())
-        if (tag := tag_of(value)) is not None:
-            names = [f.name for f in fields(value)] if is_dataclass(value) else value._fields
-            return {tag: {name: self._field(tag, name, getattr(value, name)) for name in names}}
+        if record := BY_CLASS.get(type(value)):
+            keys = record.attributes().items()
+            return {record.tag: {key: self._field(record, value, name) for key, name in keys}}
         if hasattr(value, "iloc"):  # a setting given through pandas
             return node(by_label(value) if value.ndim == 1 and labelled else value.to_numpy())
         numeric = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
@@ -72,15 +72,16 @@ class _Encoder:
             return items if isinstance(value, list) else {"tuple": items}
         return encode_name(value)
 
-    def _field(self, tag: str, name: str, value: Any) -> Any:
-        if CODE_FIELDS.get(tag) == name and value:
+    def _field(self, record: Record, owner: object, name: str) -> Any:
+        value = getattr(owner, name)
+        if name == record.code and value:
             return {"code": None}
         return self.node(value, name != "initial")
 
 
 class _Decoder:
-    def __init__(self, read_array: Callable[[int, bool], Any]) -> None:
-        self._array = cache(read_array)
+    def __init__(self, read_array: ReadArray, register: Callable[[str], object]) -> None:
+        self._array, self._register = cache(read_array), register
 
     def value(self, node: Any, on_disk: bool = False) -> Any:
         value = self.value
@@ -89,10 +90,6 @@ class _Decoder:
         if not isinstance(node, dict):
             return node
         ((tag, parts),) = node.items()
-        if tag in CLASSES:
-            record = class_of(tag)(**{name: value(part) for name, part in parts.items()})
-            checks.check(tag, record)
-            return record
         match tag:
             case "array":
                 return self._array(parts, on_disk)
@@ -109,4 +106,13 @@ class _Decoder:
                 return tuple(map(value, parts))
             case "code":
                 return missing_code
-        return decode_name(node)
+        if tag in NAME_TAGS:
+            return decode_name(node)
+        if tag not in BY_TAG:
+            self._register(tag)
+        record = BY_TAG[tag]
+        names = record.attributes()
+        made = (record.make or record.cls)(**{names[key]: value(x) for key, x in parts.items()})
+        if record.check:
+            record.check(made)
+        return made

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import namedtuple
+from collections.abc import Callable, Hashable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
@@ -17,7 +18,7 @@ from qladder.runtime.errors import Error
 PLAIN = frozenset({str, int, bool, type(None)})
 
 
-def encode_names(names: Any) -> list[Any]:
+def encode_names(names: Sequence[Any]) -> list[Any]:
     kinds = set(map(type, names))
     flat = kinds == {tuple} and set(map(type, chain.from_iterable(names))) <= PLAIN
     return list(names) if flat or kinds <= PLAIN else [encode_name(name) for name in names]
@@ -58,7 +59,7 @@ def decode_name(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     ((kind, parts),) = node.items()
-    return _MAKERS[kind](decode_name(parts))
+    return NAME_TAGS[kind](decode_name(parts))
 
 
 @lru_cache(maxsize=256)
@@ -67,7 +68,7 @@ def _named(title: str, fields: tuple[str, ...]) -> Any:
     return namedtuple(title, fields, rename=True)
 
 
-_MAKERS: dict[str, Any] = {
+NAME_TAGS: dict[str, Callable[[Any], Hashable]] = {
     "float": float,
     "decimal": Decimal,
     "complex": lambda parts: complex(*parts),

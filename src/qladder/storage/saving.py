@@ -1,10 +1,9 @@
-"""`save` and `load`."""
+"""Saving a file, reading one, and refusing to replace the wrong one."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 from qladder.model.identity import difference
@@ -14,11 +13,10 @@ from qladder.runtime.files import PathLike, destination
 from qladder.runtime.outputs import OR_OVERWRITE
 from qladder.storage import archive
 from qladder.storage.codec import decode, encode
-from qladder.storage.own_code import missing_code, with_code
-from qladder.storage.records import KINDS, tag_of
+from qladder.storage.schema import KINDS, PROBLEMS, tag_of
 
 
-def save(thing: Any, path: PathLike, *, overwrite: bool = False) -> None:
+def save(thing: object, path: PathLike, *, overwrite: bool = False) -> None:
     """Write a model, solution, evaluation, policy, run, rollout, study or log to one file.
 
     A failure leaves any earlier file whole. By convention the name ends in `.qladder`.
@@ -27,7 +25,7 @@ def save(thing: Any, path: PathLike, *, overwrite: bool = False) -> None:
         overwrite: Replace any file. By default, only a saved one of the same kind is replaced.
     """
     kind = tag_of(thing)
-    if kind not in KINDS or not isinstance(path, str | os.PathLike):
+    if kind is None or kind not in KINDS or not isinstance(path, str | os.PathLike):
         raise Error(
             f"Cannot save a {type(thing).__name__} to {path!r:.80}. Give a model, solution, "
             "policy, run or study, and then a path."
@@ -37,29 +35,15 @@ def save(thing: Any, path: PathLike, *, overwrite: bool = False) -> None:
     archive.write(path, kind, *encode(thing))
 
 
-def load(path: PathLike, *, algorithm: Any = None) -> Any:
-    """Read what `save` wrote. It runs no code that the file holds or names.
-
-    Args:
-        algorithm: The one that was trained with, if it has a network or a rule of your own.
-    """
+def read(path: PathLike, register: Callable[[str], object] | None = None) -> object:
+    """What a file holds. Without `register`, which is as for `decode`, it must be a problem."""
     with archive.opened(path) as file:
-        thing = decode(file.content, file.array)
-        if tag_of(thing) != file.kind or file.kind not in KINDS:
-            raise ValueError(f"it should hold a {file.kind}")
-    if file.kind == "network-policy":
-        return _with_network(thing, algorithm)
-    if file.kind == "run" and algorithm is not None:
-        thing = replace(thing, algorithm=with_code(thing.algorithm, algorithm))
-    if file.kind == "run" and thing.network is not None:
-        thing = replace(thing, network=_with_network(thing.network, algorithm))
-    return thing
-
-
-def is_saved(path: object) -> bool:
-    """Whether a path is of a file that `save` wrote."""
-    source = Path(path).expanduser() if isinstance(path, str | os.PathLike) else None
-    return source is not None and os.path.isfile(source) and archive.is_archive(source)  # noqa: PTH113
+        if register is not None or file.kind not in KINDS - PROBLEMS:
+            thing = decode(file.content, file.array, register or str)
+            if tag_of(thing) != file.kind or file.kind not in KINDS:
+                raise ValueError(f"it should hold a {file.kind}")
+            return thing
+    raise Error(f"{path} holds a saved {file.kind}. Give a model or a log as the problem.")
 
 
 def check_replaceable(
@@ -89,7 +73,7 @@ def _saved_there(path: PathLike, kind: str) -> Any:
     """The fields of the saved thing that a `kind` would replace, if any. All else is refused."""
     if not destination(path).exists() or not destination(path).stat().st_size:
         return None
-    if not is_saved(path):
+    if not archive.is_saved(path):
         raise Error(f"Saving to {path} would overwrite another file. {OR_OVERWRITE}")
     try:
         with archive.opened(path) as file:
@@ -104,14 +88,3 @@ def _saved_there(path: PathLike, kind: str) -> Any:
 
 def _lineage(run: Any) -> list[Any]:
     return [run[field] for field in ("seed", "problem", "algorithm", "budget", "discount")]
-
-
-def _with_network(policy: Any, algorithm: Any) -> Any:
-    if policy.architecture.network is not missing_code:
-        return policy
-    if getattr(algorithm, "network", None) is None:
-        missing_code(None, None)
-    policy = replace(policy, architecture=replace(policy.architecture, network=algorithm.network))
-    if not policy.fits:
-        raise Error("That network has other weights than those saved. Pass the one that trained.")
-    return policy

@@ -13,7 +13,7 @@ from qladder.learning.stage import Stage
 from qladder.model.arrays import as_floats
 from qladder.model.identity import digest as model_digest
 from qladder.model.mdp import MDP
-from qladder.storage.records import tag_of
+from qladder.storage.schema import tag_of
 from qladder.studies.trials import Brief
 
 # A digest for each named part.

@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from qladder.storage.own_code import CODE_FIELDS
-from qladder.storage.records import tag_of
+from qladder.storage.schema import tag_of
 
 
 def has_own_code(algorithm: Any) -> bool:

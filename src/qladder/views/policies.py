@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from qladder.model.choices import chosen_pairs
 from qladder.model.layouts import Board
 from qladder.model.mdp import MDP
-from qladder.model.policy import Policy, chosen_pairs
+from qladder.model.policy import Policy
 from qladder.results.solution import Solution
 from qladder.runtime.errors import Error
 from qladder.views.board import draw_board

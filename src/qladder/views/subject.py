@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from qladder.model.arrays import Bools, Floats, Ints
+from qladder.model.choices import as_choices, chosen_pairs
 from qladder.model.mdp import MDP, Spaces
-from qladder.model.policy import NO_ACTION, Policy, as_choices, check_step, chosen_pairs
+from qladder.model.policy import NO_ACTION, BasePolicy, Policy, RandomizedPolicy, check_step
 from qladder.planning.solve import state_values
 from qladder.problems.resolve import as_model
 from qladder.results.run import Run
@@ -95,7 +96,7 @@ def of_values(problem: Any, result: Any, t: int = 0) -> Subject:
     mdp, spaces, result = _located(problem, result)
     shown = np.ones(len(spaces.states), bool) if mdp is None else ~mdp.terminal
     if not isinstance(result, Evaluation | Run):
-        if mdp is None or isinstance(result, Policy):
+        if mdp is None or isinstance(result, BasePolicy):
             raise Error("A policy has no values to draw. Pass evaluate(problem, policy).")
         values = mdp.signed(state_values(mdp, "values", result))
         return Subject(spaces, mdp, shown, values=values, label=worth(mdp.minimize))
@@ -114,7 +115,7 @@ def of_values(problem: Any, result: Any, t: int = 0) -> Subject:
 
 def _located(problem: Any, thing: Any) -> tuple[MDP | None, Spaces, Any]:
     """The model, if there is one, the spaces, and the thing to draw, which may have come first."""
-    alone = isinstance(problem, Evaluation | Run | Policy)
+    alone = isinstance(problem, Evaluation | Run | Policy | RandomizedPolicy)
     thing = problem if thing is None and alone else thing
     if thing is None:
         raise Error("There is nothing to draw. Pass a solution or a run, after its problem.")

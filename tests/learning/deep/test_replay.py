@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 from envs import Catch, Corridor, dqn
 from gymnasium.vector import AutoresetMode
-
-import qladder as ql
-from qladder.learning.deep import replay as memory
-from qladder.learning.deep.encoding import Encoding, Observation
-from qladder.learning.deep.exploration import Explorer
-from qladder.learning.deep.sizing import replay_bytes
 from qladder.learning.deep.update import ADAM, Networks, Rates, update
 from qladder.learning.stage import staged
+
+import qladder as ql
+from qladder.environments.encoding import Encoding, Observation
+from qladder.learning.deep import replay as memory
+from qladder.learning.deep.exploration import Explorer
+from qladder.learning.deep.sizing import replay_bytes
 from qladder.learning.train import trainer_for
 from qladder.results.budget import Goal
 

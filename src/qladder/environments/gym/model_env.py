@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from qladder.environments.sampler import pick, sampler
 from qladder.model.mdp import MDP
 from qladder.runtime.errors import Error, check_count
 
@@ -28,15 +29,13 @@ class ModelEnv(gym.Env[Any, Any]):
         self.action_space = gym.spaces.Discrete(mdp.n_actions)
         # The state, under the name that Gymnasium's own tabular environments give it.
         self.s = 0
-        self._starts = np.flatnonzero(mdp.start)
-        self._start_odds = np.cumsum(mdp.start[self._starts])
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[int, dict[str, Any]]:
         super().reset(seed=seed)
-        draw = self.np_random.random() * self._start_odds[-1]
-        self.s = int(self._starts[self._start_odds.searchsorted(draw)])
+        outcomes, first_start = sampler(self.mdp)
+        self.s = self._draw(first_start, len(outcomes))[1]
         return self.s, self._info()
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
@@ -48,14 +47,17 @@ class ModelEnv(gym.Env[Any, Any]):
         if not offered:
             return self.s, 0.0, True, False, self._info(played_action=-1)
         pair = pairs.start + (offered.index(action) if action in offered else 0)
-        outcome, end = mdp.first_outcome[pair : pair + 2].tolist()
-        if end - outcome > 1:
-            odds = mdp.probability[outcome : end - 1].cumsum()
-            outcome += int(odds.searchsorted(self.np_random.random(), "right"))
-        paid = mdp.reward_of(pair, outcome)
-        self.s = mdp.next_state.item(outcome)
-        info = self._info(played_action=offered[pair - pairs.start])
-        return self.s, paid, mdp.successor.item(outcome) == mdp.n_states, False, info
+        reward, self.s, ends = self._draw(*mdp.first_outcome[pair : pair + 2].tolist())
+        return self.s, reward, ends, False, self._info(played_action=offered[pair - pairs.start])
+
+    def _draw(self, first: int, end: int) -> tuple[float, int, bool]:
+        """One of a range of the sampler's outcomes: its reward, its state, and whether it ends."""
+        outcomes = sampler(self.mdp).outcomes
+        if end - first > 1:
+            slot, fraction = divmod(self.np_random.random() * (end - first), 1.0)
+            first = pick(outcomes, first + int(slot), fraction)
+        reward, _, _, state, ends = outcomes.item(first)
+        return float(reward), int(state), bool(ends)
 
     def _info(self, **more: int) -> dict[str, Any]:
         mask = np.zeros(self.mdp.n_actions, np.int8)

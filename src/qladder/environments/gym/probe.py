@@ -5,16 +5,18 @@ from __future__ import annotations
 import copy
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from qladder.environments.gym.make import Env
 from qladder.environments.gym.model_env import ModelEnv
-from qladder.environments.gym.spaces import Env, spaces_of, title, wrappers
+from qladder.environments.gym.reading import spaces_of, title, wrappers
 from qladder.model.arrays import row_of
 from qladder.model.mdp import MDP, Spaces
+from qladder.model.names import Names
 from qladder.runtime.errors import Error
 
 PROBE_STEPS = 10_000
@@ -27,10 +29,10 @@ PASSIVE = (
     gym.wrappers.TimeLimit,
 )
 
-Step = tuple[int, float, bool]
+Outcome = tuple[int, float, bool]
 
 
-def fixed_start(env: Env, spaces: Spaces) -> Any:
+def fixed_start(env: Env, spaces: Spaces) -> Hashable:
     """The state that every reset gives, or None if they vary."""
     env = _copy(env)
     seen = {spaces.position(env.reset(seed=seed)[0]) for seed in range(200)}
@@ -45,12 +47,12 @@ def check_agreement(env: Env, mdp: MDP) -> None:
     known = type(inner) is ModelEnv or type(inner).__module__.startswith("gymnasium.envs.toy_text")
     if known and all(type(wrapper) in PASSIVE for wrapper in wrappers(env)):
         return
-    seen: defaultdict[int, Counter[Step]] = defaultdict(Counter)
+    seen: defaultdict[int, Counter[Outcome]] = defaultdict(Counter)
     for pair, step in _play(_copy(env), mdp):
         seen[pair][step] += 1
     for pair, counts in seen.items():
         expected = _expected(mdp, pair)
-        observed: Counter[Step] = Counter()
+        observed: Counter[Outcome] = Counter()
         state, action = mdp.states[row_of(mdp.first_pair, pair)], mdp.actions[mdp.pair_action[pair]]
         for step, count in counts.items():
             observed[next((known for known in expected if _same(known, step)), step)] += count
@@ -65,7 +67,7 @@ def check_agreement(env: Env, mdp: MDP) -> None:
                 )
 
 
-def _play(env: Env, mdp: MDP) -> Iterator[tuple[int, Step]]:
+def _play(env: Env, mdp: MDP) -> Iterator[tuple[int, Outcome]]:
     """Random episodes, then every pair in turn if the environment's state can be set."""
     rng, spaces = np.random.default_rng(0), spaces_of(env)
     inner: Any = env.unwrapped
@@ -78,7 +80,7 @@ def _play(env: Env, mdp: MDP) -> Iterator[tuple[int, Step]]:
             )
         return state
 
-    def own(names: Any, position: int) -> Any:
+    def own(names: Names, position: int) -> Hashable:
         return names[position] if spaces.by_name else position
 
     state, settable = reset(seed=0), True
@@ -102,16 +104,16 @@ def _play(env: Env, mdp: MDP) -> Iterator[tuple[int, Step]]:
             state = reset()
 
 
-def _expected(mdp: MDP, pair: int) -> dict[Step, float]:
-    odds: defaultdict[Step, float] = defaultdict(float)
+def _expected(mdp: MDP, pair: int) -> dict[Outcome, float]:
+    chances: defaultdict[Outcome, float] = defaultdict(float)
     for outcome in range(mdp.first_outcome[pair], mdp.first_outcome[pair + 1]):
-        paid = mdp.reward_of(pair, outcome)
+        reward = mdp.reward_of(pair, outcome)
         ends = bool(mdp.successor[outcome] == mdp.n_states)
-        odds[int(mdp.next_state[outcome]), paid, ends] += mdp.probability[outcome]
-    return dict(odds)
+        chances[int(mdp.next_state[outcome]), reward, ends] += mdp.probability[outcome]
+    return dict(chances)
 
 
-def _same(one: Step, other: Step) -> bool:
+def _same(one: Outcome, other: Outcome) -> bool:
     return one[::2] == other[::2] and math.isclose(one[1], other[1], rel_tol=1e-6)
 
 

@@ -8,17 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from qladder.environments.gym.make import Env, make_env, single
 from qladder.environments.gym.model_env import ModelEnv
 from qladder.environments.gym.probe import check_agreement, fixed_start
-from qladder.environments.gym.spaces import (
-    Env,
-    is_reshaped,
-    make_env,
-    single,
-    spaces_of,
-    time_limit,
-    title,
-)
+from qladder.environments.gym.reading import is_reshaped, spaces_of, time_limit, title
 from qladder.model.amend import amend
 from qladder.model.build import Draft, build
 from qladder.model.mdp import MDP, Spaces

@@ -11,6 +11,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import VectorEnv, VectorRewardWrapper, VectorWrapper
 
+from qladder.environments.gym.make import Env, Vector
+
 # Where ALE, stable-retro and others keep their game's name, and the options that give one.
 GAME_ATTRIBUTES, GAME_OPTIONS = ("_game", "gamename", "game"), ("game", "task")
 REWARD_WRAPPERS = (
@@ -22,7 +24,7 @@ REWARD_WRAPPERS = (
 
 
 @contextmanager
-def first_lane(vector: Any) -> Iterator[Any]:
+def first_sub_env(vector: Any) -> Iterator[Any]:
     """One of an unwrapped vector's environments, or None if it does not hold them apart."""
     if hasattr(vector, "envs"):
         yield vector.envs[0]
@@ -33,7 +35,7 @@ def first_lane(vector: Any) -> Iterator[Any]:
         yield None
 
 
-def task_of(inner: Any, kinds: list[type]) -> str | None:
+def task_of(inner: Env | Vector, kinds: list[type]) -> str | None:
     """What tells an unwrapped environment from the others of its kind, if anything does.
 
     That is its game; or else its registered class, where that is not the first of its `kinds`; or
@@ -58,11 +60,11 @@ def task_of(inner: Any, kinds: list[type]) -> str | None:
     return ", ".join(word for word in words if isinstance(word, str)) or None
 
 
-def _class_name(entry_point: Any) -> str:
+def _class_name(entry_point: object) -> str:
     return str(getattr(entry_point, "__name__", entry_point)).rpartition(":")[2]
 
 
-def settings_of(env: Any) -> dict[str, str]:
+def settings_of(env: Env | Vector) -> dict[str, str]:
     """The numbers that a single environment keeps under the names of its class's parameters."""
     inner = env.unwrapped
     if isinstance(inner, VectorEnv):
@@ -72,12 +74,12 @@ def settings_of(env: Any) -> dict[str, str]:
     return {name: repr(float(x)) for name, x in held.items() if isinstance(x, Real)}
 
 
-def is_unplayed(env: Any) -> bool:
+def is_unplayed(env: Env | Vector) -> bool:
     """Whether no seeded reset has yet given the environment its random numbers."""
     return getattr(env.unwrapped, "_np_random", None) is None
 
 
-def is_ale_vector(inner: Any) -> bool:
+def is_ale_vector(inner: object) -> bool:
     return isinstance(inner, VectorEnv) and hasattr(inner, "ale")
 
 
@@ -93,6 +95,6 @@ def reward_changers(env: Any) -> list[str]:
         clips = options.get("reward_clipping", True)
         found += ["ALE's reward_clipping, which is on unless set to False"] * bool(clips)
     elif isinstance(env, VectorEnv):
-        with first_lane(env) as lane:
-            found += reward_changers(lane)
+        with first_sub_env(env) as sub_env:
+            found += reward_changers(sub_env)
     return found

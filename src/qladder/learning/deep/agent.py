@@ -1,175 +1,170 @@
-"""The agent as pure functions: acting, and a round of learning."""
+"""The parts of a DQN run, and the thread that learns from one round while the next is played.
+
+So the network that acts is always a round or two old, by the same amount whatever the timing.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from qladder.learning.deep import replay as memory
-from qladder.learning.deep.encoding import Observation
-from qladder.learning.deep.networks import namespace
-from qladder.learning.deep.replay import Replay, Ticks
-from qladder.learning.deep.runtime import as_key
-from qladder.learning.deep.update import ADAM, Networks, Rates, greedy, update
-from qladder.learning.deep.values import Architecture, Scaling, Weights
+from qladder.environments.encoding import Tensor
+from qladder.environments.transitions import Transitions
+from qladder.learning.algorithm import Task
+from qladder.learning.deep.exploration import Explorer
+from qladder.learning.deep.replay import refilled
+from qladder.learning.deep.settings import Settings
+from qladder.learning.deep.state import Config, Hyperparameters, TrainState
+from qladder.learning.deep.statistics import EpisodeStatistics
+from qladder.learning.deep.values import Actor
+from qladder.learning.schedules import Decay, as_decay
+from qladder.runtime.errors import DivergenceError, Error
+from qladder.runtime.jax import to_numpy
+from qladder.storage.arrays import restored
 
-# The unit of values is renewed once the rewards are this many times its size.
-OUTGROWN = 4
+# Under prioritised replay, the importance weights come to correct it fully by the end.
+CORRECTION = Decay(0.4, 1.0)
 
-
-class Actor(NamedTuple):
-    """All that acting needs. It is only ever replaced, so it can be read while the agent learns."""
-
-    weights: Weights
-    scaling: Scaling
-
-
-class Memory(NamedTuple):
-    """The rest, which each round overwrites in place.
-
-    Attributes:
-        seen: How many observations the scaling rests on.
-        paid: The count, and the root mean square, of the rewards other than 0.
-    """
-
-    target: Weights
-    adam: Any
-    since_copy: Array
-    replay: Replay
-    seen: Array
-    paid: Array
+Learn = Callable[..., tuple[Actor, TrainState, jax.Array]]
 
 
-@dataclass(frozen=True)
-class Design:
-    """The settings that shape the compiled code."""
+class Agent:
+    """`loop.play_round` drives it."""
 
-    architecture: Architecture
-    n_envs: int
-    ticks: int
-    capacity: int
-    n_step: int
-    double: bool
-    prioritized: bool
-    clip_rewards: bool
+    def __init__(self, dqn: Settings, config: Config, task: Task, seed: int) -> None:
+        encoding, n_envs = config.architecture.encoding, config.n_envs
+        self.dqn, self.config, self.task = dqn, config, task
+        self.rng = np.random.default_rng([seed, *b"DQN"])
+        self.collector = task.env.collector(config.architecture, n_envs)
+        self.explorer = Explorer(n_envs, dqn.persistence)
+        self.statistics = EpisodeStatistics(encoding, n_envs)
+        self.updates, self.loss = 0, math.nan
+        key = self.rng.integers(2**32, size=2, dtype=np.uint32)
+        actor, state = jax.block_until_ready(_compiled_initial(config)(key))
+        self._state: TrainState = state
+        self._learning = _done(actor)
+        self._nothing = self._unlearned = Transitions.empty(encoding, config.length, n_envs)
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="qladder")
 
-    def initial(self, seed: Array) -> tuple[Actor, Memory]:
-        architecture = self.architecture
-        weights = architecture.initial(as_key(seed))
-        replay = memory.empty(architecture.encoding, self.n_envs, self.capacity, self.prioritized)
-        counters = jnp.int32(0), replay, jnp.float32(0), jnp.zeros(2, jnp.float32)
-        actor = Actor(weights, architecture.unscaled())
-        return actor, Memory(weights, ADAM.init(weights), *counters)
+    @property
+    def steps(self) -> int:
+        return self.statistics.steps
 
-    def learn(
-        self, actor: Actor, state: Memory, ticks: Ticks, draws: Array, count: Array, packed: Array
-    ) -> tuple[Actor, Memory, Array]:
-        """Store `ticks` and make `count` updates, of the `len(draws)` that there is room for.
+    @property
+    def actor(self) -> Actor:
+        return self._learning.result()[0]
 
-        `packed` holds the `Rates`. Returns the updates' mean loss too.
+    @property
+    def state(self) -> TrainState:
+        self._learning.result()
+        return self._state
+
+    def scheduled(self, setting: float | Decay) -> float:
+        """A setting's value at this point of the budget."""
+        budget = self.task.budget
+        return as_decay("", setting).at(budget.spent(self.statistics.counts) / budget.amount)
+
+    def epsilon(self) -> float:
+        return self.scheduled(self.dqn.epsilon) if self.steps >= self.dqn.learning_starts else 1.0
+
+    def keep(self, transitions: Transitions) -> None:
+        """Count a round's transitions, and hold them for the next round to learn from."""
+        self.statistics.add(transitions)
+        self._unlearned = transitions
+
+    def start_learning(self, learn: Learn) -> Callable[[], Actor]:
+        """Queue the updates that are due. The result waits for the network from before them.
+
+        They are queued before the last round's are waited for, so that the thread never idles.
         """
-        rates = Rates(*packed)
-        architecture, encoding = self.architecture, self.architecture.encoding
-        if self.clip_rewards:
-            ticks = ticks._replace(reward=ticks.reward.clip(-1, 1))
-        scaling, replay = actor.scaling, memory.append(state.replay, ticks)
-        if architecture.normalize:
-            actor, state = _in_new_unit(architecture, actor, state, ticks)
-            scaling, state = _standardised(actor.scaling, state, ticks)
+        dqn, most, last = self.dqn, self.config.most_updates, self._learning
+        due = math.floor(max(0, self.steps - dqn.learning_starts) * dqn.updates_per_step)
+        count = min(most, due - self.updates)
+        draws = self.rng.random((most, dqn.batch_size, 2), np.float32)
+        rate, correction = self.scheduled(dqn.learning_rate), self.scheduled(CORRECTION)
+        hyper = Hyperparameters(self.task.discount, rate, dqn.tau, dqn.target_every, correction)
+        new, self._unlearned, self.updates = self._unlearned, self._nothing, self.updates + count
 
-        # Drawing all the batches at once leaves the loop little but the network's arithmetic.
-        batches = memory.sample(
-            replay, draws, self.n_step, encoding.frames, rates.discount, rates.correction
-        )
-        batches = batches._replace(reward=batches.reward / scaling.unit)
-        places = batches.place, batches.later
-        seen = [memory.without_images(replay, batches.ring, place) for place in places]
+        def work() -> tuple[Actor, float]:
+            actor, earlier_loss = last.result()
+            single = new._replace(reward=new.reward.astype(np.float32))
+            given = single, draws, np.int32(count), np.array(hyper, np.float32)
+            actor, self._state, result = learn(actor, self._state, *given)
+            if not math.isfinite(loss := float(result)):
+                raise DivergenceError(
+                    f"Learning diverged: the loss became {loss} by step {self.steps:,}. Lower "
+                    "learning_rate, raise target_every, or scale the rewards and observations down."
+                )
+            return actor, loss if count else earlier_loss
 
-        def q(weights: Weights, observations: Observation) -> Any:
-            return architecture.q(weights, scaling)(observations)
+        def actor() -> Actor:
+            before, self.loss = last.result()
+            return before
 
-        def once(i: Array, carry: tuple[Networks, Array]) -> tuple[Networks, Array]:
-            batch, now, later = jax.tree.map(lambda column: column[i], (batches, *seen))
-            now = now._replace(images=memory.images(replay, encoding, batch.ring, batch.place))
-            later = later._replace(images=memory.images(replay, encoding, batch.ring, batch.later))
-            networks, errors = update(carry[0], q, now, batch, later, rates, self.double)
-            return networks, jax.lax.dynamic_update_index_in_dim(carry[1], errors, i, 0)
+        self._learning = self._thread.submit(work)
+        return actor
 
-        networks = Networks(actor.weights, state.target, state.adam, state.since_copy)
-        start = networks, jnp.zeros_like(batches.reward)
-        (online, target, adam, since_copy), errors = jax.lax.fori_loop(0, count, once, start)
-        replay = memory.reprioritize(replay, batches, errors, jnp.arange(len(draws)) < count)
-        loss = (batches.weight * errors**2).mean(axis=1).sum() / count.clip(min=1)
-        return (
-            Actor(online, scaling),
-            Memory(target, adam, since_copy, replay, state.seen, state.paid),
-            loss,
-        )
+    def snapshot(self) -> dict[str, Any]:
+        def leaves(tree: object) -> list[Tensor]:
+            return list(to_numpy(jax.tree.leaves(tree)))
 
+        state, new = self.state, self._unlearned
+        used = int(np.max(np.asarray(state.replay.size)))
+        return {
+            "actor": leaves(self.actor),
+            "memory": leaves(_with_rows(state, None)),
+            "rows": [column[:, :used] for column in leaves(state.replay.rows)],
+            "pending": leaves(new._replace(reward=new.reward.astype(float))),
+            "world": leaves(self.collector.state),
+            "spells": self.explorer.repeats.copy(),
+            "tally": self.statistics.snapshot(),
+            "rng": self.rng.bit_generator.state,
+        }
 
-def act(q: Any, mask: Any, whims: Any) -> tuple[Any, Any]:
-    """Each environment's action, and whether it is the greedy one, in NumPy or in JAX.
+    def restore(self, saved: dict[str, Any]) -> None:
+        def like(tree: object, key: str, grows: int | None = None) -> Any:
+            fresh, structure = jax.tree.flatten(tree)
+            given = saved[key] if len(saved[key]) == len(fresh) else [None] * len(fresh)
+            pairs = zip(given, fresh, strict=True)
+            return jax.tree.unflatten(structure, [restored(key, *pair, grows) for pair in pairs])
 
-    A whim from 0 up to 1 picks among the available actions, and a negative one leaves it to `q`.
-    """
-    best = greedy(q, mask)
-    if mask is None:
-        picked = (whims * q.shape[1]).astype(best.dtype)
-    else:
-        ranks = mask.cumsum(axis=1)
-        picked = (ranks > whims[:, None] * ranks[:, -1:]).argmax(axis=1)
-    action = namespace(q).where(whims < 0, best, picked)
-    return action, action == best
+        if (before := np.shape(saved["spells"])[-1]) != self.config.n_envs:
+            raise Error(
+                f"This run played {before} environments at once, and this problem gives "
+                f"{self.config.n_envs}. Pass it as in training: an id or a function makes several."
+            )
+        empty = self.state.replay.rows
+        rows = jax.tree.map(refilled, empty, like(empty, "rows", grows=1))
+        rest = jax.tree.map(jax.numpy.array, like(_with_rows(self.state, None), "memory"))
+        self._state = _with_rows(rest, rows)
+        self._learning = _done(jax.device_put(like(self.actor, "actor")))
+        self._unlearned = like(self._nothing, "pending")
+        self.collector.state = jax.device_put(like(self.collector.state, "world"))
+        self.explorer.repeats = restored("exploration", saved["spells"], self.explorer.repeats) + 0
+        self.statistics.restore(saved["tally"])
+        self.rng.bit_generator.state = saved["rng"]
 
-
-class Program(NamedTuple):
-    initial: Any
-    learn: Any
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
 
 
 @lru_cache(maxsize=32)
-def compiled(design: Design) -> Program:
-    return Program(jax.jit(design.initial), jax.jit(design.learn, donate_argnums=1))
+def _compiled_initial(config: Config) -> Callable[[Tensor], tuple[Actor, TrainState]]:
+    return jax.jit(config.initial)
 
 
-def _standardised(scaling: Scaling, state: Memory, ticks: Ticks) -> tuple[Scaling, Memory]:
-    """Chan's update of a mean and a variance."""
-    kept = jnp.concatenate([ticks.started, ticks.stepped]).reshape(-1, 1)
-    values = jnp.concatenate([ticks.start.values, ticks.reached.values]).reshape(len(kept), -1)
-    seen = state.seen + kept.sum(dtype=jnp.float32)
-
-    def averaged(terms: Array) -> Array:
-        return jnp.where(kept, terms, 0).sum(axis=0) / seen.clip(min=1)
-
-    mean = scaling.mean + averaged(values - scaling.mean)
-    before = (scaling.variance + (mean - scaling.mean) ** 2) * state.seen / seen.clip(min=1)
-    variance = before + averaged((values - mean) ** 2)
-    return scaling._replace(mean=mean, variance=variance), state._replace(seen=seen)
+def _with_rows(state: TrainState, rows: Any) -> TrainState:
+    return state._replace(replay=state.replay._replace(rows=rows))
 
 
-def _in_new_unit(
-    architecture: Architecture, actor: Actor, state: Memory, ticks: Ticks
-) -> tuple[Actor, Memory]:
-    """The unit is the root mean square of the rewards other than 0.
-
-    Once learning has begun it moves only if they have far outgrown it, and the network's outputs
-    are then scaled to match, as in van Hasselt and others' (2016) Pop-Art.
-    """
-    (count, size), old = state.paid, actor.scaling.unit
-    sizes = abs(ticks.reward) * ticks.stepped
-    top = jnp.maximum(size, sizes.max()).clip(min=1e-30)  # so that no square overflows
-    total = count + (sizes > 0).sum(dtype=jnp.float32)
-    size = top * jnp.sqrt((count * (size / top) ** 2 + ((sizes / top) ** 2).sum()) / total.clip(1))
-    unlearned = (state.adam.count == 0) | (count == 0)
-    unit = jnp.where((total > 0) & (unlearned | (size > OUTGROWN * old)), size, old)
-    weights, target = (
-        architecture.scaled(each, jnp.where(unlearned, 1, old / unit))
-        for each in (actor.weights, state.target)
-    )
-    actor = Actor(weights, actor.scaling._replace(unit=unit))
-    return actor, state._replace(target=target, paid=jnp.stack([total, size]))
+def _done(actor: Actor) -> Future[tuple[Actor, float]]:
+    """A round of learning that has given an actor, and no loss."""
+    future: Future[tuple[Actor, float]] = Future()
+    future.set_result((actor, math.nan))
+    return future

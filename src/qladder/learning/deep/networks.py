@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from itertools import pairwise
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+from qladder.environments.encoding import Tensor
 
 # Each layer's kernel, stride and channels, by the image's shorter side. The first is that of Mnih
 # and others (2015).
@@ -21,7 +24,7 @@ CONVOLUTIONS = {
 }
 
 
-def namespace(array: Any) -> Any:
+def namespace(array: Tensor) -> ModuleType:
     """NumPy or JAX's NumPy, for code that serves both."""
     return np if type(array) is np.ndarray else jnp
 
@@ -29,10 +32,10 @@ def namespace(array: Any) -> Any:
 class Dense(NamedTuple):
     """Inputs by outputs, which XLA multiplies faster than the transpose in `eqx.nn.Linear`."""
 
-    weight: Any
-    bias: Any
+    weight: Tensor
+    bias: Tensor
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Tensor) -> Tensor:
         return x @ self.weight + self.bias
 
 
@@ -57,7 +60,7 @@ class Convolution(eqx.Module):
         self.span, self.stride = kernel // stride, stride
         self.rows = dense(stride * kernel * inputs, self.span * outputs, key)
 
-    def __call__(self, images: Array) -> Any:
+    def __call__(self, images: Array) -> Tensor:
         stride, shifts = self.stride, range(self.span)
         margins = [(0, -side % stride) for side in images.shape[1:3]]
         images = jnp.pad(images, [(0, 0), *margins, (0, 0)])
@@ -85,7 +88,7 @@ class QNetwork(eqx.Module):
 
     def __init__(
         self,
-        example: Any,
+        example: Tensor,
         n_actions: int,
         key: Array,
         hidden: tuple[int, ...] | None,
@@ -108,7 +111,7 @@ class QNetwork(eqx.Module):
         self.layers = tuple(dense(a, b, next(keys)) for a, b in pairwise(widths))
         self.head = dense(widths[-1], n_actions + dueling, next(keys))
 
-    def __call__(self, inputs: Any) -> Any:
+    def __call__(self, inputs: Tensor) -> Tensor:
         xp, layer_norm = namespace(inputs), self.layer_norm
         x = inputs if xp is np else _features(self.towers, inputs)
         for layer in self.layers:
@@ -121,7 +124,7 @@ class QNetwork(eqx.Module):
         return x[:, :1] + x[:, 1:] - _mean(x[:, 1:]) if self.dueling else x
 
 
-def _mean(x: Any) -> Any:
+def _mean(x: Tensor) -> Tensor:
     return x.sum(axis=1, keepdims=True) * (1 / x.shape[1])
 
 
@@ -131,7 +134,7 @@ def _plan(shape: tuple[int, ...]) -> tuple[tuple[int, int, int], ...]:
     return next(plan for side, plan in CONVOLUTIONS.items() if min(shape[:2]) >= side)
 
 
-def _features(towers: tuple[tuple[Convolution, ...], ...], inputs: Any) -> Array:
+def _features(towers: tuple[tuple[Convolution, ...], ...], inputs: Tensor) -> Array:
     features = []
     for tower, x in zip(towers, jax.tree.leaves(inputs), strict=True):
         for convolution in tower:

@@ -7,18 +7,20 @@ that led to it, so a transition is a row and the one before it. An episode's fir
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from qladder.learning.deep.encoding import Encoding, Observation
-from qladder.results.budget import OnDisk
+from qladder.environments.encoding import Encoding, Observation, Tensor
+from qladder.environments.transitions import Transitions
 from qladder.runtime.errors import Error
+from qladder.storage.arrays import OnDisk
 
 # Schaul and others' (2016) exponent, and a floor that lets every transition be drawn again.
 PRIORITY_POWER, LEAST_ERROR = 0.6, 1e-3
@@ -27,45 +29,27 @@ BRANCHES = 8
 PIECE_BYTES = 2**22
 
 
-class Ticks(NamedTuple):
-    """What the environments did, by tick and environment: perhaps a reset, then perhaps a step.
-
-    Attributes:
-        greedy: Whether the action was the network's choice too.
-    """
-
-    started: Any
-    start: Observation
-    stepped: Any
-    action: Any
-    greedy: Any
-    reward: Any
-    reached: Observation
-    terminated: Any
-    truncated: Any
-
-
-class Rows(NamedTuple):
-    """By environment and place in its ring."""
+class ReplayRows(NamedTuple):
+    """The buffer's columns, by environment and place in its ring."""
 
     observation: Observation
-    action: Any
-    reward: Any
-    terminated: Any
-    first: Any
-    greedy: Any
+    action: Tensor
+    reward: Tensor
+    terminated: Tensor
+    first: Tensor
+    greedy: Tensor
 
 
 class Replay(NamedTuple):
     """For each ring, `head` is the next place to write and `size` the number of rows."""
 
-    rows: Rows
+    rows: ReplayRows
     priority: Array | None
     head: Array
     size: Array
 
 
-class Sample(NamedTuple):
+class Batch(NamedTuple):
     """Transitions of up to n steps, from the row at `place` to the row at `later`.
 
     Attributes:
@@ -83,26 +67,17 @@ class Sample(NamedTuple):
     weight: Array
 
 
-def no_ticks(encoding: Encoding, ticks: int, n_envs: int) -> Ticks:
-    def zeros(kind: Any = bool) -> Any:
-        return np.zeros((ticks, n_envs), kind)
-
-    start, reached = (encoding.blank(ticks, n_envs, stacks=False) for _ in range(2))
-    action, reward = zeros(np.int32), zeros(np.float64)
-    return Ticks(zeros(), start, zeros(), action, zeros(), reward, reached, zeros(), zeros())
-
-
 def empty(encoding: Encoding, n_envs: int, capacity: int, prioritized: bool) -> Replay:
-    def zeros(like: Any) -> Array:
+    def zeros(like: Tensor) -> Array:
         return jnp.zeros((n_envs, capacity, *like.shape), like.dtype)
 
     flag, number = np.False_, np.float32(0)
-    row = Rows(encoding.blank(stacks=False), np.int32(0), number, flag, flag, flag)
+    row = ReplayRows(encoding.blank(stacks=False), np.int32(0), number, flag, flag, flag)
     counts = jnp.zeros(n_envs, jnp.int32)
     return Replay(jax.tree.map(zeros, row), zeros(number) if prioritized else None, counts, counts)
 
 
-def refilled(column: Array, saved: Any) -> Array:
+def refilled(column: Array, saved: Tensor) -> Array:
     """An empty column with saved rows at the start of its rings. It is overwritten in place."""
     rings, used, *cell = saved.shape
     if used > column.shape[1]:
@@ -127,14 +102,14 @@ def _written(column: Array, piece: Array, start: Array) -> Array:
     return jax.lax.dynamic_update_slice(column, piece[None], tuple(start))
 
 
-def append(replay: Replay, ticks: Ticks) -> Replay:
+def append(replay: Replay, new: Transitions) -> Replay:
     def in_turn(reset: Array, step: Array) -> Array:
         return jnp.stack([reset, step], axis=1).reshape(2 * len(step), *step.shape[1:])
 
     n_envs, capacity = replay.rows.first.shape
-    no, kept = jnp.zeros_like(ticks.started), in_turn(ticks.started, ticks.stepped)
-    resets = Rows(ticks.start, 0 * ticks.action, 0 * ticks.reward, no, ~no, no)
-    steps = Rows(ticks.reached, ticks.action, ticks.reward, ticks.terminated, no, ticks.greedy)
+    no, kept = jnp.zeros_like(new.started), in_turn(new.started, new.stepped)
+    resets = ReplayRows(new.start, 0 * new.action, 0 * new.reward, no, ~no, no)
+    steps = ReplayRows(new.reached, new.action, new.reward, new.terminated, no, new.greedy)
     rows = jax.tree.map(in_turn, resets, steps)
     count = kept.cumsum(axis=0, dtype=jnp.int32)
     places = jnp.where(kept, (replay.head + count - 1) % capacity, capacity)
@@ -151,7 +126,7 @@ def append(replay: Replay, ticks: Ticks) -> Replay:
 
 def sample(
     replay: Replay, draws: Array, n_step: int, frames: int, discount: Array, correction: Array
-) -> Sample:
+) -> Batch:
     """A transition for each of `draws`, which are uniform on [0, 1), by update and then by 2.
 
     `correction` is the exponent of the importance weights, which undo the priorities at 1.
@@ -172,14 +147,31 @@ def sample(
     weight *= whole & ~rows.first[ring, arrival]
 
     # The return stops at a reset, at the newest row, and before a random action.
-    ahead = jnp.arange(n_step, dtype=jnp.int32)
-    window = ring[..., None], (arrival[..., None] + ahead) % capacity
-    goes_on = (ahead == 0) | (rows.greedy[window] & (ahead <= newer[..., None]))
-    length = jnp.where(goes_on, n_step, ahead).min(axis=-1)
-    reward = jnp.where(ahead < length[..., None], discount**ahead * rows.reward[window], 0)
+    offset = jnp.arange(n_step, dtype=jnp.int32)
+    window = ring[..., None], (arrival[..., None] + offset) % capacity
+    goes_on = (offset == 0) | (rows.greedy[window] & (offset <= newer[..., None]))
+    length = jnp.where(goes_on, n_step, offset).min(axis=-1)
+    reward = jnp.where(offset < length[..., None], discount**offset * rows.reward[window], 0)
     place, later = (arrival - 1) % capacity, (arrival + length - 1) % capacity
     discount = jnp.where(rows.terminated[ring, later], 0, discount**length)
-    return Sample(ring, place, later, rows.action[ring, arrival], reward.sum(-1), discount, weight)
+    return Batch(ring, place, later, rows.action[ring, arrival], reward.sum(-1), discount, weight)
+
+
+def minibatches(
+    replay: Replay, encoding: Encoding, batches: Batch
+) -> Callable[[Array], tuple[Observation, Batch, Observation]]:
+    """The function from a minibatch's number to it, and the observations before and after.
+
+    Images are large, so they are gathered only as each minibatch is asked for.
+    """
+    seen = [without_images(replay, batches.ring, at) for at in (batches.place, batches.later)]
+
+    def minibatch(i: Array) -> tuple[Observation, Batch, Observation]:
+        batch, now, later = jax.tree.map(lambda column: column[i], (batches, *seen))
+        now = now._replace(images=images(replay, encoding, batch.ring, batch.place))
+        return now, batch, later._replace(images=images(replay, encoding, batch.ring, batch.later))
+
+    return minibatch
 
 
 def without_images(replay: Replay, ring: Array, place: Array) -> Observation:
@@ -202,7 +194,7 @@ def images(replay: Replay, encoding: Encoding, ring: Array, place: Array) -> tup
     return (stack,)
 
 
-def reprioritize(replay: Replay, batches: Sample, errors: Array, used: Array) -> Replay:
+def reprioritize(replay: Replay, batches: Batch, errors: Array, used: Array) -> Replay:
     """Give the transitions of the `used` batches the priorities that their errors call for."""
     if replay.priority is None:
         return replay
@@ -213,7 +205,7 @@ def reprioritize(replay: Replay, batches: Sample, errors: Array, used: Array) ->
     return replay._replace(priority=written)
 
 
-def _below(draw: Array, count: Any) -> Array:
+def _below(draw: Array, count: Array | int) -> Array:
     return jnp.minimum(draw * count, count - 1).astype(jnp.int32).clip(min=0)
 
 

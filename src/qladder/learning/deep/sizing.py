@@ -6,9 +6,9 @@ import math
 
 import jax
 
-from qladder.learning.deep.agent import Design
-from qladder.learning.deep.dqn import DQN
-from qladder.learning.deep.encoding import Encoding
+from qladder.environments.encoding import Encoding
+from qladder.learning.deep.settings import Settings
+from qladder.learning.deep.state import Config
 from qladder.learning.deep.values import Architecture, shared
 from qladder.runtime.errors import Error
 from qladder.runtime.memory import check_size, free_memory
@@ -19,15 +19,16 @@ ROUND_STEPS = ROUND_UPDATES = 128
 MOST_MEMORY = 0.85
 
 
-def design_for(dqn: DQN, encoding: Encoding, n_envs: int) -> Design:
+def config_for(dqn: Settings, encoding: Encoding, n_envs: int) -> Config:
     capacity = dqn.buffer_size // n_envs
     steps = min(ROUND_STEPS, ROUND_UPDATES / dqn.updates_per_step)
-    # A tick can write two rows, and a round must not go round its ring.
-    ticks = min(max(1, int(steps / n_envs)), (capacity - encoding.frames) // 2)
-    if ticks < 1:
+    # A step can write two rows, and a round must not go round its ring.
+    length = min(max(1, int(steps / n_envs)), (capacity - encoding.frames) // 2)
+    if length < 1:
         least = n_envs * (encoding.frames + 2)
         raise Error(f"buffer_size is too small for {n_envs} environments. Give at least {least}.")
-    draws = math.ceil(ticks * n_envs * dqn.updates_per_step) * dqn.batch_size
+    updates = math.ceil(length * n_envs * dqn.updates_per_step)
+    draws = updates * dqn.batch_size
     check_size("A round's batches", 16 * draws * (4 + dqn.n_step), "Lower batch_size or n_envs.")
     needed, free = replay_bytes(dqn, encoding), MOST_MEMORY * _device_memory()
     if needed > free:
@@ -41,10 +42,10 @@ def design_for(dqn: DQN, encoding: Encoding, n_envs: int) -> Design:
     architecture = shared(Architecture(encoding, *shape))
     size = 20 * sum(weight.size for weight in architecture.shapes)
     check_size("The network and its optimiser", size, "Use narrower layers, or observe less.")
-    return Design(architecture, n_envs, ticks, capacity, *switches)
+    return Config(architecture, n_envs, length, capacity, updates, *switches)
 
 
-def replay_bytes(dqn: DQN, encoding: Encoding) -> int:
+def replay_bytes(dqn: Settings, encoding: Encoding) -> int:
     observation = sum(leaf.nbytes for leaf in jax.tree.leaves(encoding.blank(stacks=False)))
     return int(dqn.buffer_size * (observation + 11 + 4 * dqn.prioritized))
 

@@ -14,38 +14,52 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from qladder.learning.deep.encoding import SMALLEST_SIDE, Encoding, Observation, Part
+from qladder.environments.encoding import SMALLEST_SIDE, Encoding, Observation, Part, Tensor
+from qladder.environments.transitions import Act
+from qladder.learning.deep.exploration import epsilon_greedy
 from qladder.learning.deep.networks import QNetwork, namespace
-from qladder.learning.deep.runtime import prepare, to_numpy
+from qladder.learning.deep.settings import MakeNetwork
 from qladder.runtime.errors import Error
+from qladder.runtime.jax import prepare, to_numpy
+from qladder.storage.schema import stored_as
 
 # A standardised input is cut off here: a value that has hardly varied yet may come to.
 MOST_DEVIATIONS = 10.0
 
 # A network's arrays, without their module: JAX passes a plain tuple many times faster.
-Weights = tuple[Any, ...]
+Weights = tuple[Tensor, ...]
 
 
+@stored_as("scaling")
 class Scaling(NamedTuple):
     """The mean and variance of the values seen so far, and the unit of the network's outputs."""
 
-    mean: Any
-    variance: Any
-    unit: Any
+    mean: Tensor
+    variance: Tensor
+    unit: Tensor
 
 
+@stored_as("actor")
+class Actor(NamedTuple):
+    """All that acting needs. It is only ever replaced, so it can be read while the agent learns."""
+
+    weights: Weights
+    scaling: Scaling
+
+
+@stored_as("architecture", code="network")
 @dataclass(frozen=True)
 class Architecture:
-    """A network without its weights."""
+    """A network without its weights. It is the `Behaviour` that environments are given."""
 
     encoding: Encoding
     hidden: tuple[int, ...] | None
     dueling: bool
     layer_norm: bool
     normalize: bool
-    network: Callable[[Any, int, Any], Any] | None
+    network: MakeNetwork | None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Architecture, tuple(getattr(self, field.name) for field in fields(self))
 
     def initial(self, key: Array) -> Weights:
@@ -59,7 +73,7 @@ class Architecture:
         """With the outputs multiplied. A user's network is left to learn that for itself."""
         return weights if self.network else (*weights[:-2], *(factor * w for w in weights[-2:]))
 
-    def q(self, weights: Weights, scaling: Scaling) -> Callable[[Observation], Any]:
+    def q(self, weights: Weights, scaling: Scaling) -> Callable[[Observation], Tensor]:
         """From a batch of observations to their Q-values, in `scaling.unit`s, masks aside."""
         module = eqx.combine(jax.tree.unflatten(self._skeleton[0], weights), self._skeleton[1])
         inputs = self._inputs(scaling)
@@ -77,7 +91,13 @@ class Architecture:
 
         return own
 
-    def q_on_host(self, weights: Weights, scaling: Scaling) -> Callable[[Observation], Any]:
+    def acting(self, actor: Actor) -> Act:
+        return _exploring(self.q(*actor))
+
+    def acting_on_host(self, actor: Actor) -> Act:
+        return _exploring(self.q_on_host(*actor))
+
+    def q_on_host(self, weights: Weights, scaling: Scaling) -> Callable[[Observation], Tensor]:
         """`q` from and to NumPy. A dense network takes less time in NumPy than a call into JAX."""
         if self.network is None and not self.encoding.images:
             return self.q(tuple(map(np.asarray, weights)), Scaling(*map(np.asarray, scaling)))
@@ -86,19 +106,21 @@ class Architecture:
         return lambda seen: to_numpy(self._compiled_q(*given, seen.values, seen.images))
 
     @cached_property
-    def _compiled_q(self) -> Any:
-        def q(weights: Weights, scaling: Scaling, values: Array, images: Any) -> Any:
+    def _compiled_q(self) -> Callable[..., Array]:
+        def q(
+            weights: Weights, scaling: Scaling, values: Array, images: tuple[Array, ...]
+        ) -> Tensor:
             return self.q(weights, scaling)(Observation(values, images, None))
 
         return jax.jit(q)
 
     @property
-    def shapes(self) -> list[Any]:
+    def shapes(self) -> list[jax.ShapeDtypeStruct]:
         """Each weight's shape and type."""
         return self._skeleton[2]
 
     @cached_property
-    def _skeleton(self) -> tuple[Any, Any, list[Any]]:
+    def _skeleton(self) -> tuple[Any, Any, list[jax.ShapeDtypeStruct]]:
         def is_abstract(leaf: object) -> bool:
             return isinstance(leaf, jax.ShapeDtypeStruct)
 
@@ -120,7 +142,7 @@ class Architecture:
             return eqx.nn.inference_mode(module)  # there is no key to give a dropout layer
         return QNetwork(batch, n_actions, key, self.hidden, self.dueling, self.layer_norm)
 
-    def _inputs(self, scaling: Scaling) -> Callable[[Observation], Any]:
+    def _inputs(self, scaling: Scaling) -> Callable[[Observation], Tensor]:
         """What the network is given: a vector, an image, or a tuple of the vector and images."""
         mean, variance, _ = scaling
         # A value that has never varied counts as it is, less its mean.
@@ -129,7 +151,7 @@ class Architecture:
         counts, parts = np.array(self.encoding.counts, int), self.encoding.images
         groups = [(counts == n, np.arange(n, dtype=np.float32)) for n in np.unique(counts) if n]
 
-        def inputs(observations: Observation) -> Any:
+        def inputs(observations: Observation) -> Tensor:
             vector = values = observations.values
             xp = namespace(values)
             if self.normalize:
@@ -144,6 +166,10 @@ class Architecture:
             return every[0] if len(every) == 1 else tuple(every)
 
         return inputs
+
+
+def _exploring(q: Callable[[Observation], Tensor]) -> Act:
+    return lambda seen, draws: epsilon_greedy(q(seen), seen.mask, draws)
 
 
 @lru_cache(maxsize=32)

@@ -5,16 +5,18 @@ A rule is a function `(agent, step) -> None` that changes `agent.q`.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qladder.learning.tabular.random import Stream
 from qladder.model.arrays import Floats
 from qladder.runtime.jit import inline
+from qladder.runtime.random import Stream
 
-MEMORY_WIDTH = 6
+# A row of memory is six numbers. The first counter is of the rows in use.
+MEMORY_WIDTH, USED = 6, 0
 
 
 class Agent(NamedTuple):
@@ -26,30 +28,31 @@ class Agent(NamedTuple):
         visits: How often each pair has been taken, this step included.
         tables: Further tables shaped like `q`, for the rule's own use.
         memory: Rows of six numbers for the rule's own use. It grows to allow one more row a step.
+            A built-in rule gives the six their names.
         counters: For the rule's own use. The first is the number of rows of `memory` in use.
-        params: The rule's settings.
+        params: The rule's settings: an array, or for a built-in rule a named tuple.
         policies: For prediction, the behaviour's and the target's probabilities.
         rng: For `uniform` and `below`.
-        favourite: The greedy action last taken in each state. Only exploration uses it.
-        trail: At discount 1, the latest moves. Only the search for free loops uses it.
+        last_greedy: The greedy action last taken in each state. Only exploration uses it.
+        moves: At discount 1, the latest moves. Only the search for free loops uses it.
         idle: At discount 1, the pairs on a free loop that do not make for its best way out.
     """
 
     q: Floats
     visits: Floats
     tables: Floats
-    memory: Floats
+    memory: Any
     counters: NDArray[np.int64]
-    params: Floats
+    params: Any
     policies: Floats
     rng: Stream
-    favourite: NDArray[np.uint32]
+    last_greedy: NDArray[np.uint32]
     discount: float
-    trail: NDArray[np.int64]
+    moves: NDArray[np.int64]
     idle: NDArray[np.bool_]
 
 
-class Rate(NamedTuple):
+class StepSize(NamedTuple):
     """The step size now: `level`, unless `scale` is above 0 and it goes by the count of updates."""
 
     level: float
@@ -79,7 +82,7 @@ class Step(NamedTuple):
     step_size: float
     exploration: float
     ratio: float
-    rate: Rate
+    schedule: StepSize
 
 
 @inline
@@ -92,9 +95,33 @@ def best_value(q: Floats, state: int) -> float:
 
 
 @inline
-def step_size(rate: Rate, count: float) -> float:
-    """For a value that has now been updated `count` times."""
-    if rate.scale == 0.0:
-        return rate.level
-    size = rate.scale / (rate.scale + count - 1.0)
-    return size if rate.power == 1.0 else float(size**rate.power)
+def step_size(schedule: StepSize, count: float) -> float:
+    """The step size for a value that has now been updated `count` times."""
+    if schedule.scale == 0.0:
+        return schedule.level
+    size = schedule.scale / (schedule.scale + count - 1.0)
+    return size if schedule.power == 1.0 else float(size**schedule.power)
+
+
+class RuleSpec(NamedTuple):
+    """An update rule, and what it needs.
+
+    Attributes:
+        on_policy: Whether the next action is picked before the update, as `step.next_action`.
+        params: For `agent.params`.
+        tables: How many further tables it keeps, as zeros or else as `copies` of `q`.
+        row: The type of a row of `agent.memory`, if it uses that.
+        built_in: Whether it is ours, and so can be cached and go without bounds checks.
+        in_bounds: Whether what a saved agent remembers keeps the rule within its arrays.
+        cut_off_note: What to tell the user if an episode was truncated.
+    """
+
+    rule: Callable[[Agent, Step], None]
+    on_policy: bool = False
+    params: object = ()
+    tables: int = 0
+    copies: bool = False
+    row: np.dtype[Any] | None = None
+    built_in: bool = True
+    in_bounds: Callable[[Agent], bool] = lambda _: True
+    cut_off_note: str = ""

@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from qladder.learning.schedules import Decay
 from qladder.learning.tabular.agent import Agent, best_value
-from qladder.learning.tabular.random import Stream, below, uniform
 from qladder.model.arrays import Floats
 from qladder.runtime.jit import inline, signed
+from qladder.runtime.random import Stream, below, categorical, uniform
+
+
+class Exploration(NamedTuple):
+    """A way to pick actions, and the name and schedule of its one setting."""
+
+    choose: Callable[[Agent, int, float], int]
+    setting: str = ""
+    schedule: Decay = Decay(0, 0)
 
 
 @inline
@@ -38,9 +49,9 @@ def epsilon_greedy(agent: Agent, state: int, epsilon: float) -> int:
     if uniform(agent.rng) < epsilon:
         return _any_at_least(q, state, -np.inf, agent.rng)
     # The best is mostly the same as last time, and the processor runs on while it checks that.
-    if _count_at_least(q, state, q[state, agent.favourite[state]]) != 1:
-        agent.favourite[state] = _any_at_least(q, state, best_value(q, state), agent.rng)
-    return signed(agent.favourite[state])
+    if _count_at_least(q, state, q[state, agent.last_greedy[state]]) != 1:
+        agent.last_greedy[state] = _any_at_least(q, state, best_value(q, state), agent.rng)
+    return signed(agent.last_greedy[state])
 
 
 @inline
@@ -83,16 +94,6 @@ def softmax_value(q: Floats, state: int, temperature: float) -> float:
 
 
 @inline
-def draw(odds: Floats, rng: Stream) -> int:
-    """A position, with the probabilities given; or -1 if they are all 0."""
-    left, chosen = uniform(rng), -1
-    for position in range(len(odds)):
-        chosen = position if (left >= 0.0) & (odds[position] > 0.0) else chosen
-        left -= odds[position]
-    return signed(chosen)
-
-
-@inline
 def behaviour(agent: Agent, state: int, _: float) -> int:
     """The action of the policy that prediction follows."""
-    return draw(agent.policies[0, state], agent.rng)
+    return categorical(agent.policies[0, state], agent.rng)

@@ -1,29 +1,35 @@
-"""One run's tables and clock. Its subclasses feed it from a model or from an environment."""
+"""One run's tables and clock. Its subclasses feed it from a model, a log or Gymnasium."""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable
+from copy import copy
 from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.core.errors import NumbaError
 
+from qladder.environments.base import Environment
+from qladder.environments.episodes import EPISODE, TRAINING, Records
+from qladder.environments.tables.loop import CLOCK, tables_of
+from qladder.learning.algorithm import Learner
 from qladder.learning.schedules import Decay, Visits, as_decay
-from qladder.learning.tabular import exploration
-from qladder.learning.tabular.agent import MEMORY_WIDTH, Agent
-from qladder.learning.tabular.algorithms import Control, Tabular
-from qladder.learning.tabular.loop import CLOCK, Chooser, Line, Plan, compiled
-from qladder.learning.tabular.moves import Moves
-from qladder.learning.tabular.random import streams
-from qladder.learning.tabular.simulator import Records, Simulator
+from qladder.learning.tabular import snapshots
+from qladder.learning.tabular.agent import MEMORY_WIDTH, USED, Agent, RuleSpec
+from qladder.learning.tabular.exploration import Exploration
+from qladder.learning.tabular.moves import Moves, Review
+from qladder.learning.tabular.step import Line, Schedules, compiled
 from qladder.model.arrays import Bools, Floats, Ints, as_floats
 from qladder.model.mdp import Spaces
-from qladder.model.policy import NO_ACTION, best_of
-from qladder.results.budget import EPISODE, UNLIMITED, Budget, Goal, restored
-from qladder.runtime.errors import Error
+from qladder.results.budget import UNLIMITED, Budget, Counts
+from qladder.results.learned import ActionValues, Learned, StateValues
+from qladder.runtime.errors import DivergenceError, Error
 from qladder.runtime.memory import check_size
+from qladder.runtime.random import streams
+from qladder.storage.arrays import restored
 
-TRAINING = 0
 # Python sees Ctrl-C only between chunks, which grow until one takes this long.
 CHUNK_SECONDS, LARGEST_CHUNK = 0.05, 2**20
 # Free loops are reviewed after this share of the steps so far, or of the table's size, and never
@@ -31,291 +37,262 @@ CHUNK_SECONDS, LARGEST_CHUNK = 0.05, 2**20
 REVIEW_SHARE, REVIEW_STEPS = 1 / 16, 256
 
 
-class Review(NamedTuple):
-    """What the moves seen say of a table at discount 1.
-
-    Attributes:
-        places: Those in the flattened table of the free pairs of states on free loops.
-        worth: Their values. A loop is worth its best way out, or 0 if staying is better.
-        actions: For each row, the greedy action that ends soonest, or -1 if that is not known.
-    """
-
-    places: Ints
-    worth: Floats
-    actions: Ints
-
-    def apply(self, q: Floats) -> Ints:
-        """Write the values into the table, and give each row's greedy action."""
-        q.flat[self.places] = self.worth
-        return np.where(self.actions == NO_ACTION, best_of(q), self.actions)
-
-
-class Task(NamedTuple):
-    """What the runs of one algorithm on one problem share.
+class TableTask(NamedTuple):
+    """A `Task`, and all else that the runs of one tabular algorithm on it share.
 
     Attributes:
         available: States by actions, if that is known before they are visited.
         policies: For prediction, the behaviour's and the target's probabilities.
+        follow_masks: For each of those, whether it is the default, which keeps to action masks.
         review: For control at discount 1, where some steps may be free.
         may_loop: Whether those may form a loop, so that reviews are needed while learning too.
     """
 
-    algorithm: Tabular
+    env: Environment
+    budget: Budget
+    discount: float
     spaces: Spaces
     available: Bools | None
-    policies: Floats | None
-    minimize: bool
-    discount: float
-    budget: Budget
-    time_limit: int
+    title: str
+    spec: RuleSpec
+    exploration: Exploration
+    step_size: float | Decay | Visits
+    initial: object
+    policies: Floats | None = None
+    follow_masks: tuple[bool, bool] = (False, False)
     review: Callable[[Floats, Moves, bool], Review] | None = None
     may_loop: bool = False
 
 
-class TableLearner:
+class TableLearner(Learner):
+    """All its state is in arrays, random numbers too, so chunks of any size give the same run."""
+
     first_chunk = 2**14
 
-    def __init__(self, task: Task, seed: int) -> None:
-        algorithm, recipe = task.algorithm, task.algorithm.recipe()
-        rng, self.world_rng = streams(seed, TRAINING, 2)
-        q = _initial(task, seed)
-        check_size(
-            f"The tables of {algorithm.title}", q.nbytes * (2 + recipe.tables), "Observe less."
-        )
-        tables = np.zeros((recipe.tables, *q.shape))
-        if recipe.copies:
+    def __init__(self, task: TableTask, seed: int) -> None:
+        spec, q = task.spec, _initial(task, seed)
+        rng, self.env_rng = streams(seed, TRAINING, 2)
+        check_size(f"The tables of {task.title}", q.nbytes * (2 + spec.tables), "Observe less.")
+        tables = np.zeros((spec.tables, *q.shape))
+        if spec.copies:
             tables[:] = q
         self.available = task.available if task.policies is None else None
         if self.available is not None:
             q[~self.available] = np.nan
-        self.task = task
         self.agent = Agent(
-            q,
-            np.zeros_like(q),
-            tables,
-            np.zeros((0, MEMORY_WIDTH)),
-            np.zeros(8, np.int64),
-            np.array(recipe.params, float),
-            np.zeros((0, 0, 0)) if task.policies is None else task.policies,
-            rng,
-            np.zeros(len(q), np.uint32),
-            task.discount,
-            np.zeros(1, np.int64),
-            np.zeros(q.shape, bool),
+            q=q,
+            visits=np.zeros_like(q),
+            tables=tables,
+            memory=np.zeros((0, MEMORY_WIDTH)) if spec.row is None else np.zeros(0, spec.row),
+            counters=np.zeros(8, np.int64),
+            params=copy(spec.params),
+            policies=np.zeros((0, 0, 0)) if task.policies is None else task.policies,
+            rng=rng,
+            last_greedy=np.zeros(len(q), np.uint32),
+            discount=task.discount,
+            moves=np.zeros(1, np.int64),
+            idle=np.zeros(q.shape, bool),
         )
-        choose: Chooser = exploration.behaviour
-        explore = Decay(0, 0)
-        if isinstance(algorithm, Control):
-            greedy = algorithm.temperature is None
-            choose = exploration.epsilon_greedy if greedy else exploration.softmax
-            explore = algorithm.exploration()
-        self.plan = _plan(algorithm.step_size, explore, task.budget)
-        self.loop = compiled(
-            recipe.rule,
-            choose,
-            recipe.trusted,
+        self.schedules = _schedules(task.step_size, task.exploration.schedule, task.budget)
+        self.kernels = compiled(
+            spec.rule,
+            task.exploration.choose,
+            spec.built_in,
             q.shape[1],
-            ON_POLICY=recipe.on_policy,
+            ON_POLICY=spec.on_policy,
             PREDICTS=task.policies is not None,
             RECORDS=task.review is not None,
             CAPS=task.may_loop,
-            COPIES=task.may_loop and recipe.copies,
+            COPIES=task.may_loop and spec.copies,
         )
         self._moves, self._next_review = Moves(), REVIEW_STEPS if task.may_loop else UNLIMITED
-        self.clock = np.zeros(1, CLOCK)
-        self.finished: list[Records] = []
-        self.recipe, self._explore, self._chunk = recipe, explore, self.first_chunk
+        self.task, self.clock, self._chunk = task, np.zeros(1, CLOCK), self.first_chunk
+        self._finished: list[Records] = []
 
     @property
-    def steps(self) -> int:
-        return int(self.clock["steps"][0])
+    def counts(self) -> Counts:
+        return Counts(*self.clock.item(0)[:2])
 
-    @property
-    def episodes(self) -> int:
-        return int(self.clock["episodes"][0])
+    def finished(self) -> list[Records]:
+        return self._finished
 
-    def advance(self, goal: Goal, end: Goal) -> None:
-        if self.steps >= self._next_review:
+    @abstractmethod
+    def _take_steps(self, finished: Records, last_step: int) -> None:
+        """Learn until `last_step`, or until `finished` is full, and keep the clock."""
+
+    def advance(self, goal: Counts, end: Counts) -> None:
+        before = self.counts
+        if before.steps >= self._next_review:
             self._review()
         began = monotonic()
-        steps = min(self._chunk, min(goal.steps, self._next_review) - self.steps)
-        if self.task.review is not None:
-            self.agent = self.agent._replace(trail=np.zeros(1 + steps, np.int64))
-        memory = self.agent.memory
-        rows = int(self.agent.counters[0]) + steps + 1
-        if (self.recipe.params or not self.recipe.trusted) and len(memory) < rows:
-            check_size("The rule's memory", 2 * rows * 8 * MEMORY_WIDTH, "Set max_episode_steps.")
-            grown = np.zeros((2 * rows, MEMORY_WIDTH))
-            grown[: len(memory)] = memory
-            self.agent = self.agent._replace(memory=grown)
-        room = min(goal.episodes - self.episodes, steps, 2**16)
-        finished = np.empty(room, EPISODE)
-        before = self.episodes
+        steps = min(self._chunk, min(goal.steps, self._next_review) - before.steps)
+        self._make_room(steps)
+        finished = np.empty(min(goal.episodes - before.episodes, steps, 2**16), EPISODE)
         try:
-            self._play(finished, self.steps + steps)
+            self._take_steps(finished, before.steps + steps)
         except Exception as error:
-            fault = None if self.recipe.trusted else _rule_fault(error)
+            fault = None if self.task.spec.built_in else _rule_fault(error)
             if fault is None:
                 raise
             raise fault from error
         finally:
-            if self.episodes > before:
-                self.finished.append(finished[: self.episodes - before].copy())
+            if count := self.counts.episodes - before.episodes:
+                self._finished.append(finished[:count].copy())
             if self.task.review is not None:
-                self._moves = self._moves.plus(self.agent.trail[1 : 1 + self.agent.trail[0]])
+                self._moves = self._moves.plus(self.agent.moves[1 : 1 + self.agent.moves[0]])
         fitting = 1 + int(self._chunk * CHUNK_SECONDS / max(monotonic() - began, 1e-9))
         self._chunk = min(LARGEST_CHUNK, 4 * self._chunk, fitting)
+
+    def _make_room(self, steps: int) -> None:
+        """Kernels cannot allocate."""
+        if self.task.review is not None:
+            self.agent = self.agent._replace(moves=np.zeros(1 + steps, np.int64))
+        memory, rows = self.agent.memory, int(self.agent.counters[USED]) + steps + 1
+        if self.task.spec.row is not None and len(memory) < rows:
+            check_size("The rule's memory", 2 * rows * 8 * MEMORY_WIDTH, "Set max_episode_steps.")
+            grown = np.zeros(2 * rows, self.task.spec.row)
+            grown[: len(memory)] = memory
+            self.agent = self.agent._replace(memory=grown)
 
     def _review(self) -> None:
         """Bring the values on free loops within their worth, and mark the pairs that idle."""
         assert self.task.review is not None
-        agent = self.agent
-        wait = max(REVIEW_STEPS, int(REVIEW_SHARE * max(self.steps, agent.q.size)))
-        self._next_review = self.steps + wait
+        agent, steps, copies = self.agent, self.counts.steps, self.task.spec.copies
+        self._next_review = steps + max(REVIEW_STEPS, int(REVIEW_SHARE * max(steps, agent.q.size)))
         if np.isinf(agent.q).any() or np.isnan(agent.q.flat[self._moves.pair]).any():
-            return  # it has diverged, which its trainer will say
+            return  # It has diverged, which `learned` will say.
         places, worth, actions = self.task.review(agent.q, self._moves, False)
-        for table in agent.tables if self.recipe.copies else [agent.q]:
+        for table in agent.tables if copies else [agent.q]:
             table.flat[places] = np.clip(table.flat[places], 0, worth)
-        if self.recipe.copies:
+        if copies:
             agent.q.flat[places] = agent.tables.reshape(-1, agent.q.size)[:, places].mean(axis=0)
         rows, columns = np.divmod(places, agent.q.shape[1])
         agent.idle[:] = False
         agent.idle[rows, columns] = (columns != actions[rows]) | (worth == 0)
 
-    def gauges(self) -> dict[str, float]:
-        algorithm, budget = self.task.algorithm, self.task.budget
-        if not isinstance(algorithm, Control):
-            return {}
-        name = "epsilon" if algorithm.temperature is None else "temperature"
-        return {name: self._explore.at(budget.spent(self) / budget.amount)}
+    def metrics(self) -> dict[str, float]:
+        (_, setting, schedule), budget = self.task.exploration, self.task.budget
+        return {setting: schedule.at(budget.spent(self.counts) / budget.amount)} if setting else {}
 
-    def snapshot(self) -> dict[str, Any]:
-        arrays = self.agent._asdict() | {"world_rng": self.world_rng}
-        del arrays["params"], arrays["discount"], arrays["trail"], arrays["idle"]
-        if self.task.review is not None:
-            arrays["free_steps"] = [*self._moves, self.agent.idle, self._next_review]
-        if self.recipe.trusted:  # an n-step ring may have wrapped round
-            arrays["memory"] = self.agent.memory[: self.agent.counters[:2].sum() + 1]
-        return arrays | {"clock": list(self.clock[0].tolist())}
+    def notes(self) -> tuple[str, ...]:
+        note = self.task.spec.cut_off_note
+        return (note,) if note and any(part["truncated"].any() for part in self._finished) else ()
 
-    def restore(self, state: Any, finished: Any) -> None:
-        grown = {"q": 0, "visits": 0, "favourite": 0, "tables": 1, "policies": 1}
-        grows = {"memory": 0} | (grown if len(state.get("owners", ())) else {})
-        arrays = {
-            name: restored(name, state[name], fresh, grows.get(name)).copy()
-            for name, fresh in self.snapshot().items()
-            if name in Agent._fields or name == "world_rng"
-        }
-        self.world_rng = arrays.pop("world_rng")
-        self.agent = self.agent._replace(**arrays)
-        self.clock[0], self.finished = tuple(state["clock"]), [finished]
-        self._restore_moves(state.get("free_steps"))
-        if not self._sound():
-            raise Error("The run's saved state does not hold together. Use another copy of it.")
-
-    def _restore_moves(self, saved: Any) -> None:
-        """A run that kept no moves starts to count them now."""
-        idle = np.zeros(self.agent.q.shape, bool)
-        if saved is not None:
-            self._moves = Moves(*(restored("moves", part, Moves().codes, 0) for part in saved[:2]))
-            idle, self._next_review = restored("moves", saved[2], idle).copy(), int(saved[3])
-        self.agent = self.agent._replace(idle=idle)
-
-    def _sound(self) -> bool:
-        """Kernels check no bounds."""
-        agent, clock = self.agent, self.clock[0]
-        rows, actions = len(agent.q), len(self.task.spaces.actions)
-        lengths = {len(agent.visits), len(agent.favourite), agent.tables.shape[1], rows}
-        lengths.add(agent.policies.shape[1] if len(agent.policies) else rows)
-        return bool(
-            len(lengths) == 1
-            and rows >= len(self.task.spaces.states)
-            and agent.favourite.max() < actions
-            and (
-                not clock["length"]
-                or (0 <= clock["state"] < rows and 0 <= clock["action"] < actions)
+    def learned(self) -> Learned:
+        task, q, choices = self.task, self.finite_values(), None
+        visits = self._visits().astype(np.int64)
+        if task.policies is not None:
+            target = self.agent.policies[1, : len(q)].copy()
+            return StateValues(
+                spaces=task.spaces, q=task.env.signed(q), visits=visits, target=target
             )
-            and (not self.recipe.trusted or agent.counters.min() >= 0)
-            and self.recipe.sound(agent)
-            and self._moves.fit(*agent.q.shape)
+        if task.review is not None:
+            from qladder.learning.tabular.free_loops import has_ties
+
+            if task.may_loop or has_ties(q):
+                rows = self.agent.q.copy()
+                choices = self._actions(task.review(rows, self._moves, True).apply(rows))
+                q = self._values(rows)
+        return ActionValues(
+            spaces=task.spaces, q=task.env.signed(q), visits=visits, choices=choices
         )
 
-    def close(self) -> None:
-        pass
+    def finite_values(self) -> Floats:
+        q = self._values(self.agent.q)
+        broken = np.isinf(q) | (np.isnan(q) == (self.available is None or self.available))
+        if broken.any():
+            state = self.task.spaces.states[int(np.argmax(broken.any(axis=1)))]
+            raise DivergenceError(
+                f"Learning diverged: a value of state {state!r} became {q[broken][0]}. Lower the "
+                "step size. Your own rule must skip, and keep, the NaN of unavailable actions."
+            )
+        return q
 
-    def reviewed(self) -> tuple[Floats, Ints]:
-        """As `values`, with free loops set right; and the greedy actions that end soonest."""
-        assert self.task.review is not None
-        q = self.agent.q.copy()
-        actions = self.task.review(q, self._moves, True).apply(q)
-        return self.values(q), self._by_state(actions)
+    # A subclass may keep several rows for a state. These three give one entry for each state.
 
-    def _by_state(self, actions: Ints) -> Ints:
-        """An action for each state, from one for each row."""
-        return actions
-
-    def values(self, q: Floats) -> Floats:
-        """A copy of its table `q`, by state, with NaN for the actions never available."""
+    def _values(self, q: Floats) -> Floats:
         return q.copy()
 
-    def visits(self) -> Floats:
+    def _actions(self, actions: Ints) -> Ints:
+        return actions
+
+    def _visits(self) -> Floats:
         return self.agent.visits
 
-    @property
-    def masked(self) -> bool:
-        """Whether an environment has given action masks."""
-        return False
+    def snapshot(self) -> dict[str, Any]:
+        state = snapshots.of_agent(self.agent, self.task.spec) | {"world_rng": self.env_rng}
+        if self.task.review is not None:
+            state["free_steps"] = [*self._moves, self.agent.idle, self._next_review]
+        return state | {"clock": list(self.clock.item(0))}
 
-    def _play(self, finished: Records, last_step: int) -> None:
-        """Take steps until `last_step`, or until `finished` is full."""
-        raise NotImplementedError
+    def restore(self, state: dict[str, Any], finished: Records) -> None:
+        agent = snapshots.restored_agent(self.agent, self.task.spec, state)
+        self.env_rng = restored("world_rng", state["world_rng"], self.env_rng).copy()
+        self.clock[0], self._finished = tuple(state["clock"]), [finished]
+        if saved := state.get("free_steps"):  # A run that kept no moves starts to count them now.
+            self._moves = Moves(*(restored("moves", part, Moves().codes, 0) for part in saved[:2]))
+            agent.idle[:], self._next_review = (
+                restored("moves", saved[2], agent.idle),
+                int(saved[3]),
+            )
+        self.agent, fit = agent, self._moves.fit(*agent.q.shape)
+        if not (fit and snapshots.in_bounds(agent, self.task.spec, self.clock, self.task.spaces)):
+            raise Error("The run's saved state does not hold together. Use another copy of it.")
 
 
 class ModelLearner(TableLearner):
-    def __init__(self, task: Task, seed: int, world: Simulator) -> None:
+    """The whole episode loop runs compiled."""
+
+    def __init__(self, task: TableTask, seed: int) -> None:
+        self._mdp = task.env.as_model()
+        self._tables = tables_of(self._mdp)
         super().__init__(task, seed)
-        self._world = world
 
-    def _play(self, finished: Records, last_step: int) -> None:
-        state = self.agent, self.plan, self._world, self.world_rng, self.clock
-        self.loop.simulate(*state, finished, last_step, self.task.time_limit)
+    def _take_steps(self, finished: Records, last_step: int) -> None:
+        state = self.agent, self.schedules, self._tables, self.env_rng, self.clock
+        self.kernels.on_tables(*state, finished, last_step, self.task.env.time_limit)
+
+    def finite_values(self) -> Floats:
+        q = super().finite_values()
+        if self.task.policies is not None:
+            q[self._mdp.terminal] = 0.0
+        return q
 
 
-def _initial(task: Task, seed: int) -> Floats:
-    initial, predicts = task.algorithm.initial, task.policies is not None
+def _initial(task: TableTask, seed: int) -> Floats:
+    initial, predicts = task.initial, task.policies is not None
     q = np.zeros((len(task.spaces.states), 1)) if predicts else task.spaces.table(0.0)
     given = as_floats("initial", initial)
     # A table may hold NaN for the unavailable actions, as `run.q` does.
-    sound = np.isfinite(given).all() or (given.ndim == 2 and not np.isinf(given).any())
-    if sound and isinstance(initial, tuple) and given.shape == (2,) and given[0] <= given[1]:
+    finite = np.isfinite(given).all() or (given.ndim == 2 and not np.isinf(given).any())
+    if finite and isinstance(initial, tuple) and given.shape == (2,) and given[0] <= given[1]:
         given = np.random.default_rng(seed).uniform(given[0], given[1], q.shape)
-    elif not sound or given.shape not in ((), q.shape[:1] if predicts else q.shape):
+    elif not finite or given.shape not in ((), q.shape[:1] if predicts else q.shape):
         raise Error(
             "initial must be a finite number, a tuple (low, high), or an array of shape "
             f"{q.shape[:1] if predicts else q.shape}."
         )
     if given.any():
         q += np.nan_to_num(given).reshape(q.shape if given.ndim else ()) * (
-            -1 if task.minimize else 1
+            -1 if task.env.minimize else 1
         )
     return q
 
 
-def _plan(step_size: Any, explore: Decay, budget: Budget) -> Plan:
+def _schedules(step_size: float | Decay | Visits, explore: Decay, budget: Budget) -> Schedules:
     def line(decay: Decay) -> Line:
         until = max(1.0, decay.over * budget.amount)
         return Line(decay.start, (decay.end - decay.start) / until, until)
 
     if isinstance(step_size, Visits):
         scale, power = float(step_size.scale), float(step_size.power)
-        return Plan(Line(0.0, 0.0, 0.0), line(explore), scale, power, budget.by_episodes)
-    return Plan(line(as_decay("step_size", step_size)), line(explore), 0.0, 1.0, budget.by_episodes)
+        return Schedules(Line(0.0, 0.0, 0.0), line(explore), scale, power, budget.by_episodes)
+    return Schedules(
+        line(as_decay("step_size", step_size)), line(explore), 0.0, 1.0, budget.by_episodes
+    )
 
 
 def _rule_fault(error: Exception) -> Error | None:
-    from numba.core.errors import NumbaError
-
     if isinstance(error, NumbaError):
         return Error(
             "The rule does not compile. Use numbers, loops, math and the arrays that it is given, "

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from qladder.learning.tabular.agent import Agent, Step
-from qladder.model.arrays import Bools, Ints
+from qladder.model.arrays import Bools, Floats, Ints
+from qladder.model.policy import NO_ACTION, best_of
 from qladder.runtime.jit import inline, rebind, signed
 
-# A move is one integer: its pair's place in the table, its next state, and whether it paid.
+# A move is one integer: its pair's place in the table, its next state, and if it was rewarded.
 ENDED = 2**31 - 1
 JUST_UNDER = 1 - 1e-12
 
+# A whole number in a kernel, or an array of them outside one.
+Whole: TypeAlias = Any
 
-def code(pair: Any, reached: Any, paid: Any) -> Any:
-    return pair << 32 | reached << 1 | paid
+
+def code(pair: Whole, reached: Whole, rewarded: Whole) -> Whole:
+    return pair << 32 | reached << 1 | rewarded
 
 
 _code = inline(rebind(code))
@@ -24,11 +28,11 @@ _code = inline(rebind(code))
 
 @inline
 def record(agent: Agent, step: Step) -> None:
-    """The first entry of the trail counts those after it."""
+    """The first entry of `agent.moves` counts those after it."""
     pair = signed(step.state) * agent.q.shape[1] + signed(step.action)
     reached = ENDED if step.terminated else signed(step.next_state)
-    agent.trail[0] += 1
-    agent.trail[agent.trail[0]] = _code(pair, reached, step.reward != 0.0)
+    agent.moves[0] += 1
+    agent.moves[agent.moves[0]] = _code(pair, reached, step.reward != 0.0)
 
 
 @inline
@@ -53,12 +57,12 @@ def cap_idle(agent: Agent, state: int, copies: bool) -> None:
 class Moves(NamedTuple):
     """The distinct moves, in order of their pairs, and how often each was seen."""
 
-    codes: Any = np.zeros(0, np.int64)
-    counts: Any = np.zeros(0, np.int64)
+    codes: Ints = np.zeros(0, np.int64)
+    counts: Ints = np.zeros(0, np.int64)
 
     @property
     def pair(self) -> Ints:
-        return np.asarray(self.codes >> 32)
+        return self.codes >> 32
 
     @property
     def next_state(self) -> Ints:
@@ -66,7 +70,7 @@ class Moves(NamedTuple):
         return np.asarray(self.codes >> 1 & ENDED)
 
     @property
-    def paid(self) -> Bools:
+    def rewarded(self) -> Bools:
         return np.asarray(self.codes & 1 > 0)
 
     def plus(self, more: Ints) -> Moves:
@@ -80,3 +84,22 @@ class Moves(NamedTuple):
         known &= (self.next_state < rows) | (self.next_state == ENDED)
         ordered = (np.diff(self.codes) > 0).all() and self.codes.shape == self.counts.shape
         return bool(ordered and known.all() and (self.counts > 0).all())
+
+
+class Review(NamedTuple):
+    """What the moves seen say of a table at discount 1.
+
+    Attributes:
+        places: Those in the flattened table of the free pairs of states on free loops.
+        worth: Their values. A loop is worth its best way out, or 0 if staying is better.
+        actions: For each row, the greedy action that ends soonest, or -1 if that is not known.
+    """
+
+    places: Ints
+    worth: Floats
+    actions: Ints
+
+    def apply(self, q: Floats) -> Ints:
+        """Write the values into the table, and give each row's greedy action."""
+        q.flat[self.places] = self.worth
+        return np.where(self.actions == NO_ACTION, best_of(q), self.actions)

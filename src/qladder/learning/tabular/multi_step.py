@@ -1,120 +1,117 @@
-"""The rules that carry a reward back over several steps: n-step, traces and Monte Carlo.
+"""n-step returns and eligibility traces. Sutton and Barto (2018), chapters 7 and 12.
 
-Each serves control and, on a table of one column, prediction.
+Each rule serves SARSA and, on a table of one column, TD prediction.
 """
 
 from __future__ import annotations
 
-from qladder.learning.tabular.agent import Agent, Step, step_size
-from qladder.learning.tabular.one_step import td_error
-from qladder.runtime.jit import inline, signed, unsigned
+from typing import Any, Literal, NamedTuple
 
-# The columns of `agent.memory`.
-STATE, ACTION, REWARD, SIZE, RATIO, MARK = range(6)
+import numpy as np
+
+from qladder.learning.tabular.agent import USED, Agent, RuleSpec, Step
+from qladder.runtime.errors import Error, check_count, check_number
+from qladder.runtime.jit import inline
+
+Trace = Literal["replacing", "accumulating"]
+
+# A row of memory. Its `mark` is its eligibility trace, or for Monte Carlo flags a repeated visit.
+PAST_STEP = np.dtype(
+    [("state", "u8"), ("action", "u8")]
+    + [(name, "f8") for name in ("reward", "step_size", "ratio", "mark")]
+)
+# The counter that says where the n-step rule's ring of steps begins.
+OLDEST = 1
 # A trace is dropped once it has faded to this, so a step costs only what the live ones do.
 FADED = 1e-4
 
 
-@inline
-def _remember(agent: Agent, row: int, step: Step, mark: float) -> None:
-    memory = agent.memory
-    memory[row, STATE], memory[row, ACTION], memory[row, MARK] = step.state, step.action, mark
-    memory[row, REWARD], memory[row, SIZE] = step.reward, step.step_size
-    memory[row, RATIO] = step.ratio
+class NStep(NamedTuple):
+    n: int
+
+
+class Traces(NamedTuple):
+    lam: float
+    accumulating: bool
 
 
 @inline
-def _pair(agent: Agent, row: int) -> tuple[int, int]:
-    return unsigned(signed(agent.memory[row, STATE])), unsigned(signed(agent.memory[row, ACTION]))
+def remember(past: Any, step: Step, mark: float) -> None:
+    past.state, past.action, past.reward = step.state, step.action, step.reward
+    past.step_size, past.ratio, past.mark = step.step_size, step.ratio, mark
 
 
 @inline
-def _ahead(agent: Agent, step: Step) -> float:
+def next_value(agent: Agent, step: Step) -> float:
     return 0.0 if step.terminated else float(agent.q[step.next_state, step.next_action])
 
 
 @inline
 def n_step(agent: Agent, step: Step) -> None:
-    """`params` holds n. The last n steps are kept in a ring, whose oldest is `counters[1]`."""
-    n, memory = signed(agent.params[0]), agent.memory
-    held, oldest = agent.counters[0] + 1, agent.counters[1]
+    """Update the step that is n back, or at an episode's end all that are waiting."""
+    n, held, oldest = agent.params.n, agent.counters[USED] + 1, agent.counters[OLDEST]
     row = oldest + held - 1
     row -= n * (row >= n)
-    _remember(agent, row, step, 0.0)
+    remember(agent.memory[row], step, 0.0)
     ended = step.terminated or step.truncated
     if ended or held == n:
-        target, ratio = _ahead(agent, step), 1.0
+        g, ratio = next_value(agent, step), 1.0
         for age in range(held):
-            target = memory[row, REWARD] + agent.discount * target
-            ratio *= memory[row, RATIO]
+            past = agent.memory[row]
+            g, ratio = past.reward + agent.discount * g, ratio * past.ratio
             if ended or age == n - 1:
-                pair = _pair(agent, row)
-                agent.q[pair] += memory[row, SIZE] * ratio * (target - agent.q[pair])
+                pair = past.state, past.action
+                agent.q[pair] += past.step_size * ratio * (g - agent.q[pair])
             row = (row if row else n) - 1
         held, oldest = (0, 0) if ended else (n - 1, (oldest + 1) * (oldest + 1 < n))
-    agent.counters[0], agent.counters[1] = held, oldest
+    agent.counters[USED], agent.counters[OLDEST] = held, oldest
 
 
 @inline
 def traces(agent: Agent, step: Step) -> None:
-    """`params` holds lambda, and whether traces accumulate. Each live trace is a row's mark."""
-    memory, live = agent.memory, agent.counters[0]
-    error = td_error(agent, step, _ahead(agent, step))
-    fade, own = agent.discount * agent.params[0] * step.ratio, 1.0
-    row = 0
+    """Move every value by the TD error, in proportion to its trace. Memory lists the live ones."""
+    memory, live, (lam, accumulating) = agent.memory, agent.counters[USED], agent.params
+    td_target = step.reward + agent.discount * next_value(agent, step)
+    td_error = td_target - agent.q[step.state, step.action]
+    fade, own_trace, row = agent.discount * lam * step.ratio, 1.0, 0
     while row < live:
-        pair, trace = _pair(agent, row), memory[row, MARK] * fade
-        repeated = pair[0] == step.state and pair[1] == step.action
-        if repeated:
-            own += agent.params[1] * agent.discount * agent.params[0] * memory[row, MARK]
+        past = memory[row]
+        trace, repeated = past.mark * fade, past.state == step.state and past.action == step.action
+        if repeated and accumulating:
+            own_trace += agent.discount * lam * past.mark
         if repeated or trace < FADED:
             live -= 1
-            for column in (STATE, ACTION, SIZE, MARK):
-                memory[row, column] = memory[live, column]
+            memory[row] = memory[live]
         else:
-            memory[row, MARK] = trace
-            agent.q[pair] += memory[row, SIZE] * trace * error
+            past.mark = trace
+            agent.q[past.state, past.action] += past.step_size * trace * td_error
             row += 1
-    _remember(agent, live, step, own * step.ratio)
-    agent.q[step.state, step.action] += step.step_size * own * step.ratio * error
-    agent.counters[0] = 0 if step.terminated or step.truncated else live + 1
+    remember(memory[live], step, own_trace * step.ratio)
+    agent.q[step.state, step.action] += step.step_size * own_trace * step.ratio * td_error
+    agent.counters[USED] = 0 if step.terminated or step.truncated else live + 1
 
 
-@inline
-def monte_carlo(agent: Agent, step: Step) -> None:
-    """`params` holds whether only first visits count, and whether ratios weight the average.
-
-    `tables[0]` counts each value's updates, and `tables[1]` marks the pairs seen in this episode.
-    A cut-off episode is completed with the present estimate for where it stopped.
-    """
-    memory, length = agent.memory, agent.counters[0] + 1
-    _remember(agent, length - 1, step, agent.params[0] * agent.tables[1, step.state, step.action])
-    agent.tables[1, step.state, step.action] = 1.0
-    agent.counters[0] = length
-    if not (step.terminated or step.truncated):
-        return
-    total, ratio = _ahead(agent, step), 1.0
-    for row in range(length - 1, -1, -1):
-        total = memory[row, REWARD] + agent.discount * total
-        ratio *= memory[row, RATIO]
-        state, action = _pair(agent, row)
-        agent.tables[1, state, action] = 0.0
-        weight, target = (ratio, total) if agent.params[1] else (1.0, ratio * total)
-        if weight > 0.0 and not memory[row, MARK]:
-            agent.tables[0, state, action] += weight
-            size = step_size(step.rate, agent.tables[0, state, action] / weight)
-            if step.rate.scale == 0.0:
-                size = min(1.0, size * weight)
-            agent.q[state, action] += size * (target - agent.q[state, action])
-    agent.counters[0] = 0
+def multi_step(n: int, lam: float, trace: Trace) -> RuleSpec | None:
+    """The rule that these settings ask for, or None if they look only one step ahead."""
+    n, lam = min(2**40, check_count("n_step", n)), check_number("lam", lam, 0, 1)
+    if trace not in ("replacing", "accumulating"):
+        raise Error(f"trace is {trace!r}. Choose 'replacing' or 'accumulating'.")
+    if n > 1 and lam > 0:
+        raise Error("Both n_step and lam were given. They are two ways to look ahead: choose one.")
+    if lam > 0:
+        settings = Traces(lam, trace == "accumulating")
+        return RuleSpec(traces, True, settings, row=PAST_STEP, in_bounds=steps_in_bounds)
+    if n > 1:
+        return RuleSpec(n_step, True, NStep(n), row=PAST_STEP, in_bounds=_ring_in_bounds)
+    return None
 
 
-def sound_steps(agent: Agent) -> bool:
-    pairs = agent.memory[:, [STATE, ACTION]]
-    return bool(((pairs >= 0) & (pairs < agent.q.shape)).all() and agent.counters[0] <= len(pairs))
+def steps_in_bounds(agent: Agent) -> bool:
+    pairs = np.column_stack([agent.memory["state"], agent.memory["action"]])
+    return bool((pairs < agent.q.shape).all() and agent.counters[USED] <= len(pairs))
 
 
-def sound_ring(agent: Agent) -> bool:
-    held, oldest, n = *agent.counters[:2], agent.params[0]
+def _ring_in_bounds(agent: Agent) -> bool:
+    held, oldest, n = agent.counters[USED], agent.counters[OLDEST], agent.params.n
     full = held == n - 1 and oldest < n
-    return sound_steps(agent) and bool(full or (held < n and oldest == 0))
+    return steps_in_bounds(agent) and bool(full or (held < n and oldest == 0))

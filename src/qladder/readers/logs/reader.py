@@ -109,6 +109,16 @@ def read_log_table(
 
 
 @fork_safe
+def has_episodes(table: Any, reading: Reading | None = None, sheet: str | None = None) -> bool:
+    """Whether a table has a column of episodes, which only a log has."""
+    wanted = {"state": ROLES["state"], "episode": ROLES["episode"]}
+    try:
+        return "episode" in read_table(table, wanted, reading or Reading(), sheet, most=1000)
+    except Error:
+        return False
+
+
+@fork_safe
 def looks_like_log(table: Any, reading: Reading | None = None, sheet: str | None = None) -> bool:
     """Whether a table is a log, not a model: it has episodes, or no `probability` of outcomes."""
     reading = reading or Reading()

@@ -1,0 +1,192 @@
+"""A Gymnasium environment, single or vector, behind the common interface."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from qladder.environments.base import Environment
+from qladder.environments.encoding import Encoding
+from qladder.environments.episodes import PLAYING, Chunk, Playing
+from qladder.environments.gym import reading, tasks
+from qladder.environments.gym.collector import GymCollector
+from qladder.environments.gym.loop import EpisodeLoop, VectorLoop
+from qladder.environments.gym.make import single
+from qladder.environments.gym.player import Choose, Player, TablePlayer, at_random
+from qladder.environments.gym.table import from_gymnasium
+from qladder.environments.transitions import BatchPolicy, Behaviour, Collector
+from qladder.model.identity import digest, kind_of
+from qladder.model.mdp import MDP, Spaces, model_behind
+from qladder.model.policy import Policy, RandomizedPolicy
+from qladder.runtime.display import CHANGED
+from qladder.runtime.errors import Error
+
+# A network answers for this many environments in about the time that it takes for one.
+MOST_SIDE_BY_SIDE = 16
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GymEnvironment(Environment):
+    """Python steps it.
+
+    Attributes:
+        another: Makes a further environment like `env`, if that can be done.
+        settings: What `env` was constructed with, if that could be read before its first episode.
+        made: Closes the environments that were made for it.
+    """
+
+    env: Any
+    another: Callable[[], Any] | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)
+    made: ExitStack = field(default_factory=ExitStack)
+
+    kind: ClassVar[str] = "an environment"
+
+    def __exit__(self, *_: object) -> None:
+        self.made.close()
+
+    @cached_property
+    def finite(self) -> Spaces:
+        return reading.spaces_of(single(self.env))
+
+    @property
+    def model(self) -> MDP | None:
+        """That behind an environment from `to_gymnasium`."""
+        behind = model_behind(self.env)
+        return behind if behind and self.spaces and not self.spaces.by_name else None
+
+    def as_model(self) -> MDP:
+        return from_gymnasium(self.env)
+
+    @property
+    def family(self) -> str | None:
+        return reading.family_of(self.env)
+
+    @property
+    def identity(self) -> dict[str, object]:
+        # An attribute that playing has changed is the environment's state, and not a setting.
+        now = tasks.settings_of(self.env) if self.settings else {}
+        settings = {f"setting {k}": text for k, text in self.settings.items() if now.get(k) == text}
+        shapes = [
+            str(getattr(space, "n", space.shape)) for space in reading.single_spaces(self.env)
+        ]
+        family = self.family
+        return {
+            "kind": self.kind,
+            "contents": self.model and digest(self.model),
+            "family": kind_of(family),
+            "task": None if family == kind_of(family) else family,
+            "spaces": shapes,
+            "options": reading.options_of(self.env),
+            "reward wrappers": " and ".join(tasks.reward_changers(self.env)) or "none",
+            **settings,
+        }
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        changers = " and ".join(tasks.reward_changers(self.env))
+        remedy = "For its own score, play the policy without that."
+        return (f"{CHANGED}: they are changed by {changers}. {remedy}",) if changers else ()
+
+    def twin(self) -> GymEnvironment | None:
+        env = self.another() if self.another else None
+        # A function may hand out one environment again and again.
+        fresh = env is not None and env.unwrapped is not self.env.unwrapped
+        return replace(self, env=env) if fresh else None
+
+    def side_by_side(self, wanted: int) -> int:
+        while len(self._envs) < wanted and (twin := self.twin()):
+            self._envs.append(twin.env)
+        return max(1, min(wanted, len(self._envs)))
+
+    @cached_property
+    def _envs(self) -> list[Any]:
+        return [self.env]
+
+    def loop(self) -> EpisodeLoop:
+        """Over `env`, and any more that `side_by_side` has made."""
+        return EpisodeLoop(self._envs, self.time_limit)
+
+    def encoding(self) -> Encoding:
+        return Encoding.of(*reading.single_spaces(self.env), reading.stack_padding(self.env))
+
+    def collector(self, behaviour: Behaviour, n_envs: int) -> Collector:
+        return GymCollector(self.loop(), behaviour, n_envs)
+
+    def play(self, policy: object, playing: Playing) -> Iterator[Chunk]:
+        is_function = callable(policy) and not isinstance(policy, Policy | RandomizedPolicy)
+        if self.spaces is not None and not is_function:
+            return self._play_table(policy, playing)
+        if playing.record:
+            raise Error("A log needs states that can be listed, and a policy that is a table.")
+        rng = np.random.default_rng([playing.seed, *b"play"])
+        observations, actions = reading.single_spaces(self.env)
+        if isinstance(policy, BatchPolicy):
+            policy.check(observations, actions, self.family)
+            return self._play_batches(policy, playing, rng)
+        if policy is None:
+            return self._play(at_random(actions, rng), 1, playing, rng)
+        if not (is_function and callable(policy)):
+            raise Error(
+                f"The observations of {self.title} cannot be listed, so a table is no policy for "
+                "it. Give a DQN's policy, or a function of the observation."
+            )
+        return self._play(lambda seen, _: list(map(policy, seen)), 1, playing, rng)
+
+    def _play_batches(
+        self, policy: BatchPolicy, playing: Playing, rng: np.random.Generator
+    ) -> Iterator[Chunk]:
+        return self._play(
+            policy.actions, min(MOST_SIDE_BY_SIDE, playing.episodes // 4), playing, rng
+        )
+
+    def _play(
+        self, choose: Choose, wanted: int, playing: Playing, rng: np.random.Generator
+    ) -> Iterator[Chunk]:
+        """Each episode has a seed of its own, so that how many play at once makes no difference."""
+        n, loop = self.side_by_side(wanted), self.loop()
+        lefts = range(playing.episodes, 0, -n)
+        batches = (rng.integers(2**31, size=n if loop.together else min(n, left)) for left in lefts)
+        player = Player(choose, playing.discount, self.time_limit)
+        return player.play(loop, (seeds.tolist() for seeds in batches))
+
+    def _play_table(self, policy: object, playing: Playing) -> Iterator[Chunk]:
+        """Only the first episode is given a seed, as in tabular learning."""
+        from qladder.runtime.random import reset_seed, streams  # DQN need not wait for Numba.
+
+        choices = None if policy is None else self.choices(policy)
+        valued = policy if isinstance(policy, Policy) and policy.table is choices else None
+        rng, env_rng = streams(playing.seed, PLAYING, 2)
+        terms = np.random.default_rng(rng[0]), playing.discount, self.time_limit, playing.record
+        seeds = ([None if i else reset_seed(env_rng)] for i in range(playing.episodes))
+        return TablePlayer(self.finite, choices, valued, *terms).play(self.loop(), seeds)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class VectorEnvironment(GymEnvironment):
+    """It has its own number of environments and its own time limit. Tables cannot play it."""
+
+    @cached_property
+    def spaces(self) -> Spaces | None:
+        try:
+            return reading.spaces_of(self.env)
+        except Error:
+            return None
+
+    def twin(self) -> None:
+        return None
+
+    def side_by_side(self, wanted: int) -> int:
+        return int(self.env.num_envs)
+
+    def loop(self) -> EpisodeLoop:
+        return VectorLoop(self.env)
+
+    @property
+    def _limit(self) -> str:
+        return "a time limit"

@@ -1,0 +1,81 @@
+"""A model as an environment written in JAX."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium.spaces import Discrete
+from jax import Array
+
+from qladder.environments.encoding import Tensor
+from qladder.environments.sampler import pick, sampler
+from qladder.environments.spaces import Space
+from qladder.model.mdp import MDP
+from qladder.runtime.errors import Error
+
+COLUMNS = {
+    "reward": np.float32,
+    "keep": np.float32,
+    "alias": np.int32,
+    "state": np.int32,
+    "ends": bool,
+}
+
+
+class JaxModel(eqx.Module):
+    """Observations and actions are positions. It never starts in a terminal state.
+
+    Attributes:
+        pairs: States by actions: the pair, or -1 if there is none.
+        first: Where each pair's outcomes begin, and after them the start states.
+        outcomes: The sampler's, by column.
+        deterministic: Whether every pair has one outcome, so that steps need no random numbers.
+    """
+
+    pairs: Tensor
+    first: Tensor
+    outcomes: dict[str, Tensor]
+    deterministic: bool = eqx.field(static=True)
+
+    def __init__(self, mdp: MDP) -> None:
+        start = np.where(mdp.terminal, 0.0, mdp.start)
+        if not start.any():
+            raise Error("Every start state is terminal, so there is no step to take.")
+        outcomes = sampler(replace(mdp, start=start / start.sum())).outcomes
+        numbers = np.arange(len(mdp.pair_action), dtype=float)
+        self.pairs = mdp.by_state_and_action(numbers, -1).astype(np.int32)
+        self.first = np.append(mdp.first_outcome, len(outcomes)).astype(np.int32)
+        self.outcomes = {name: outcomes[name].astype(kind) for name, kind in COLUMNS.items()}
+        self.deterministic = len(mdp.successor) == len(mdp.pair_action)
+
+    @property
+    def observation_space(self) -> Space:
+        return Discrete(self.pairs.shape[0])
+
+    @property
+    def action_space(self) -> Space:
+        return Discrete(self.pairs.shape[1])
+
+    def reset(self, key: Array) -> tuple[Array, Array]:
+        state = self.outcomes["state"][self._draw(key, len(self.first) - 2)]
+        return state, state
+
+    def step(self, key: Array, state: Array, action: Array) -> tuple[Array, Array, Array, Array]:
+        pair = self.pairs[state, action]
+        outcome = pair if self.deterministic else self._draw(key, pair)
+        state, reward, ends = (self.outcomes[name][outcome] for name in ("state", "reward", "ends"))
+        return state, state, reward, ends
+
+    def action_mask(self, state: Array) -> Tensor:
+        return self.pairs[state] >= 0
+
+    def _draw(self, key: Array, row: Array | int) -> Tensor:
+        # Whole 32-bit words resolve rare outcomes better than JAX's uniform floats do.
+        slot, fraction = jax.random.bits(key, (2,), jnp.uint32)
+        count = (self.first[row + 1] - self.first[row]).astype(jnp.uint32)
+        slot = self.first[row] + (slot % count).astype(jnp.int32)
+        return pick(self.outcomes, slot, fraction.astype(jnp.float32) * 2.0**-32)

@@ -1,0 +1,124 @@
+"""DQN's loop. Mnih and others (2015), algorithm 1; Sutton and Barto (2018), section 16.5.
+
+Act epsilon-greedily, keep the transitions in a replay buffer, and on minibatches from it descend
+
+    loss = (R + gamma * max_a Q(S', a; target weights) - Q(S, A; online weights)) ** 2
+
+The target network follows the online one every `target_every` updates. With `double`, the online
+network picks the next action. With `n_step`, R and gamma span several steps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from qladder.environments.encoding import Observation
+from qladder.environments.transitions import Transitions
+from qladder.learning.deep import replay
+from qladder.learning.deep.agent import Agent
+from qladder.learning.deep.exploration import greedy
+from qladder.learning.deep.normalization import normalized
+from qladder.learning.deep.state import ADAM, Config, Hyperparameters, TrainState
+from qladder.learning.deep.values import Actor, Weights
+from qladder.results.budget import Counts
+
+QFunction = Callable[[Weights, Observation], Array]
+
+
+class Networks(NamedTuple):
+    """What a gradient step changes."""
+
+    online: Weights
+    target: Weights
+    adam: optax.ScaleByAdamState
+    since_sync: Array
+
+
+def play_round(agent: Agent, left: Counts) -> None:
+    """Play about 128 steps, while another thread learns from the last round's."""
+    actor = agent.start_learning(_compiled_learn(agent.config))
+    draws = agent.explorer.draws(agent.config.length, agent.epsilon(), agent.steps, agent.rng)
+    agent.keep(agent.collector.collect(actor(), draws, agent.rng, left))
+
+
+def learn(
+    config: Config,
+    actor: Actor,
+    state: TrainState,
+    new: Transitions,
+    draws: Array,
+    count: Array,
+    packed: Array,
+) -> tuple[Actor, TrainState, Array]:
+    """Store the new transitions, and make `count` updates. Returns their mean loss too."""
+    hyper, network = Hyperparameters(*packed), config.architecture
+    new = new._replace(reward=new.reward.clip(-1, 1)) if config.clip_rewards else new
+    buffer = replay.append(state.replay, new)
+    (online, scaling), state = normalized(network, actor, state, new)
+    # Drawing all the minibatches at once leaves the loop little but the network's arithmetic.
+    frames = network.encoding.frames
+    batches = replay.sample(buffer, draws, config.n_step, frames, hyper.discount, hyper.correction)
+    batches = batches._replace(reward=batches.reward / scaling.unit)
+    minibatch = replay.minibatches(buffer, network.encoding, batches)
+
+    def q(weights: Weights, observations: Observation) -> Array:
+        return jnp.asarray(network.q(weights, scaling)(observations))
+
+    def step(i: Array, carry: tuple[Networks, Array]) -> tuple[Networks, Array]:
+        networks, td_errors = update(carry[0], q, *minibatch(i), hyper, config.double)
+        return networks, jax.lax.dynamic_update_index_in_dim(carry[1], td_errors, i, 0)
+
+    start = (
+        Networks(online, state.target, state.adam, state.since_sync),
+        jnp.zeros_like(batches.reward),
+    )
+    (online, target, adam, since_sync), td_errors = jax.lax.fori_loop(0, count, step, start)
+    buffer = replay.reprioritize(buffer, batches, td_errors, jnp.arange(len(draws)) < count)
+    loss = (batches.weight * td_errors**2).mean(axis=1).sum() / count.clip(min=1)
+    state = state._replace(target=target, adam=adam, since_sync=since_sync, replay=buffer)
+    return Actor(online, scaling), state, loss
+
+
+def update(
+    networks: Networks,
+    q: QFunction,
+    now: Observation,
+    batch: replay.Batch,
+    later: Observation,
+    hyper: Hyperparameters,
+    double: bool,
+) -> tuple[Networks, Array]:
+    """One gradient step on a minibatch. Returns its TD errors too."""
+    online, target, adam, since_sync = networks
+    next_q = q(target, later)
+    next_action = greedy(q(online, later) if double else next_q, later.mask)
+    td_target = batch.reward + batch.discount * _value_of(next_q, next_action)
+
+    def loss(weights: Weights) -> tuple[Array, Array]:
+        td_errors = _value_of(q(weights, now), batch.action) - td_target
+        # Squared, since Huber's loss would not settle on the mean of skewed rewards.
+        return (batch.weight * td_errors**2).mean(), td_errors
+
+    gradient, td_errors = jax.grad(loss, has_aux=True)(online)
+    steps, adam = ADAM.update(gradient, adam)
+    online = jax.tree.map(lambda weight, step: weight - hyper.learning_rate * step, online, steps)
+    sync = since_sync + 1 >= hyper.target_every
+    target = optax.incremental_update(online, target, sync * hyper.tau)
+    return Networks(online, target, adam, jnp.where(sync, 0, since_sync + 1)), td_errors
+
+
+def _value_of(q: Array, action: Array) -> Array:
+    """Each row's value for its action. Indexing would make the gradient a slow scatter."""
+    return jnp.where(action[:, None] == jnp.arange(q.shape[1]), q, 0).sum(axis=1)
+
+
+@lru_cache(maxsize=32)
+def _compiled_learn(config: Config) -> Callable[..., tuple[Actor, TrainState, Array]]:
+    return jax.jit(partial(learn, config), donate_argnums=1)

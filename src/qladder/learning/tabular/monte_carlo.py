@@ -1,0 +1,120 @@
+"""Monte Carlo prediction and control. Sutton and Barto (2018), sections 5.1, 5.4 and 5.6.
+
+Once an episode ends, going back from its last step:
+
+    G = R + gamma * G
+    Q(S, A) += alpha * [G - Q(S, A)]
+
+With alpha = 1 / n that is the average of the returns. When another policy acts, each return counts
+by the product of the importance-sampling ratios from its step on.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from qladder.learning.schedules import Decay, Visits
+from qladder.learning.tabular.agent import (
+    USED,
+    Agent,
+    RuleSpec,
+    Step,
+    step_size,
+)
+from qladder.learning.tabular.algorithm import OnPolicy, Prediction
+from qladder.learning.tabular.multi_step import PAST_STEP, next_value, remember, steps_in_bounds
+from qladder.runtime.errors import Error
+from qladder.runtime.jit import inline
+
+# `agent.tables` has the summed weights of each value's returns, and marks this episode's visits.
+WEIGHTS, VISITED = range(2)
+COMPLETED = "Monte Carlo completed cut-off returns with its estimate for where they stopped."
+
+
+class Settings(NamedTuple):
+    first_visit: bool
+    weighted: bool
+
+
+@inline
+def _step_size(agent: Agent, step: Step, pair: tuple[int, int], weight: float) -> float:
+    """For one more return, of this weight."""
+    weights = agent.tables[WEIGHTS]
+    weights[pair] += weight
+    size = step_size(step.schedule, weights[pair] / weight)
+    return min(1.0, size * weight) if step.schedule.scale == 0.0 else size
+
+
+@inline
+def monte_carlo(agent: Agent, step: Step) -> None:
+    visited = agent.tables[VISITED]
+    remember(agent.memory[agent.counters[USED]], step, visited[step.state, step.action])
+    agent.counters[USED] += 1
+    visited[step.state, step.action] = 1.0
+    if not (step.terminated or step.truncated):
+        return
+    # A cut-off episode is completed with the present estimate for where it stopped.
+    g, ratio = next_value(agent, step), 1.0
+    for t in range(agent.counters[USED] - 1, -1, -1):
+        past = agent.memory[t]
+        g, ratio = past.reward + agent.discount * g, ratio * past.ratio
+        visited[past.state, past.action] = 0.0
+        weight, target = (ratio, g) if agent.params.weighted else (1.0, ratio * g)
+        if weight > 0.0 and not (agent.params.first_visit and past.mark):
+            pair = past.state, past.action
+            agent.q[pair] += _step_size(agent, step, pair, weight) * (target - agent.q[pair])
+    agent.counters[USED] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonteCarlo(OnPolicy):
+    """Learn from whole returns. A cut-off episode is completed with the estimate where it stopped.
+
+    Args:
+        first_visit: Whether only an episode's first visit to a state and action counts.
+    """
+
+    step_size: float | Decay | Visits = Decay(0.1, 0.001)
+    first_visit: bool = True
+
+    name: ClassVar[str] = "monte-carlo"
+    title: ClassVar[str] = "Monte Carlo"
+
+    def rule_spec(self) -> RuleSpec:
+        return _spec(self.first_visit, weighted=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonteCarloPrediction(Prediction):
+    """Average the returns. A cut-off episode is completed with the estimate where it stopped.
+
+    Args:
+        first_visit: Whether only an episode's first visit to a state counts.
+        weighted: Weighted importance sampling, or else ordinary: unbiased, but far noisier.
+    """
+
+    step_size: float | Decay | Visits = Visits()
+    first_visit: bool = True
+    weighted: bool = True
+
+    name: ClassVar[str] = "monte-carlo-prediction"
+    title: ClassVar[str] = "Monte Carlo prediction"
+
+    def rule_spec(self) -> RuleSpec:
+        return _spec(self.first_visit, self.weighted)
+
+
+def _spec(first_visit: bool, weighted: bool) -> RuleSpec:
+    for name, flag in (("first_visit", first_visit), ("weighted", weighted)):
+        if flag not in (True, False):
+            raise Error(f"{name} is {flag!r}. Give true or false.")
+    return RuleSpec(
+        monte_carlo,
+        on_policy=True,
+        params=Settings(bool(first_visit), bool(weighted)),
+        tables=2,
+        row=PAST_STEP,
+        in_bounds=steps_in_bounds,
+        cut_off_note=COMPLETED,
+    )
