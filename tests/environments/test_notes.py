@@ -7,11 +7,11 @@ import ale_py
 import gymnasium as gym
 import pytest
 from envs import dqn
-from qladder.learning.stage import staged
 
 import qladder as ql
 from qladder.cli import main
 from qladder.environments.gym.reading import family_of
+from qladder.problems.resolve import resolve
 
 gym.register_envs(ale_py)
 
@@ -85,8 +85,8 @@ def test_changed_rewards_are_marked_where_the_figure_leads(wrap):
     ],
 )
 def test_changed_rewards_are_found_in_vectors(make, changer):
-    with staged(make, None) as stage:
-        assert changer in stage.notes[0] if changer else not stage.notes
+    with resolve(make) as env:
+        assert changer in env.notes[0] if changer else not env.notes
 
 
 def test_info_says_which_action_was_played():

@@ -14,6 +14,7 @@ import odd_names
 import pytest
 
 import qladder as ql
+from qladder.results.learned import Network
 from qladder.results.run import Evaluations
 from qladder.views import findings
 
@@ -127,7 +128,7 @@ def test_a_run_gives_its_exact_score_and_draws_its_map(page):
 def test_a_run_with_no_table_shows_its_episodes_and_its_tests(page):
     run = ql.train("cliff", ql.QLearning(), episodes=10, seed=0)
     tests = Evaluations(np.array([5, 10]), np.array([[1.0, 3.0], [10.0, 30.0]]))
-    deep = replace(run, spaces=None, q=None, visits=None, evaluations=tests)
+    deep = replace(run, learned=Network(network=None), evaluations=tests)
     text = page(deep)
     assert "returned 20 on average in 2 fresh episodes, which ranged from 10 to 30" in finding(text)
     assert list(ql.plot.curves(deep, measure="greedy").lines[0].get_ydata()) == [2, 20]

@@ -257,6 +257,6 @@ def test_masks_hold_in_a_vector_whose_infos_are_a_list(mode):
 
 
 def test_an_endless_vector_is_refused_under_a_budget_of_episodes(monkeypatch):
-    monkeypatch.setattr("qladder.learning.deep.gym_worlds.ENDLESS", 100)
+    monkeypatch.setattr("qladder.environments.gym.collector.ENDLESS", 100)
     with pytest.raises(ql.Error, match="time limit"):
         ql.train(gym.vector.SyncVectorEnv([partial(Corridor, ends=False)] * 4), dqn(), episodes=1)

@@ -9,30 +9,31 @@ import numpy as np
 import pytest
 from envs import Catch, Corridor, dqn
 from gymnasium.vector import AutoresetMode
-from qladder.learning.deep.update import ADAM, Networks, Rates, update
-from qladder.learning.stage import staged
 
 import qladder as ql
 from qladder.environments.encoding import Encoding, Observation
+from qladder.learning.algorithm import Task
 from qladder.learning.deep import replay as memory
 from qladder.learning.deep.exploration import Explorer
+from qladder.learning.deep.loop import Networks, update
 from qladder.learning.deep.sizing import replay_bytes
-from qladder.learning.train import trainer_for
-from qladder.results.budget import Goal
+from qladder.learning.deep.state import ADAM, Hyperparameters
+from qladder.problems.resolve import resolve
+from qladder.results.budget import Budget, Counts
 
 
 def drawn(problem, agent, steps, discount=0.5):
     """Many samples after some steps, as arrays: before, action, reward, after and discount."""
-    with staged(problem, None) as stage:
-        learner = trainer_for(stage, agent, steps, None, discount, 0).learner(0)
-        while learner.steps < steps:
-            learner.advance(Goal(steps), Goal(steps))
-        replay = learner.memory.replay
+    with resolve(problem) as env:
+        learner = agent.learners(Task(env, Budget.of(steps, None), discount))(0)
+        while learner.counts.steps < steps:
+            learner.advance(Counts(steps), Counts(steps))
+        replay = learner.agent.state.replay
         learner.close()
 
     @jax.jit
     def draw(replay, draws):
-        encoding = learner.tally.encoding
+        encoding = learner.agent.statistics.encoding
         batch = memory.sample(replay, draws, agent.n_step, encoding.frames, discount, 1.0)
         seen = [
             (
@@ -132,7 +133,7 @@ def test_a_million_atari_steps_fit_in_8_gb():
     assert held < 8e9
 
 
-def test_priorities_set_the_odds_and_the_weights_undo_them():
+def test_priorities_set_the_chances_and_the_weights_undo_them():
     encoding = Encoding.of(gym.spaces.Discrete(2), gym.spaces.Discrete(2))
     priority = np.random.default_rng(0).choice([0.0, 1, 5], (3, 100)).astype(np.float32)
     priority[:, 0] = 0
@@ -151,9 +152,9 @@ def test_priorities_set_the_odds_and_the_weights_undo_them():
 @pytest.mark.parametrize(("epsilon", "persistence"), [(0.1, 1), (0.1, 32), (0.7, 32)])
 def test_epsilon_is_the_share_of_random_steps(epsilon, persistence):
     explorer, rng = Explorer(8, persistence), np.random.default_rng(0)
-    whims = np.concatenate([explorer.whims(16, epsilon, 128 * i, rng) for i in range(2000)])
-    assert np.mean(whims >= 0) == pytest.approx(epsilon, rel=0.06)
-    repeats = np.mean((whims[1:] == whims[:-1])[whims[1:] >= 0])
+    draws = np.concatenate([explorer.draws(16, epsilon, 128 * i, rng) for i in range(2000)])
+    assert np.mean(draws >= 0) == pytest.approx(epsilon, rel=0.06)
+    repeats = np.mean((draws[1:] == draws[:-1])[draws[1:] >= 0])
     mean_length = persistence / sum(1 / n for n in range(1, persistence + 1))
     assert repeats == pytest.approx((1 - 1 / mean_length) / 2, abs=0.03)
 
@@ -161,8 +162,8 @@ def test_epsilon_is_the_share_of_random_steps(epsilon, persistence):
 def table_update(networks, double=False, mask=(True, True), tau=1.0):
     """One update of a network that is a table, from state 0 and action 0 to state 1."""
     now, later = (Observation(jnp.array([s]), (), jnp.array([mask])) for s in (0, 1))
-    batch = memory.Sample(None, None, None, *map(jnp.array, ([0], [1.0], [0.5], [1.0])))
-    rates = Rates(0.5, 0.1, tau, 3, 1.0)
+    batch = memory.Batch(None, None, None, *map(jnp.array, ([0], [1.0], [0.5], [1.0])))
+    rates = Hyperparameters(0.5, 0.1, tau, 3, 1.0)
     return update(networks, lambda w, seen: w[0][seen.values], now, batch, later, rates, double)
 
 
