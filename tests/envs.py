@@ -77,3 +77,48 @@ class Catch(gym.Env):
 
 def stacked_catch():
     return gym.wrappers.FrameStackObservation(Catch(), 2)
+
+
+# One problem, to be written in every way. Each of three steps goes on by one place, and action 1
+# pays 1. At discount 0.5, these are its optimal Q-values.
+STEPS_Q = np.array([[0.75, 1.75], [0.5, 1.5], [0.0, 1.0]])
+
+
+def steps_model():
+    transitions = np.stack([np.eye(4, k=1)] * 2)
+    transitions[:, 3, 3] = 1
+    rewards = np.array([[0, 1.0]] * 3 + [[0, 0]])
+    return ql.from_arrays(transitions, rewards, action_axis=0, start=0, terminal=3)
+
+
+class Steps(gym.Env):
+    observation_space, action_space = spaces.Discrete(4), spaces.Discrete(2)
+    closed = False
+
+    def __init__(self):
+        self.P = {
+            s: {a: [(1.0, min(s + 1, 3), float(a * (s < 3)), s >= 2)] for a in (0, 1)}
+            for s in range(4)
+        }
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.s = 0
+        return 0, {}
+
+    def step(self, action):
+        ((_, self.s, reward, ends),) = self.P[self.s][action]
+        return self.s, reward, ends, False, {}
+
+    def close(self):
+        self.closed = True
+
+
+class JaxSteps:
+    observation_space, action_space = Steps.observation_space, Steps.action_space
+
+    def reset(self, key):
+        return 0, 0
+
+    def step(self, key, state, action):
+        return state + 1, state + 1, 1.0 * action, state == 2

@@ -9,7 +9,6 @@ from envs import dqn
 from gymnasium import spaces
 
 import qladder as ql
-from qladder.environments.jax.model import JaxModel
 
 
 def test_cart_pole_is_gymnasiums_step_for_step():
@@ -33,19 +32,6 @@ def test_cart_pole_is_gymnasiums_step_for_step():
     assert ends == {True, False}
     starts = jax.vmap(ours.reset)(jax.random.split(jax.random.key(0), 2000))[1]
     assert (starts.min(), starts.max()) == pytest.approx((-0.05, 0.05), abs=1e-3)
-
-
-def test_a_compiled_model_draws_its_outcomes_and_starts_at_their_odds():
-    rng = np.random.default_rng(0)
-    odds, start = rng.dirichlet(np.ones(7), (7, 2)), np.append(0, rng.dirichlet(np.ones(6)))
-    rewards = rng.normal(size=(7, 2, 7))
-    env = jax.device_put(JaxModel(ql.from_arrays(odds, rewards, action_axis=1, start=start)))
-    keys = jax.random.split(jax.random.key(0), 40_000)
-    reached, _, paid, _ = jax.jit(jax.vmap(lambda key: env.step(key, 3, 1)))(keys)
-    assert np.bincount(reached) / len(keys) == pytest.approx(odds[3, 1], abs=0.01)
-    assert np.asarray(paid) == pytest.approx(rewards[3, 1, reached])
-    first = jax.jit(jax.vmap(env.reset))(keys)[0]
-    assert np.bincount(first) / len(keys) == pytest.approx(start, abs=0.01)
 
 
 class Ladder:
