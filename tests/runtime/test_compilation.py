@@ -9,11 +9,13 @@ import sys
 from numbers import Number
 from types import ModuleType
 
+import numpy as np
 import pytest
 from numba.core import caching
 from numba.core.dispatcher import Dispatcher
 
 import qladder
+from qladder.runtime import numba_internals
 from qladder.runtime.jit import kernel
 
 INNER = """
@@ -34,6 +36,22 @@ def run(x):
 
 print(run(10), sum(run.stats.cache_hits.values()))
 """
+SHAPES = """
+import collections, numpy
+
+Bounds, CELL = collections.namedtuple("Bounds", "{fields}"), numpy.dtype("{kind}")
+"""
+READER = """
+import numpy as np
+from qladder.runtime.jit import kernel
+from shapes import CELL, Bounds
+
+@kernel
+def run(bounds, data):
+    return bounds.low, data.view(CELL).itemsize
+
+print(*run(Bounds(low=1, high=2), np.zeros(4)), sum(run.stats.cache_hits.values()))
+"""
 
 
 def python(*arguments, **options):
@@ -53,6 +71,18 @@ def test_an_edit_to_another_file_is_never_missed(tmp_path):
         assert python("outer.py", cwd=tmp_path) == expected
 
 
+def test_an_edit_to_a_named_tuple_or_a_dtype_is_never_missed(tmp_path):
+    (tmp_path / "reader.py").write_text(READER)
+    for fields, kind, expected in [
+        ("low high", "i1", "1 1 0"),
+        ("low high", "i1", "1 1 1"),
+        ("high low", "i1", "1 1 0"),
+        ("high low", "i4", "1 4 0"),
+    ]:
+        (tmp_path / "shapes.py").write_text(SHAPES.format(fields=fields, kind=kind))
+        assert python("reader.py", cwd=tmp_path) == expected
+
+
 def test_kernels_read_nothing_that_their_fingerprints_miss():
     names = [m.name for m in pkgutil.walk_packages(qladder.__path__, "qladder.")]
     modules = [importlib.import_module(name) for name in names if "__main__" not in name]
@@ -67,7 +97,8 @@ def test_kernels_read_nothing_that_their_fingerprints_miss():
                 else getattr(value, "__module__", "")
             )
             foreign = home.startswith(("numpy", "math"))
-            assert foreign or home == function.__module__ or isinstance(value, Dispatcher | Number)
+            seen = isinstance(value, Dispatcher | Number | np.dtype) or hasattr(value, "_fields")
+            assert foreign or seen or home in (function.__module__, numba_internals.__name__)
 
 
 def test_a_later_process_compiles_nothing():

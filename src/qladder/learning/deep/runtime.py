@@ -10,7 +10,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental.compilation_cache import compilation_cache
 from platformdirs import user_cache_path
 
 from qladder.runtime.forks import check_usable
@@ -21,8 +20,9 @@ LEAST_SECONDS = 0.03
 
 
 def prepare() -> None:
+    """Call this before JAX is given any work."""
     check_usable("jax")
-    _keep_compiled_code()
+    _set_up_cache()
 
 
 def as_key(words: Any) -> Any:
@@ -31,50 +31,76 @@ def as_key(words: Any) -> Any:
 
 
 def to_numpy(tree: Any) -> Any:
-    """NumPy by itself would wait with the GIL held, and for ever if the work had failed."""
+    """A pytree with NumPy's arrays in the place of JAX's.
+
+    JAX does the waiting, since NumPy would hold the GIL, and for ever if the work had failed.
+    """
     return jax.tree.map(np.asarray, jax.block_until_ready(tree))
 
 
 @cache
-def _keep_compiled_code() -> None:
-    """Uses a cache that the user has set up, and does without if none can be written."""
-    jax.monitoring.register_event_listener(_on_event)
-    with suppress(ImportError, AttributeError):  # The names that this replaces are private.
-        _drop_damaged_entries()
+def _set_up_cache() -> None:
+    """Each step only saves time or explains a wait, so one that JAX refuses is left out."""
+    for step in (_report_compiling, _drop_damaged_entries, _choose_folder):
+        with suppress(Exception):
+            step()
+
+
+def _report_compiling() -> None:
+    def listen(event: str, *_: object, **__: object) -> None:
+        if event == "/jax/compilation_cache/cache_misses":
+            compiling()
+
+    jax.monitoring.register_event_listener(listen)
+
+
+def _choose_folder() -> None:
+    """Keep to a cache that the user has set up, and do without if none can be written."""
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
-    with suppress(OSError, RuntimeError):
-        folder = user_cache_path("qladder") / "jax"
-        # What is in it gets run, so it is the user's alone.
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if folder.is_absolute() and os.access(folder, os.W_OK):
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", LEAST_SECONDS)
-            compilation_cache.reset_cache()
+    folder = user_cache_path("qladder") / "jax"
+    # What is in it gets run, so it is the user's alone.
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder.is_absolute() and os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", LEAST_SECONDS)
+        from jax.experimental.compilation_cache import compilation_cache
+
+        compilation_cache.reset_cache()  # JAX may already have found that it had no cache
 
 
 def _drop_damaged_entries() -> None:
-    """JAX writes an entry in place and never replaces one, so a cut one would warn for ever."""
+    """JAX writes an entry in place and never replaces one, so a cut one would warn for ever.
+
+    These names are private. The wrappers pass on any arguments, and return only what JAX does.
+    """
     from jax._src import compilation_cache as entries
 
-    def guarded(access: Any, failure: type[Exception]) -> Any:
-        def call(key: str, *arguments: Any, **options: Any) -> Any:
-            try:
-                return access(key, *arguments, **options)
-            except failure:
-                settings = jax.config.values
-                if settings["jax_raise_persistent_cache_errors"]:
-                    raise
-                with suppress(OSError):
-                    Path(settings["jax_compilation_cache_dir"], f"{key}-cache").unlink()
-                return None, None  # This is how JAX reports a miss.
+    read, write = entries.get_executable_and_time, entries.put_executable_and_time
 
-        return call
+    def read_or_drop(*arguments: Any, **options: Any) -> Any:
+        try:
+            return read(*arguments, **options)
+        except Exception:
+            if not _dropped(arguments):
+                raise
+        return read(*arguments, **options)  # a miss, since the entry is gone
 
-    entries.get_executable_and_time = guarded(entries.get_executable_and_time, Exception)
-    entries.put_executable_and_time = guarded(entries.put_executable_and_time, OSError)
+    def write_or_drop(*arguments: Any, **options: Any) -> Any:
+        try:
+            return write(*arguments, **options)
+        except OSError:
+            if not _dropped(arguments):
+                raise
+
+    entries.get_executable_and_time, entries.put_executable_and_time = read_or_drop, write_or_drop
 
 
-def _on_event(event: str, **_: object) -> None:
-    if event == "/jax/compilation_cache/cache_misses":
-        compiling()
+def _dropped(arguments: tuple[object, ...]) -> bool:
+    """Delete the entry whose key is the first argument, unless the user wants JAX's errors."""
+    settings = jax.config.values
+    if not arguments or settings.get("jax_raise_persistent_cache_errors"):
+        return False
+    with suppress(OSError):
+        Path(settings["jax_compilation_cache_dir"], f"{arguments[0]}-cache").unlink()
+    return True
