@@ -247,3 +247,11 @@ def test_a_letter_comes_from_another_font_that_has_it():
 def test_refusals(draw, remedy, study):
     with pytest.raises(ql.Error, match=remedy):
         draw(study)
+
+
+def test_two_actions_over_two_variables_get_two_colours():
+    mdp = ql.from_function(
+        lambda s, a: [(1, ((s[0] + 1) % 2, (s[1] + 1) % 3), a == s[0])], (0, 0), [0, 1]
+    )
+    ax = ql.plot.policy(ql.solve(mdp, discount=0.5))
+    assert len({patch.get_facecolor() for patch in ax.get_legend().get_patches()}) == 2

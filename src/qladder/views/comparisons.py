@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from itertools import cycle
+from typing import TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,6 +19,7 @@ from qladder.views.scales import Scale, scale_of
 from qladder.views.style import (
     COLOURS,
     MARKERS,
+    Entry,
     axes,
     chart,
     legend,
@@ -27,6 +29,7 @@ from qladder.views.style import (
     optimum_line,
 )
 
+Value = TypeVar("Value")  # of a setting
 MOST_DOTS = 200
 
 
@@ -37,16 +40,15 @@ def seeds(study: Study, *, measure: Measure = "greedy", ax: Axes | None = None) 
         measure: The worth of the final "greedy" policy, where it ends; the return of the last 100
             "training" episodes; or the "error" of predicted values.
     """
-    found = _standings(study, measure)
-    by_name, ax, names = {one.name: one for one in found}, axes(ax), []
+    found, ax, names = _standings(study, measure), axes(ax), []
     for row, (name, look) in enumerate(zip(study.algorithms, looks(), strict=False)):
-        count = len(by_name[name].sample) if name in by_name else 0
+        count = len(found[name].sample) if name in found else 0
         part = f"\n{count:,} of {len(study.seeds):,} seeds" if count < len(study.seeds) else ""
         names.append(literal(name, 36) + part)
         if count:
             # Evenly through the order, so the best and the worst are always among them.
             kept = np.unique(np.linspace(0, count - 1, MOST_DOTS).round().astype(int))
-            sample, (mean, low, high) = np.sort(by_name[name].sample)[kept], by_name[name].mean
+            sample, (mean, low, high) = np.sort(found[name].sample)[kept], found[name].mean
             spread = 0.4 * (np.arange(len(kept)) * 0.618 % 1)
             colour = look["color"] if len(study.algorithms) <= len(COLOURS) else COLOURS[0]
             ax.plot(sample, row - spread, "o", color=colour, ms=3.5, alpha=0.5, mew=0)
@@ -63,7 +65,7 @@ def seeds(study: Study, *, measure: Measure = "greedy", ax: Axes | None = None) 
 
 
 def sensitivity(
-    study: Study | Mapping[Any, Evaluation],
+    study: Study | Mapping[Value, Evaluation],
     setting: str | None = None,
     *,
     measure: Measure = "greedy",
@@ -79,41 +81,36 @@ def sensitivity(
     """
     if isinstance(study, Mapping):
         return _of_solutions(study, setting or "setting", ax)
-    found = {one.name: (*one.mean, len(one.sample)) for one in _standings(study, measure)}
-    setting = _setting(study, setting)
-    lines: dict[str, list[tuple[Any, Any]]] = {}
+    found = {n: (*one.mean, len(one.sample)) for n, one in _standings(study, measure).items()}
+    setting = _chosen_setting(study, setting)
+    lines: dict[str, list[str]] = {}  # the algorithms on each line
     for name, (family, varied) in study.grids.items():
         if setting in varied:
             rest = [f"{key}={_short(value)}" for key, value in varied.items() if key != setting]
-            point = varied[setting], found.get(name, (np.nan,) * 4)
-            lines.setdefault(", ".join([family, *rest]), []).append(point)
-    given = [value for points in lines.values() for value, _ in points]
-    x = _scale(setting, given)
-    ax, key, done = axes(ax), [], 0
-    for n, ((name, points), look) in enumerate(zip(lines.items(), looks(), strict=False)):
-        at, done = x.at[done : done + len(points)], done + len(points)
-        order = np.argsort(at)
-        mean, low, high, count = np.array([figures for _, figures in points])[order].T
-        look |= {"marker": MARKERS[n % len(MARKERS)], "ms": 5}
-        (line,) = ax.plot(at[order], mean, **look)
+            lines.setdefault(", ".join([family, *rest]), []).append(name)
+    values = {name: study.grids[name][1][setting] for names in lines.values() for name in names}
+    x, ax = _scale(setting, values.values()), axes(ax)
+    place = dict(zip(values, x.at, strict=True))
+    key: list[Entry] = []
+    for (title, names), look, marker in zip(lines.items(), looks(), cycle(MARKERS), strict=False):
+        points = np.array([(place[name], *found.get(name, [np.nan] * 4)) for name in names])
+        at, mean, low, high, count = points[np.argsort(points[:, 0])].T
+        key.append((ax.plot(at, mean, marker=marker, ms=5, **look)[0], title))
         if (part := count < len(study.seeds)).any():
-            look |= {"linestyle": "", "mfc": "white", "zorder": 3}
-            ax.plot(at[order][part], mean[part], **look)
-        ax.vlines(at[order], low, high, color=look["color"], lw=1.2)
-        key.append((line, name))
+            ax.plot(at[part], mean[part], marker, ms=5, c=look["color"], mfc="white", zorder=3)
+        ax.vlines(at, low, high, color=look["color"], lw=1.2)
     if len(ax.lines) > len(lines):
         hollow = Line2D([], [], ls="", marker="o", ms=5, color="0.3", mfc="white")
         key.append((hollow, "hollow: some seeds left out"))
-    key += optimum_line(ax.axhline, optimum_of(study, measure))
-    legend(ax, key)
-    return _against(ax, x, label(measure, study.minimize))
+    legend(ax, key + optimum_line(ax.axhline, optimum_of(study, measure)))
+    return _finish(ax, x, label(measure, study.minimize))
 
 
 def varied_settings(study: Study) -> list[str]:
     return list(dict.fromkeys(key for _, varied in study.grids.values() for key in varied))
 
 
-def _setting(study: Study, setting: str | None) -> str:
+def _chosen_setting(study: Study, setting: str | None) -> str:
     settings = varied_settings(study)
     if not settings:
         raise Error("This study varied no setting. Give compare a Grid in place of an algorithm.")
@@ -123,31 +120,31 @@ def _setting(study: Study, setting: str | None) -> str:
     raise Error(f"setting is {setting!r}. Choose from {listing(settings)}.{hint}")
 
 
-def _of_solutions(results: Mapping[Any, Evaluation], setting: str, ax: Axes | None) -> Axes:
+def _of_solutions(results: Mapping[Value, Evaluation], setting: str, ax: Axes | None) -> Axes:
     if not results or not all(isinstance(result, Evaluation) for result in results.values()):
         raise Error("Give a study, or solutions by a setting's value: {0.9: solve(...), ...}.")
-    x, ax = _scale(setting, list(results)), axes(ax)
+    x, ax = _scale(setting, results), axes(ax)
     order, values = np.argsort(x.at), np.array([earned(result) for result in results.values()])
     ax.plot(x.at[order], values[order], "o-", color=COLOURS[0], ms=5)
     limited = " within the time limit" * any(map(within_limit, results.values()))
-    return _against(ax, x, f"start {worth(next(iter(results.values())).mdp.minimize)}{limited}")
+    return _finish(ax, x, f"start {worth(next(iter(results.values())).mdp.minimize)}{limited}")
 
 
-def _short(value: Any) -> str:
+def _short(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _scale(setting: str, values: list[Any]) -> Scale:
-    """A setting's value may be a list or an array, which cannot be a name."""
+def _scale(setting: str, values: Iterable[object]) -> Scale:
+    """The places of a setting's values. Most become text, since a list cannot be a name."""
     return scale_of(setting, [v if isinstance(v, float | np.floating) else str(v) for v in values])
 
 
-def _against(ax: Axes, x: Scale, y: str) -> Axes:
+def _finish(ax: Axes, x: Scale, y: str) -> Axes:
+    """Label the axes, and make the setting's logarithmic if that spaces its values more evenly."""
     chart(ax, x.title, y)
     x.mark(ax.xaxis)
     levels = np.unique(x.at)
     if not x.labels and levels[0] > 0 and len(levels) > 2:
-        # Whichever scale spaces the values more evenly.
         gaps, ratios = np.diff(levels), np.diff(np.log(levels))
         if ratios.min() / ratios.sum() > 1.5 * gaps.min() / gaps.sum():
             ax.set_xscale("log")
@@ -157,9 +154,9 @@ def _against(ax: Axes, x: Scale, y: str) -> Axes:
     return lettered(ax)
 
 
-def _standings(study: Study, measure: Measure) -> list[Standing]:
+def _standings(study: Study, measure: Measure) -> dict[str, Standing]:
     if not isinstance(study, Study):
         raise Error(f"This picture takes a study, not a {type(study).__name__}. Use compare.")
     if found := standings(study, measure):
-        return found
+        return {one.name: one for one in found}
     raise Error(f"There is nothing to draw. {LACKING[measure]}")

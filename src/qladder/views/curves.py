@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,23 +12,32 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from qladder.model.arrays import Bools, Floats, Ints
-from qladder.results.run import Run
+from qladder.results.run import Run, Scores
 from qladder.results.statistics import mean_and_margin
 from qladder.results.study import Study
 from qladder.runtime.display import marked
 from qladder.runtime.errors import Error, check_count, check_number, listing
 from qladder.views.measures import LACKING, Measure, check_measure, label, optimum_of, predicts
-from qladder.views.style import axes, chart, legend, lettered, looks, optimum_line
+from qladder.views.style import Entry, Look, axes, chart, legend, lettered, looks, optimum_line
 
 MOST_POINTS = 1000
 
 
 class Curve(NamedTuple):
-    """`table` is seeds by the points `at`. `whole` marks those that every seed reached."""
+    """A `table` of seeds by the points `at`. `whole` marks the points that every seed reached."""
 
     at: Ints
     table: Floats
     whole: Bools
+
+
+class Record(NamedTuple):
+    """What a run, or one algorithm of a study, recorded. Each array has a row for each seed."""
+
+    returns: Floats
+    scores: Scores | None
+    failed: Bools
+    predicts: bool
 
 
 def curves(
@@ -55,26 +65,27 @@ def curves(
     if not isinstance(study, Study | Run):
         raise Error(f"curves takes a study or a run, not a {type(study).__name__}.")
     check_measure(measure)
-    names = _chosen(study, only)
+    records = _records(study, only)
     if measure == "training":
-        lines, unit = _training(study, names, smooth)
+        lines, unit = _training(study, records, smooth)
     else:
-        lines, unit = (
-            _checkpoints(study, names, measure),
-            "steps" if _in_steps(study) else "episodes",
-        )
+        lines = _checkpoints(study, records, measure)
+        unit = "steps" if _in_steps(study) else "episodes"
     since = check_number("skip", skip, 0, 1) * max(line.at[-1] for line in lines.values())
     lines = {
         name: Curve(at[at >= since], table[:, at >= since], whole[at >= since])
         for name, (at, table, whole) in lines.items()
         if np.isfinite(table[:, at >= since]).any()
     }
-    ax, key = axes(ax), []
-    for name, look in zip(names, looks(), strict=False):
+    ax = axes(ax)
+    key: list[Entry] = []
+    for name, look in zip(records, looks(), strict=False):
+        failed = records[name].failed
+        remark = f" ({failed.sum():,} of {len(failed):,} failed)" if failed.any() else ""
         if name in lines:
-            key.append((_draw(ax, lines[name], look), name + _remark(study, name)))
+            key.append((_draw(ax, lines[name], look), name + remark))
         else:
-            key.append((Line2D([], [], ls=""), f"{name}: nothing to draw{_remark(study, name)}"))
+            key.append((Line2D([], [], ls=""), f"{name}: nothing to draw{remark}"))
     if not all(line.whole.all() for line in lines.values()):
         faint = "some seeds had stopped" if measure == "training" else "endless policies left out"
         key.append((Line2D([], [], color="0.75", lw=1), f"faint: {faint}"))
@@ -89,36 +100,37 @@ def curves(
     return lettered(ax)
 
 
-def _draw(ax: Axes, curve: Curve, look: dict[str, Any]) -> Line2D:
+def _draw(ax: Axes, curve: Curve, look: Look) -> Line2D:
     at, table, whole = curve
     if np.isfinite(table).all():
         mean, margin = mean_and_margin(table)
     else:
         mean, margin = np.array([mean_and_margin(x[np.isfinite(x)]) for x in table.T]).T
-    dots: dict[str, Any] = {"marker": "o", "ms": 3.5} if len(at) <= 25 else {}
-    (line,) = ax.plot(at, np.where(whole, mean, np.nan), **look, **dots)
+    plot = partial(ax.plot, marker="o", ms=3.5) if len(at) <= 25 else partial(ax.plot)
+    (line,) = plot(at, np.where(whole, mean, np.nan), **look)
     if not whole.all():
-        ax.plot(at, mean, alpha=0.45, lw=1, **look, **dots)
+        plot(at, mean, alpha=0.45, lw=1, **look)
     ax.fill_between(at, mean - margin, mean + margin, color=look["color"], alpha=0.2, lw=0)
     return line
 
 
 def _training(
-    study: Study | Run, names: list[str], smooth: int | None
+    study: Study | Run, records: dict[str, Record], smooth: int | None
 ) -> tuple[dict[str, Curve], str]:
-    tables = study.returns if isinstance(study, Study) else {names[0]: study.returns[None]}
-    counts = {name: np.count_nonzero(~np.isnan(tables[name]), axis=1) for name in names}
+    """The curves of the returns while training, and the title of their x axis."""
+    counts = {name: np.count_nonzero(~np.isnan(r.returns), axis=1) for name, r in records.items()}
     finished = np.concatenate([count[count > 0] for count in counts.values()])
     if not len(finished):
-        raise Error(f"There is no curve. {_all_failed(study) or LACKING['training']}")
-    width = (
-        max(1, int(np.median(finished)) // 50) if smooth is None else check_count("smooth", smooth)
-    )
+        failed = all(record.failed.all() for record in _records(study, None).values())
+        why = "Every run failed: study.failures says why." if failed else LACKING["training"]
+        raise Error(f"There is no curve. {why}")
+    usual = max(1, int(np.median(finished)) // 50)
+    width = usual if smooth is None else check_count("smooth", smooth)
     lines, unit = {}, "episode"
     for name, count in counts.items():
         if count.any():
             shown = np.unique(np.linspace(1, count.max(), MOST_POINTS).round().astype(int))
-            rows = (row[:n] for row, n in zip(tables[name], count, strict=True) if n)
+            rows = (row[:n] for row, n in zip(records[name].returns, count, strict=True) if n)
             table = np.array([_moving_average(row, width, shown) for row in rows])
             whole = shown <= count[count > 0].min()
             if isinstance(study, Run) and _in_steps(study):
@@ -128,61 +140,56 @@ def _training(
 
 
 def _moving_average(returns: Floats, width: int, at: Ints) -> Floats:
-    """Over the episodes up to each of `at`: at first fewer than `width`, and at most all."""
+    """The mean of the `width` returns up to each episode in `at`, or of as many as there are."""
     sums, until = np.append(0, np.cumsum(returns)), np.minimum(at, len(returns))
     since = np.maximum(0, until - width)
     return np.asarray((sums[until] - sums[since]) / (until - since))
 
 
-def _checkpoints(study: Study | Run, names: list[str], measure: Measure) -> dict[str, Curve]:
+def _checkpoints(
+    study: Study | Run, records: dict[str, Record], measure: Measure
+) -> dict[str, Curve]:
+    """The curves of the exact scores or, for a run without those, of its test episodes."""
     lines, wanted = {}, measure == "error"
-    for name in names:
-        if isinstance(study, Study):
-            scores, kept = study.scores.get(name), ~study.failed[name]
-            predicted = predicts(study, name)
-        else:
-            scores, kept, predicted = study.scores, np.ones(1, bool), study.target is not None
-        if scores is not None and len(scores.at) and kept.any() and predicted == wanted:
-            table = np.atleast_2d(scores.gap if predicted else scores.value)[kept]
+    for name, (_, scores, failed, predicted) in records.items():
+        if scores is not None and len(scores.at) and not failed.all() and predicted == wanted:
+            table = np.atleast_2d(scores.gap if predicted else scores.value)[~failed]
             lines[name] = Curve(scores.at, table, np.asarray(np.isfinite(table).all(axis=0)))
     tests = study.evaluations if isinstance(study, Run) else None
     if not lines and not wanted and tests is not None and len(tests.at):
-        lines[names[0]] = Curve(tests.at, tests.returns.T, np.ones(len(tests.at), bool))
+        lines[next(iter(records))] = Curve(tests.at, tests.returns.T, np.ones(len(tests.at), bool))
     if not lines:
         remedy = "scores=20 for prediction" if wanted else "scores=20, or to train evaluations=20"
         raise Error(f"There are no checkpoints for a curve of the {measure} kind. Pass {remedy}.")
     return lines
 
 
-def _chosen(study: Study | Run, only: Iterable[str] | None) -> list[str]:
-    names = list(study.algorithms) if isinstance(study, Study) else [study.algorithm.title]
-    chosen = names if only is None else [only] if isinstance(only, str) else list(only)
-    if not chosen or any(name not in names for name in chosen):
-        raise Error(f"only is {chosen!r}. Choose from {listing(names)}.")
-    return chosen
+def _records(study: Study | Run, only: Iterable[str] | None) -> dict[str, Record]:
+    """The records of the algorithms to draw, by name."""
+    if isinstance(study, Run):
+        run = Record(study.returns[None], study.scores, np.zeros(1, bool), study.target is not None)
+        found = {study.algorithm.title: run}
+    else:
+        failed = study.failed
+        found = {
+            n: Record(study.returns[n], study.scores.get(n), failed[n], predicts(study, n))
+            for n in study.algorithms
+        }
+    chosen = [only] if isinstance(only, str) else list(found if only is None else only)
+    if not chosen or not all(isinstance(name, str) and name in found for name in chosen):
+        raise Error(f"only is {chosen!r}. Choose from {listing(found)}.")
+    return {name: found[name] for name in chosen}
 
 
 def _in_steps(study: Study | Run) -> bool:
     return study.steps is not None if isinstance(study, Study) else not study.budget.by_episodes
 
 
-def _remark(study: Study | Run, name: str) -> str:
-    if not isinstance(study, Study) or not study.failed[name].any():
-        return ""
-    return f" ({study.failed[name].sum():,} of {len(study.seeds):,} failed)"
-
-
-def _all_failed(study: Study | Run) -> str:
-    failed = isinstance(study, Study) and all(seeds.all() for seeds in study.failed.values())
-    return "Every run failed: study.failures says why." if failed else ""
-
-
 def _optimum(study: Study | Run, measure: Measure) -> float | None:
     if isinstance(study, Study):
         return optimum_of(study, measure)
-    if study.scores is None or study.target is not None:
-        return None
-    if measure == "training" and study.discount < 1:
+    comparable = study.target is None and (measure != "training" or study.discount == 1)
+    if study.scores is None or not comparable:
         return None
     value, gap = study.scores.value, study.scores.gap
     known = np.flatnonzero(np.isfinite(value) & np.isfinite(gap))

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
-from qladder.model.arrays import Floats
+from qladder.model.arrays import Bools, Floats
 from qladder.model.mdp import action_name
 from qladder.results.run import Run
 from qladder.results.solution import Evaluation, Solution, earned, within_limit
 from qladder.results.study import Study, interval
 from qladder.results.tables import worth
 from qladder.runtime.display import counted, figure, marked, numbers, share, shortened
-from qladder.views.measures import MEASURES, Measure, Standing, label, once, predicts, ranked
+from qladder.views.measures import MEASURES, Measure, Standing, cached, label, predicts, ranked
 
 # With fewer seeds than this, all of them may fall one way by chance.
 FEWEST_SEEDS = 6
 LONGEST_NAME = 80
 NOBODY = "no algorithm clearly"
-FEATS = {
+VERDICTS = {
     "greedy": "had the best final policy",
     "error": "predicted the values best",
     "training": "did best while training",
@@ -27,15 +28,14 @@ FEATS = {
 
 
 def of_values(result: Evaluation) -> list[str]:
+    """The sentences for a solution or an evaluation."""
     mdp, criterion, value = result.mdp, result.criterion, result.start_value
     solved, starts = isinstance(result, Solution), np.flatnonzero(mdp.start)
     who = "The best policy" if solved else "This policy"
     if mdp.evidence is not None:
         who = f"On the model estimated from the log, {'the chosen' if solved else 'this'} policy"
-    state = mdp.states[starts[0]]
-    where = f"from state {_name(state)}"
-    if len(starts) > 1:
-        where = f"on average over {len(starts):,} start states"
+    state, n = mdp.states[starts[0]], len(starts)
+    where = f"on average over {n:,} start states" if n > 1 else f"from state {_name(state)}"
     verb, said = "costs" if mdp.minimize else "earns", []
     if limit := within_limit(result):
         discounted = f" (discount {criterion.discount:.15g})" * (criterion.discount < 1)
@@ -45,18 +45,15 @@ def of_values(result: Evaluation) -> list[str]:
     if not math.isfinite(value):
         cause = "no policy is" if solved else "this policy is not"
         cause = f"Without the limit, {cause}" if said else cause.capitalize()
-        return [
-            *said,
-            f"{cause} sure to avoid endless loss, so its {worth(mdp.minimize)} is {value} {where}.",
-        ]
+        effect = f"its {worth(mdp.minimize)} is {value} {where}"
+        return [*said, f"{cause} sure to avoid endless loss, so {effect}."]
     terms = "a step in the long run" if criterion.average else f"({criterion})"
     said.append(f"{who} {verb} {_amount(value, result.error_bound)} {terms}, {where}.")
-    if isinstance(result, Solution) and len(starts) == 1 and result.action(state) is not None:
+    if isinstance(result, Solution) and n == 1 and result.action(state) is not None:
         ties = len(result.best_actions(state)) - 1
         also = f", which ties with {counted(ties, 'other')}" if ties else ""
-        said.append(
-            f"Its first action is {_name(action_name(mdp.spaces, result.action(state)))}{also}."
-        )
+        first = _name(action_name(mdp.spaces, result.action(state)))
+        said.append(f"Its first action is {first}{also}.")
     said.append(f"No value is more than {result.error_bound:.1e} from the model's true one.")
     if mdp.evidence is not None:
         said.append(
@@ -77,17 +74,14 @@ def of_run(run: Run) -> list[str]:
     if run.scores is not None and len(run.scores.at):
         value, gap = run.scores.value[-1], run.scores.gap[-1]
         if run.target is not None:
-            said.append(
-                f"{who}, the predicted values have a root mean square error of {figure(gap)}."
-            )
+            found = f"predicted values have a root mean square error of {figure(gap)}"
         elif not math.isfinite(value):
-            said.append(f"{who}, the greedy policy has no finite {worth(run.minimize)}.")
+            found = f"greedy policy has no finite {worth(run.minimize)}"
         else:
             short = "" if math.isnan(gap) else f", {figure(gap)} from the optimum"
             short = ", which is the optimum" if gap <= 1e-9 * abs(value) else short
-            said.append(
-                f"{who}, the greedy policy's exact {worth(run.minimize)} is {figure(value)}{short}."
-            )
+            found = f"greedy policy's exact {worth(run.minimize)} is {figure(value)}{short}"
+        said.append(f"{who}, the {found}.")
     elif run.evaluations is not None and len(run.evaluations.at):
         at, returns = run.evaluations.at[-1], run.evaluations.returns[-1]
         when = f"After {counted(at, 'episode' if run.budget.by_episodes else 'step')}"
@@ -95,15 +89,13 @@ def of_run(run: Run) -> list[str]:
         said.append(f"{when} of {title}, the greedy policy {paid} {tested(returns)}{plain}.")
     lead = "The" if said else f"{who}, the"
     if run.model is not None:
-        said.append(f"{lead} estimates rest on a log: they say what it suggests, not what is sure.")
+        found = "estimates rest on a log: they say what it suggests, not what is sure"
     elif len(recent):
         last = counted(len(recent), "training episode")
-        said.append(
-            f"{lead} last {last} {paid} {figure(recent.mean())} on average, exploration included."
-        )
+        found = f"last {last} {paid} {figure(recent.mean())} on average, exploration included"
     else:
-        said.append(f"{lead} first episode had not yet finished.")
-    return [*said, "This is one seed, and another may differ."]
+        found = "first episode had not yet finished"
+    return [*said, f"{lead} {found}.", "This is one seed, and another may differ."]
 
 
 def tested(returns: Floats) -> str:
@@ -129,44 +121,39 @@ def of_study(study: Study) -> list[str]:
         said.insert(2, f"The optimum is {figure(study.optimum)}.")
     if study.spaces is not None and study.spaces.partial:
         said.append("All of this is on a model estimated from a log, whose own error is left out.")
-    for what, flags in (
-        ("failed", study.failed),
-        ("gave a policy that may never end", study.never_ends),
-    ):
-        hit = [
-            f"{share(seeds.mean())} for {_name(name)}"
-            for name, seeds in flags.items()
-            if seeds.any()
-        ]
-        if hit:
-            listed = ", ".join(hit[:4]) + (f", and some for {len(hit) - 4} more" if hit[4:] else "")
-            means = "means" if what == "failed" else "greedy means"
-            said.append(f"The {means} leave out the seeds that {what}: {listed}.")
-    return said
+    said += _left_out("means", "failed", study.failed)
+    return said + _left_out("greedy means", "gave a policy that may never end", study.never_ends)
+
+
+def _left_out(means: str, why: str, flags: Mapping[str, Bools]) -> list[str]:
+    """A sentence on the flagged seeds of each algorithm, if there are any."""
+    hit = [f"{share(out.mean())} for {_name(name)}" for name, out in flags.items() if out.any()]
+    listed = ", ".join(hit[:4]) + (f", and some for {len(hit) - 4} more" if hit[4:] else "")
+    return [f"The {means} leave out the seeds that {why}: {listed}."] if hit else []
 
 
 def _claim(study: Study, measure: Measure, table: list[Standing]) -> tuple[str, str]:
     """A verdict, as a clause; and a sentence with the figures of the best and its nearest rival."""
     best, *rest = table
-    name, feat, what = _name(best.name), FEATS[measure], label(measure, study.minimize)
+    name, won, what = _name(best.name), VERDICTS[measure], label(measure, study.minimize)
     rivals = _rivals(study, measure, table)
     shown = [best, *(rivals or rest)[:1]]
     figures = ", and ".join(f"{_estimate(one)} for {_name(one.name)}" for one in shown)
     if not rest:
         verdict = f"the mean {what} was {figure(best.mean.value)} for {name}"
     else:
-        verdict = f"{NOBODY} {feat}" if rivals else f"{name} {feat}"
+        verdict = f"{NOBODY} {won}" if rivals else f"{name} {won}"
     return verdict, f"The mean {what} was {figures}."
 
 
 def _rivals(study: Study, measure: Measure, table: list[Standing]) -> list[Standing]:
-    """Those that the best mean is not clearly ahead of.
+    """The algorithms that the best mean is not clearly ahead of.
 
     To be ahead, its interval must lie apart by more than rounding, and it must probably win a
     run against a run, where a seed that failed or never ends loses.
     """
     best, *rest = table
-    wins = once(study, "wins").filter(algorithm=best.name, measure=measure)
+    wins = cached(Study.wins, study).filter(algorithm=best.name, measure=measure)
     surely = dict(zip(wins["other"], wins["low"], strict=True))
 
     def behind(other: Standing) -> bool:

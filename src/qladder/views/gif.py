@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import io
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from qladder.runtime.files import PathLike
 from qladder.runtime.outputs import write_output
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
-def write_gif(path: PathLike, frames: Sequence[Any], milliseconds: float, overwrite: bool) -> None:
-    """From Pillow's images. It rests on the last, and then starts again."""
+
+def write_gif(
+    path: PathLike, frames: Sequence[Image], milliseconds: float, overwrite: bool
+) -> None:
+    """Write a GIF that rests on its last frame, and then starts again."""
     # Browsers slow down any frame that is shorter than 20 ms.
     pause = max(20, round(milliseconds))
     pauses = [pause] * (len(frames) - 1) + [pause + 2000]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,6 +13,9 @@ from qladder.results.statistics import Interval, mean_and_iqm
 from qladder.results.study import Study
 from qladder.results.tables import worth
 from qladder.runtime.errors import Error, suggest
+
+if TYPE_CHECKING:
+    from polars import DataFrame
 
 Measure = Literal["training", "greedy", "error"]
 MEASURES: tuple[Measure, ...] = "training", "greedy", "error"
@@ -25,7 +29,7 @@ COLUMNS = {
     "training": ("training_return", "low", "high"),
     "greedy": ("greedy_value", "greedy_low", "greedy_high"),
 }
-_tables: WeakKeyDictionary[Study, dict[str, Any]] = WeakKeyDictionary()
+_tables: WeakKeyDictionary[Study, dict[object, DataFrame]] = WeakKeyDictionary()
 
 
 class Standing(NamedTuple):
@@ -36,11 +40,11 @@ class Standing(NamedTuple):
     mean: Interval
 
 
-def once(study: Study, table: Literal["summary", "wins"]) -> Any:
-    """One of its tables. A report asks for them many times, and on a large grid they are slow."""
+def cached(table: Callable[[Study], DataFrame], study: Study) -> DataFrame:
+    """`table(study)`, made once. A report asks many times, and on a large grid it is slow."""
     made = _tables.setdefault(study, {})
     if table not in made:
-        made[table] = getattr(study, table)()
+        made[table] = table(study)
     return made[table]
 
 
@@ -51,22 +55,24 @@ def check_measure(measure: object) -> None:
 
 
 def label(measure: Measure, minimize: bool) -> str:
-    if measure == "training":
-        return f"{'cost' if minimize else 'return'} while training"
-    return (
-        f"{worth(minimize)} of the greedy policy" if measure == "greedy" else "error of the values"
-    )
+    """A measure in words."""
+    return {
+        "training": f"{'cost' if minimize else 'return'} while training",
+        "greedy": f"{worth(minimize)} of the greedy policy",
+        "error": "error of the values",
+    }[measure]
 
 
 def predicts(study: Study, name: str) -> bool:
+    """Whether an algorithm of the study learned values and no policy."""
     return bool(np.isnan(study.greedy[name]).all() and not study.never_ends[name].any())
 
 
 def standings(study: Study, measure: Measure) -> list[Standing]:
-    """Those that have the measure, in the study's order, with the intervals of its summary."""
+    """The algorithms that have the measure, in the study's order, with its summary's intervals."""
     check_measure(measure)
     found = []
-    for row in once(study, "summary").iter_rows(named=True):
+    for row in cached(Study.summary, study).iter_rows(named=True):
         name = row["algorithm"]
         if measure == "training":
             sample = study.training_returns(name)
@@ -85,7 +91,7 @@ def standings(study: Study, measure: Measure) -> list[Standing]:
 
 
 def ranked(study: Study, measure: Measure) -> list[Standing]:
-    """From the best mean to the worst, but a mean of under half the seeds comes after the rest."""
+    """The standings from the best mean to the worst. Means of under half the seeds come last."""
     sign = 1 if study.minimize or measure == "error" else -1
 
     def place(one: Standing) -> tuple[bool, float, int]:
@@ -96,7 +102,7 @@ def ranked(study: Study, measure: Measure) -> list[Standing]:
 
 
 def optimum_of(study: Study, measure: Measure) -> float | None:
-    """Returns are not discounted, so only at discount 1 does the optimum bound them too."""
+    """The optimum, if it bounds the measure. It bounds undiscounted returns only at discount 1."""
     comparable = measure == "greedy" or (measure == "training" and study.discount == 1)
     known = study.optimum is not None and np.isfinite(study.optimum)
     return study.optimum if comparable and known else None

@@ -5,28 +5,35 @@ from __future__ import annotations
 import base64
 import io
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.typing import RcKeyType
 
 from qladder.runtime.display import Table, escaped, paragraph, shortened
 from qladder.runtime.files import PathLike
 from qladder.runtime.outputs import write_output
 from qladder.views.style import MOST_INSIDE
 
-POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+CONTENT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 LONGEST_SETTING = 20_000
 WIDTH = 5.4  # inches
 # Text stays text, for the browser's fonts to draw, and the same figure gives the same bytes.
-SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "qladder", "svg.image_inline": True}
+SVG: dict[RcKeyType, object] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "qladder",
+    "svg.image_inline": True,
+}
 _rc_lock = threading.Lock()  # Matplotlib's settings are global
 
 
 class Picture(NamedTuple):
+    """A figure and its caption."""
+
     figure: Figure
     caption: str
 
@@ -44,7 +51,7 @@ class Picture(NamedTuple):
 
 
 class Chapter(NamedTuple):
-    """A finding, whose first sentence is the main one, and what lies behind it."""
+    """A part of a page: a finding, main sentence first, and the evidence and settings behind it."""
 
     title: str
     finding: Sequence[str]
@@ -55,36 +62,30 @@ class Chapter(NamedTuple):
     key: Sequence[str] = ()
 
     def to_html(self, level: int) -> str:
-        def section(title: str, body: str, wrapper: str = "section") -> str:
-            heading, tag = f"<h{level + 1}>{title}</h{level + 1}>", wrapper.split()[0]
-            return f"{heading}<{wrapper}>{body}</{tag}>" if body else ""
+        def section(title: str, parts: Iterable[str], tag: str, attributes: str = "") -> str:
+            heading, body = f"<h{level + 1}>{title}</h{level + 1}>", "".join(parts)
+            return body and f"{heading}<{tag}{attributes}>{body}</{tag}>"
 
-        tables = [
-            *(table.to_html() for table in self.tables),
-            paragraph(" ".join(self.key), "small"),
-        ]
+        tables, key = map(Table.to_html, self.tables), paragraph(" ".join(self.key), "small")
         settings = (
             f"<dt>{escaped(name)}</dt><dd>{escaped(shortened(value, LONGEST_SETTING))}</dd>"
             for name, value in self.settings.items()
             if value is not None
         )
-        return "\n".join(
-            [
-                f"<h{level}>{escaped(self.title)}</h{level}>",
-                paragraph(self.finding[0], "finding"),
-                paragraph(" ".join(self.finding[1:])),
-                *(paragraph(note, "note") for note in self.notes),
-                section("Results", "".join(tables)),
-                section(
-                    "Pictures", "".join(p.to_html() for p in self.pictures), "div class=pictures"
-                ),
-                section("To repeat it", "".join(settings), "dl"),
-            ]
-        )
+        parts = [
+            f"<h{level}>{escaped(self.title)}</h{level}>",
+            paragraph(self.finding[0], "finding"),
+            paragraph(" ".join(self.finding[1:])),
+            *(paragraph(note, "note") for note in self.notes),
+            section("Results", [*tables, key], "section"),
+            section("Pictures", map(Picture.to_html, self.pictures), "div", " class=pictures"),
+            section("To repeat it", settings, "dl"),
+        ]
+        return "\n".join(parts)
 
 
 def picture(caption: str, draw: Callable[..., Axes], aspect: float | None = None) -> Picture:
-    """Small, so that its letters can be read on a phone. A legend at its side widens it."""
+    """What `draw(ax=...)` draws, small enough to read on a phone. A legend beside it widens it."""
     figure = Figure(figsize=(WIDTH, WIDTH * (aspect or 0.7)), layout="constrained")
     ax = draw(ax=figure.add_subplot())
     if not aspect and (key := ax.get_legend()) and len(key.get_texts()) > MOST_INSIDE:
@@ -93,7 +94,7 @@ def picture(caption: str, draw: Callable[..., Axes], aspect: float | None = None
 
 
 def write_page(path: PathLike, title: str, chapters: Sequence[Chapter], overwrite: bool) -> None:
-    """Several chapters get a list of their findings first."""
+    """Write the chapters as one page. If there are several, a list of their findings is first."""
     if len(chapters) == 1:
         body = chapters[0].to_html(1)
     else:
@@ -108,7 +109,7 @@ def write_page(path: PathLike, title: str, chapters: Sequence[Chapter], overwrit
 <html lang="en">
 <head>
 <meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{POLICY}">
+<meta http-equiv="Content-Security-Policy" content="{CONTENT_POLICY}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{escaped(title)}</title>
 <style>{style}</style>

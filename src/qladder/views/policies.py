@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from qladder.model.arrays import Ints
 from qladder.model.layouts import Board
 from qladder.model.mdp import MDP
 from qladder.model.policy import Policy, chosen_pairs
-from qladder.results.solution import Solution
+from qladder.problems.resolve import Problem
+from qladder.results.run import Run
+from qladder.results.solution import Evaluation, Solution
 from qladder.runtime.errors import Error
 from qladder.views.board import draw_board
 from qladder.views.charts import PIXELS, draw_actions, draw_chart
@@ -20,11 +23,18 @@ from qladder.views.scales import Scale, scale_of
 from qladder.views.style import COLOURS, axes, lettered
 from qladder.views.subject import Subject, acts, of_policy, of_values
 
+# A problem, or a result that knows its own.
+Drawable: TypeAlias = "Problem | Evaluation | Run | Policy"
 Where = Callable[[Any], object] | None
 
 
 def policy(
-    problem: Any, policy: Any = None, *, t: int = 0, where: Where = None, ax: Axes | None = None
+    problem: Drawable,
+    policy: object = None,
+    *,
+    t: int = 0,
+    where: Where = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Each state's action: arrows on a grid, dice on a board, or else against the state's parts.
 
@@ -38,7 +48,12 @@ def policy(
 
 
 def values(
-    problem: Any, values: Any = None, *, t: int = 0, where: Where = None, ax: Axes | None = None
+    problem: Drawable,
+    values: object = None,
+    *,
+    t: int = 0,
+    where: Where = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Each state's value: in colour on a grid, a board or two variables, or else as a height.
 
@@ -51,6 +66,7 @@ def values(
 
 
 def draw(subject: Subject, ax: Axes | None) -> Axes:
+    """Draw a subject on its map or its board, or else as a chart."""
     if not subject.shown.any():
         raise Error("No state has an action, so there is nothing to draw. Check the policy.")
     ax, mdp = axes(ax, aspect_of(subject.mdp)), subject.mdp
@@ -64,7 +80,7 @@ def draw(subject: Subject, ax: Axes | None) -> Axes:
 
 
 def aspect_of(mdp: MDP | None) -> float | None:
-    """The height over the width of a figure that its map or board would fill."""
+    """The height over the width of a figure that the model's map or board would fill."""
     if world := legible_map(mdp):
         height, width = world.symbols.shape
         return float(np.clip(0.12 + 0.8 * height / width, 0.3, 1.1))
@@ -83,18 +99,17 @@ def timetable(plan: Solution | Policy, *, ax: Axes | None = None) -> Axes:
     y = scale_of("state", [spaces.states[s] for s in states.tolist()])
     x = Scale("steps taken", np.repeat(steps, len(states)).astype(float))
     actions, ax = plan.table[np.ix_(steps, states)].ravel(), axes(ax)
-    names = spaces.action_words
-    draw_actions(ax, x, y._replace(at=np.tile(y.at, len(steps))), names, actions)
+    draw_actions(ax, x, y._replace(at=np.tile(y.at, len(steps))), spaces.action_words, actions)
     return lettered(ax)
 
 
 def path(
-    problem: Any, policy: Any = None, *, ax: Axes | None = None, colour: str = COLOURS[0]
+    problem: Drawable, policy: object = None, *, ax: Axes | None = None, colour: str = COLOURS[0]
 ) -> Axes:
     """The likeliest way that a policy takes across a grid. If it never ends, its loop is marked."""
     subject = of_policy(problem, policy)
     world = map_of(subject.mdp)
-    if world is None or subject.mdp is None:
+    if world is None or subject.mdp is None or subject.actions is None:
         raise Error("A path needs a grid world, given first. For other models, use plot.policy.")
     ax = axes(ax, aspect_of(subject.mdp))
     draw_map(ax, world, Subject(subject.spaces, subject.mdp, subject.shown))
@@ -102,7 +117,7 @@ def path(
     return lettered(ax)
 
 
-def walk(mdp: MDP, actions: Any) -> list[int]:
+def walk(mdp: MDP, actions: Ints) -> list[int]:
     """The positions that the likeliest outcomes lead through, up to the end or the first repeat."""
     pairs, terminal = np.zeros(mdp.n_states, int), mdp.terminal
     pairs[~terminal] = chosen_pairs(mdp, actions)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
+from qladder.problems.resolve import Problem
 from qladder.results.run import Run, run_tables
 from qladder.results.solution import Evaluation, Solution, solution_table, values_table
 from qladder.results.study import Study, study_key, study_tables
@@ -21,7 +22,7 @@ from qladder.views import findings
 from qladder.views.comparisons import seeds, sensitivity, varied_settings
 from qladder.views.curves import curves
 from qladder.views.maps import legible_map
-from qladder.views.measures import MEASURES, Measure, label, once, predicts, ranked
+from qladder.views.measures import MEASURES, Measure, cached, label, predicts, ranked
 from qladder.views.page import Chapter, Picture, picture, write_page
 from qladder.views.policies import aspect_of, draw, timetable
 from qladder.views.solvers import convergence, has_trail
@@ -36,7 +37,7 @@ def report(
     path: PathLike,
     *,
     title: str | None = None,
-    problem: Any = None,
+    problem: Problem | None = None,
     overwrite: bool = False,
 ) -> Path:
     """Write one self-contained HTML page: the finding, tables, pictures, and how to repeat it.
@@ -53,31 +54,28 @@ def report(
     written = page_destination(path)
     if problem is not None and not isinstance(result, Run):
         raise Error("Only a run's report takes problem=. Leave it out.")
-    page = _chapter(result, problem)
-    page = page._replace(title=title or page.title)
-    write_page(written, page.title, [page], overwrite)
+    if isinstance(result, Evaluation):
+        chapter = _values_chapter(result)
+    elif isinstance(result, Run):
+        chapter = run_chapter(result)._replace(pictures=_run_pictures(result, problem))
+    elif isinstance(result, Study):
+        chapter = study_chapter(result)._replace(pictures=_study_pictures(result))
+    else:
+        raise Error(
+            f"There is no report of a {type(result).__name__}. Pass what solve, evaluate, train or "
+            "compare returns."
+        )
+    title = title or chapter.title
+    write_page(written, title, [chapter._replace(title=title)], overwrite)
     return written
 
 
-def _chapter(result: object, problem: Any = None) -> Chapter:
-    if isinstance(result, Evaluation):
-        return _of_values(result)
-    if isinstance(result, Run):
-        return run_chapter(result)._replace(pictures=_run_pictures(result, problem))
-    if isinstance(result, Study):
-        return study_chapter(result)._replace(pictures=_study_pictures(result))
-    raise Error(
-        f"There is no report of a {type(result).__name__}. Pass what solve, evaluate, train or "
-        "compare returns."
-    )
-
-
-def _of_values(result: Evaluation) -> Chapter:
+def _values_chapter(result: Evaluation) -> Chapter:
     mdp, horizon = result.mdp, result.criterion.horizon
     settings: dict[str, object] = {"model": repr(mdp)[1:-1], "criterion": result.criterion}
     if isinstance(result, Solution):
         title, table = "The best policy", solution_table(result, MOST_ROWS)
-        pictures = _of_states(of_policy(result, None), " at the first step" if horizon else "")
+        pictures = _state_pictures(of_policy(result, None), " at the first step" if horizon else "")
         if horizon:
             pictures.append(picture("The action at each step.", partial(timetable, result)))
         if has_trail(result):
@@ -86,14 +84,14 @@ def _of_values(result: Evaluation) -> Chapter:
         settings |= {"method": result.method, "work": work}
     else:
         title, table = "The worth of a policy", values_table(result, MOST_ROWS)
-        pictures = _of_states(of_values(result, None))
+        pictures = _state_pictures(of_values(result, None))
     settings |= {"error bound": f"{result.error_bound:.2e}", "versions": installed()}
     table = table._replace(caption=f"With all {counted(horizon, 'step')} to go" if horizon else "")
     return Chapter(title, findings.of_values(result), [table], pictures, settings, result.notes)
 
 
-def _of_states(subject: Subject, when: str = "") -> list[Picture]:
-    """The policy and the values: together on a map, and else apart."""
+def _state_pictures(subject: Subject, when: str = "") -> list[Picture]:
+    """Pictures of the policy and the values: together on a map, and else apart."""
     if not subject.shown.any():
         return []
     views = {f"Each state's {subject.label}{when}.": replace(subject, actions=None)}
@@ -106,7 +104,7 @@ def _of_states(subject: Subject, when: str = "") -> list[Picture]:
 
 
 def run_chapter(run: Run) -> Chapter:
-    """All but its pictures."""
+    """A run's chapter, without pictures."""
     settings = {
         "problem": run.problem,
         "algorithm": repr(run.algorithm),
@@ -118,46 +116,41 @@ def run_chapter(run: Run) -> Chapter:
         "versions": installed(),
     }
     title, tables = f"{run.algorithm.title} on {run.problem}", run_tables(run, MOST_ROWS)
-    return Chapter(
-        title[0].upper() + title[1:], findings.of_run(run), tables, [], settings, run.notes
-    )
+    title = title[0].upper() + title[1:]
+    return Chapter(title, findings.of_run(run), tables, [], settings, run.notes)
 
 
-def _run_pictures(run: Run, problem: Any) -> list[Picture]:
+def _run_pictures(run: Run, problem: Problem | None) -> list[Picture]:
     pictures = []
     if len(run.returns):
         pictures += _curves("Training, exploration included.", partial(curves, run))
     if any(kept is not None and len(kept.at) for kept in (run.scores, run.evaluations)):
         measure: Measure = "greedy" if run.target is None else "error"
         caption = "The greedy policy" if run.target is None else "The error"
-        pictures.append(
-            picture(f"{caption}, at checkpoints.", partial(curves, run, measure=measure))
-        )
+        drawing = partial(curves, run, measure=measure)
+        pictures.append(picture(f"{caption}, at checkpoints.", drawing))
     if run.spaces is not None:
         subject = of_policy if run.target is None else of_values
-        pictures += _of_states(subject(run if problem is None else problem, run))
+        pictures += _state_pictures(subject(run if problem is None else problem, run))
     return pictures
 
 
 def study_chapter(study: Study) -> Chapter:
-    """All but its pictures."""
-    tables = study_tables(study, MOST_ROWS, wide=True) + _head_to_head(study) + _failures(study)
-    key = study_key(tables)
+    """A study's chapter, without pictures."""
+    tables = study_tables(study, MOST_ROWS, wide=True)
+    tables += [table for table in (_head_to_head(study), _failures(study)) if table.rows]
     algorithms = list(study.algorithms.items())[:MOST_ROWS]
     settings = {
         "problem": study.problem,
-        "budget": counted(study.steps, "step")
-        if study.steps
-        else counted(study.episodes or 0, "episode"),
+        "budget": counted(study.steps or study.episodes or 0, "step" if study.steps else "episode"),
         "discount": study.discount,
         "time limit": study.max_episode_steps and counted(study.max_episode_steps, "step"),
         "seeds": _seeds(study.seeds),
         **{f"algorithm {name}": repr(algorithm) for name, algorithm in algorithms},
         "versions": installed(study.versions),
     }
-    title = f"A study of {study.problem}"
-    finding = findings.of_study(study)
-    return Chapter(title, finding, tables, [], settings, study.notes, key)
+    title, finding = f"A study of {study.problem}", findings.of_study(study)
+    return Chapter(title, finding, tables, [], settings, study.notes, study_key(tables))
 
 
 def _study_pictures(study: Study) -> list[Picture]:
@@ -168,9 +161,9 @@ def _study_pictures(study: Study) -> list[Picture]:
             continue
         few = len(study.algorithms) <= MOST_CURVES
         only, which = (None, "") if few else (order[:MOST_CURVES], ", for the best means")
-        scored = any(
-            n in study.scores and predicts(study, n) == (measure == "error") for n in order
-        )
+        scored = [
+            n for n in order if n in study.scores and predicts(study, n) == (measure == "error")
+        ]
         if measure == "training" or scored:
             drawing = partial(curves, study, measure=measure, only=only)
             band = ", with 95% bands" if len(study.seeds) > 1 else ""
@@ -185,42 +178,35 @@ def _study_pictures(study: Study) -> list[Picture]:
     return pictures
 
 
-def _curves(caption: str, drawing: Any) -> list[Picture]:
-    """With a close-up too, where a poor start flattens all that follows."""
-    whole, close = picture(caption, drawing), picture("", partial(drawing, skip=0.1))
+def _curves(caption: str, drawing: Callable[..., Axes]) -> list[Picture]:
+    """A picture of curves, and a close-up too if a poor start flattens all that follows."""
+    whole = picture(caption, drawing)
+    close = picture("The same, after its first tenth.", partial(drawing, skip=0.1))
     far, near = (np.ptp(drawn.figure.axes[0].get_ylim()) for drawn in (whole, close))
-    return [whole, close._replace(caption="The same, after its first tenth.")][
-        : 1 + int(far > 3 * near)
-    ]
+    return [whole, close] if far > 3 * near else [whole]
 
 
-def _head_to_head(study: Study) -> list[Table]:
+def _head_to_head(study: Study) -> Table:
     """The best mean by each measure, against each of the others."""
-    wins, rows = once(study, "wins"), []
+    wins, rows = cached(Study.wins, study), []
     for measure in MEASURES:
         for best in ranked(study, measure)[:1]:
             own = wins.filter(algorithm=best.name, measure=measure).head(MOST_COMPARED)
             for name, other, _, chance, low, high in own.iter_rows():
                 rows.append([measure, name, other, share(chance), f"{share(low)} to {share(high)}"])
     titles = ["measure", "a run of", "beats one of", "chance", "95% interval"]
-    return (
-        [Table(titles, rows, 3, "Head to head: a seed that failed or never ends loses")]
-        if rows
-        else []
-    )
+    return Table(titles, rows, 3, "Head to head: a seed that failed or never ends loses")
 
 
-def _failures(study: Study) -> list[Table]:
-    """The first reason of each algorithm."""
+def _failures(study: Study) -> Table:
+    """Each algorithm's first failure, and how many of its seeds failed."""
     rows = []
     for name, failed in study.failed.items():
         if failed.any():
-            first = int(np.argmax(failed))
-            rows.append(
-                [name, study.failures[name][first], study.seeds[first], f"{failed.sum():,}"]
-            )
+            first, count = int(np.argmax(failed)), f"{failed.sum():,}"
+            rows.append([name, study.failures[name][first], study.seeds[first], count])
     titles = ["algorithm", "first failure", "its seed", "seeds that failed"]
-    return [Table(titles, rows[:MOST_ROWS], 2, "Failures")] if rows else []
+    return Table(titles, rows[:MOST_ROWS], 2, "Failures")
 
 
 def _seeds(given: Sequence[int]) -> str:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import MaxNLocator
 
 from qladder.model.arrays import Floats
@@ -16,13 +17,14 @@ MOST_TICKS = 16
 
 
 class Scale(NamedTuple):
-    """A number lies at itself. Other names lie at 0, 1, ..., and are kept as `labels`."""
+    """Places on an axis. A number lies at itself, and other names, the `labels`, at 0, 1, ..."""
 
     title: str
     at: Floats
-    labels: Sequence[Any] | None = None
+    labels: Sequence[object] | None = None
 
-    def mark(self, axis: Any) -> None:
+    def mark(self, axis: Axis) -> None:
+        """Give an axis this title and its ticks."""
         axis.set_label_text(literal(self.title, 60))
         if self.labels is None:
             if (self.at % 1 == 0).all():
@@ -32,13 +34,14 @@ class Scale(NamedTuple):
             return
         ticks = range(0, len(self.labels), 1 + (len(self.labels) - 1) // MOST_TICKS)
         texts = [literal(self.labels[i]) for i in ticks]
-        crowded = axis.axis_name == "x" and len(texts) * max(map(len, texts)) > 40
-        slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-        axis.set_ticks(ticks, texts, **slant)
+        if isinstance(axis, XAxis) and len(texts) * max(map(len, texts)) > 40:
+            axis.set_ticks(ticks, texts, rotation=35, ha="right", rotation_mode="anchor")
+        else:
+            axis.set_ticks(ticks, texts)
 
 
-def scale_of(title: str, names: Sequence[Any]) -> Scale:
-    """Text such as "0.5" counts as a number, unless two names would then fall together."""
+def scale_of(title: str, names: Sequence[object]) -> Scale:
+    """The names' places. Text such as "0.5" is a number, unless two names would then coincide."""
     with suppress(TypeError, ValueError, OverflowError):
         at = np.fromiter(names, float, len(names))
         is_number = not isinstance(names[0], str) or len(np.unique(at)) == len(set(names))
@@ -48,14 +51,12 @@ def scale_of(title: str, names: Sequence[Any]) -> Scale:
     return Scale(title, np.fromiter(map(order.get, names), float, len(names)), list(order))
 
 
-def variables(states: Sequence[Any]) -> list[Scale]:
+def variables(states: Sequence[object]) -> list[Scale]:
     """A scale for each part of the states that varies, if one or two do. Else one for the whole."""
-    first = states[0]
-    if isinstance(first, tuple) and all(
-        isinstance(state, tuple) and len(state) == len(first) for state in states
-    ):
-        titles = getattr(first, "_fields", [f"state[{i}]" for i in range(len(first))])
-        parts = [scale_of(title, [state[i] for state in states]) for i, title in enumerate(titles)]
+    tuples = [s for s in states if isinstance(s, tuple)] if isinstance(states[0], tuple) else []
+    if len(tuples) == len(states) and len(set(map(len, tuples))) == 1:
+        titles = getattr(tuples[0], "_fields", [f"state[{i}]" for i in range(len(tuples[0]))])
+        parts = [scale_of(title, [state[i] for state in tuples]) for i, title in enumerate(titles)]
         parts = [part for part in parts if np.ptp(part.at)]
         # A belief's probabilities add up to 1, so the last says nothing new.
         numeric = len(parts) > 1 and not any(part.labels for part in parts)

@@ -2,38 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import count
-from typing import Any
+from typing import Any, TypedDict
 from unicodedata import east_asian_width
 
 import numpy as np
 from matplotlib import colormaps, font_manager
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colorbar import Colorbar
+from matplotlib.colorizer import ColorizingArtist
 from matplotlib.colors import ListedColormap
 from matplotlib.text import Text
+from matplotlib.typing import LineStyleType
 
 from qladder.runtime.display import shortened
 from qladder.runtime.errors import Error
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (6, 1, 1, 1, 1, 1)))
+DASHES: list[LineStyleType] = ["-", "--", "-.", (0, (1, 1)), (0, (6, 1, 1, 1, 1, 1))]
 MARKERS = "os^Dv"
 # Rising in lightness, and all light enough for black arrows and digits.
 SHADES = ListedColormap(colormaps["YlGnBu_r"](np.linspace(0.45, 0.97, 128)))
 # A legend of more entries than this goes beside its picture.
 MOST_INSIDE = 7
-BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
 # Matplotlib's font of placeholders. It warns of each missing letter unless this is asked for.
 LAST_RESORT = "Last Resort High-Efficiency"
 
+Entry = tuple[Artist, object]  # of a legend: what was drawn, and its name
+
+
+class Look(TypedDict):
+    color: str
+    linestyle: LineStyleType
+
 
 def axes(ax: Axes | None, aspect: float | None = None) -> Axes:
-    """Those given, or new ones in a figure whose height is `aspect` times its width."""
+    """The axes given, or new ones in a figure whose height is `aspect` times its width."""
     if isinstance(ax, Axes):
         return ax
     if ax is not None:
@@ -45,20 +55,21 @@ def axes(ax: Axes | None, aspect: float | None = None) -> Axes:
     return pyplot.figure(figsize=size, layout="constrained").add_subplot()
 
 
-def looks() -> Iterator[dict[str, Any]]:
+def looks() -> Iterator[Look]:
     """A style for each line in turn. Colour is never the only difference."""
     for n in count():
         yield {"color": COLOURS[n % len(COLOURS)], "linestyle": DASHES[n % len(DASHES)]}
 
 
 def chart(ax: Axes, x: str, y: str) -> None:
+    """Label both axes, and give them a light grid."""
     ax.set(xlabel=literal(x, 80), ylabel=literal(y, 80), axisbelow=True)
     ax.grid(color="0.92")
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **place: Any) -> None:
-    """From (handle, name) pairs, since Matplotlib would skip a label that starts with _."""
+def legend(ax: Axes, entries: Sequence[Entry], **place: Any) -> None:
+    """Draw a legend. Left to collect the entries, Matplotlib would skip a name that starts _."""
     if entries:
         labels = [literal(name, 70) for _, name in entries]
         for (handle, _), label in zip(entries, labels, strict=True):
@@ -67,17 +78,16 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **place: Any) -> Non
         ax.legend([handle for handle, _ in entries], labels, fontsize="small", **place)
 
 
-def optimum_line(line: Any, optimum: float | None) -> list[Any]:
-    """Draws it, if it is known, with `axhline` or `axvline`. Returns its entry for the legend."""
+def optimum_line(line: Callable[..., Artist], optimum: float | None) -> list[Entry]:
+    """Draw the optimum, if known, with `axhline` or `axvline`. Return its entry for the legend."""
     if optimum is None:
         return []
     return [(line(optimum, color="0.3", lw=0.8), f"optimum, {optimum:.5g}")]
 
 
-def colour_bar(ax: Axes, image: Any, label: str, **settings: Any) -> Colorbar:
-    """As tall as the axes, whatever their aspect, and gone when they are cleared."""
-    cax = ax.inset_axes((1.02, 0, 0.035, 1))
-    return Colorbar(cax, image, label=label, **settings)
+def colour_bar(ax: Axes, image: ColorizingArtist, label: str) -> Colorbar:
+    """A colour bar as tall as the axes, whatever their aspect, that goes when they are cleared."""
+    return Colorbar(ax.inset_axes((1.02, 0, 0.035, 1)), image, label=label)
 
 
 def literal(name: object, most: int = 24) -> str:
@@ -87,7 +97,7 @@ def literal(name: object, most: int = 24) -> str:
 
 
 def lettered(ax: Axes) -> Axes:
-    """The same axes, whose texts now fall back on installed fonts that have their letters."""
+    """The same axes, whose texts are set to fall back on fonts that have their letters."""
     for text in ax.findobj(Text):
         if not text.get_text().isascii():
             font = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))

@@ -3,45 +3,40 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from qladder.model.mdp import action_name
-from qladder.results.study import study_key, study_tables
+from qladder.model.mdp import Spaces, action_name
+from qladder.results.study import Study, study_key, study_tables
 from qladder.runtime import display
 from qladder.runtime.display import numbers, printable
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from qladder.model.mdp import Spaces
-    from qladder.results.study import Study
-
 # A longer table is cut to its first rows.
 MOST_ROWS, FIRST_ROWS = 120, 25
 
 
 def say(text: str = "", *, style: str = "", stderr: bool = False) -> None:
+    """Print text, with any control characters but line breaks spelt out."""
     lines = "\n".join(map(printable, text.split("\n")))
     Console(stderr=stderr).print(Text(lines, style=style), soft_wrap=True)
 
 
-def show_table(
-    titles: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1, whole: bool = False
-) -> None:
-    """The first `left` columns are words, and the rest numbers, which `whole` keeps on one line."""
+def _print_cells(given: display.Table, whole: bool = False) -> None:
+    """Print a table's titles and rows. `whole` keeps each number on one line."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for position, title in enumerate(titles):
-        if position < left:
+    for position, title in enumerate(given.titles):
+        if position < given.left:
             table.add_column(Text(title), overflow="fold")
         else:
             table.add_column(Text(title), justify="right", overflow="fold", no_wrap=whole)
-    for row in rows:
+    for row in given.rows:
         table.add_row(*(Text("-" if cell is None else printable(cell)) for cell in row))
     console = Console()
     if not console.is_terminal:  # a file or a pipe has no edge to fold at
@@ -50,25 +45,25 @@ def show_table(
 
 
 def show(table: display.Table) -> None:
-    """With its caption and footer, and a blank line after."""
+    """Print a table with its caption and footer, and a blank line after."""
     say(table.caption, style="bold")
-    show_table(table.titles, table.rows, table.left, whole=Console().width >= 72)
+    _print_cells(table, whole=Console().width >= 72)
     say(f"{textwrap.fill(table.footer, 80)}\n" if table.footer else "")
 
 
 def show_states(frame: pl.DataFrame, spaces: Spaces, error: float) -> None:
-    """A frame with a row for each state, to the digits that `error` leaves sure."""
+    """Print a frame with a row for each state, to the digits that `error` leaves sure."""
     shown = frame.head(FIRST_ROWS) if len(frame) > MOST_ROWS else frame
     columns = []
     for cells in shown:
-        column: list[Any] = cells.to_list()
+        column = cells.to_list()
         if cells.name in ("value", "bias"):
             column = numbers(column, error)
         elif cells.name.endswith("action") and spaces.action_labels:
             column = [action_name(spaces, action) for action in column]
         columns.append(column)
     titles = [title.replace("_", " ") for title in shown.columns]
-    show_table(titles, zip(*columns, strict=True), left=1 + ("action" in titles))
+    _print_cells(display.Table(titles, list(zip(*columns, strict=True)), 1 + ("action" in titles)))
     if len(shown) < len(frame):
         say(f"... and {len(frame) - len(shown):,} more states. --out or --json gives them all.")
 
