@@ -21,10 +21,10 @@ from qladder.views.solvers import TEXTBOOK
 from qladder.views.style import COLOURS
 from qladder.views.terminal import say, show, show_study
 
-Part = tuple[Chapter, dict[str, Picture]]
+Demo = tuple[Chapter, dict[str, Picture]]
 
 
-def cliff_study() -> Part:
+def cliff_study() -> Demo:
     title = "The cliff: SARSA against Q-learning"
     say(title, style="bold")
     say("Epsilon 0.1, step size 0.5, discount 1, 500 episodes, 1,000 seeds.\n")
@@ -74,7 +74,7 @@ def _paths(cliff: ql.MDP, study: ql.Study) -> Figure:
     return figure
 
 
-def snakes_study() -> Part:
+def snakes_study() -> Demo:
     title = "Snakes and ladders: which die to throw"
     rules = "Exact scores from square 1. A throw pays -1, and the winning throw 100."
     say(title, style="bold")
@@ -136,7 +136,7 @@ def _solvers(boards: dict[str, ql.MDP]) -> Table:
     return Table(["board", "solver", "score", "rounds", "sweeps", "ms"], rows, 2, "Solvers", footer)
 
 
-def cartpole_study() -> Part:
+def cartpole_study() -> Demo:
     title = "Cart-pole: learning to balance with DQN"
     say(title, style="bold")
     say("Trained on our compiled cart-pole, and judged on Gymnasium's own.\n")

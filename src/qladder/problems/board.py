@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -60,9 +60,10 @@ def snakes(
     if ladders or snakes:
         if jumps is not None:
             raise Error("Both jumps and a number of ladders or snakes were given. Give one.")
-        boards = _drawn(check_count("ladders", ladders, 0), check_count("snakes", snakes, 0), seed)
+        counts = check_count("ladders", ladders, 0), check_count("snakes", snakes, 0)
+        boards = _random_boards(*counts, seed)
     else:
-        boards = iter([_checked(jumps)])
+        boards = iter([_checked_jumps(jumps)])
     for board in boards:
         throws = [
             (square, action, _landing(square, face, board, overshoot), chance)
@@ -88,6 +89,7 @@ def snakes(
 
 
 def _landing(square: int, face: int, jumps: Mapping[int, int], overshoot: Overshoot) -> int:
+    """The square where a throw ends, after any jump."""
     reached = square + face
     if reached > GOAL:
         if overshoot == "stay":
@@ -103,22 +105,23 @@ def _can_win(throws: list[tuple[int, int, int, float]], start: int) -> bool:
     return GOAL in reached
 
 
-def _faces(die: Any) -> dict[int, float]:
+def _faces(die: Die) -> dict[int, float]:
+    """A die's faces, with their probabilities."""
     if isinstance(die, Integral) and 1 <= int(die) < GOAL:
         return dict.fromkeys(range(1, int(die) + 1), 1 / int(die))
     if isinstance(die, Mapping | Sequence | np.ndarray):
         faces = dict(die if isinstance(die, Mapping) else enumerate(die, 1))
-        odds = as_floats("A die's probabilities", list(faces.values()))
-        sound = odds.ndim == 1 and (odds >= 0).all() and abs(odds.sum() - 1) <= 1e-8
-        if sound and all(face in range(1, GOAL) for face in faces):
-            return {int(face): float(p) for face, p in zip(faces, odds, strict=True) if p > 0}
+        chances = as_floats("A die's probabilities", list(faces.values()))
+        valid = chances.ndim == 1 and (chances >= 0).all() and abs(chances.sum() - 1) <= 1e-8
+        if valid and all(face in range(1, GOAL) for face in faces):
+            return {int(face): float(p) for face, p in zip(faces, chances, strict=True) if p > 0}
     raise Error(
         f"The die {die!r} cannot be thrown. Give a number of sides from 1 to {GOAL - 1}, or "
         "probabilities that add up to 1, for faces in that range."
     )
 
 
-def _checked(jumps: Any) -> dict[int, int]:
+def _checked_jumps(jumps: object) -> dict[int, int]:
     if jumps is None or (isinstance(jumps, str) and jumps == "classic"):
         return {} if jumps is None else CLASSIC
     if not isinstance(jumps, Mapping):
@@ -132,7 +135,7 @@ def _checked(jumps: Any) -> dict[int, int]:
     return {int(source): int(target) for source, target in jumps.items()}
 
 
-def _drawn(ladders: int, snakes: int, seed: int) -> Iterator[dict[int, int]]:
+def _random_boards(ladders: int, snakes: int, seed: int) -> Iterator[dict[int, int]]:
     """Random boards, to try until one can be won. No jump touches the first square or the last."""
     inner = np.arange(2, GOAL)
     if 2 * (ladders + snakes) > len(inner):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import equinox as eqx
 import jax
@@ -18,18 +18,18 @@ TRACK, TILT = 2.4, math.radians(12)
 
 
 class CartPole(eqx.Module):
-    """The state is the cart's place and speed, and the pole's angle and spin."""
+    """The state is the cart's position and velocity, and the pole's angle and angular velocity."""
 
     max_episode_steps: ClassVar[int] = 500
     family: ClassVar[str] = "CartPoleEnv"
 
     @property
-    def observation_space(self) -> Any:
+    def observation_space(self) -> Box:
         high = np.array([2 * TRACK, np.inf, 2 * TILT, np.inf], np.float32)
         return Box(-high, high)
 
     @property
-    def action_space(self) -> Any:
+    def action_space(self) -> Discrete[np.int64]:
         return Discrete(2)
 
     def reset(self, key: Array) -> tuple[Array, Array]:

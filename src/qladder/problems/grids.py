@@ -1,4 +1,4 @@
-"""GridMap worlds from a text map, and the cliff."""
+"""Grid worlds from a text map, and the cliff."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ CLIFF = """
     ............
     SCCCCCCCCCCG
 """
-# The two moves at right angles to each of up, down, left and right.
+# Each of up, down, left and right, and then the two moves at right angles to it.
 SIDEWAYS = np.array([[0, 2, 3], [1, 2, 3], [2, 0, 1], [3, 0, 1]])
 
 
@@ -68,15 +68,9 @@ def grid(
 
     cell = np.arange(len(symbol))
     row, column = np.divmod(cell, width)
-    moved = []
+    moved = []  # for each action, the cell that it leads to from each
     for down, right in MOVES.values():
-        inside = (
-            (row + down >= 0)
-            & (row + down < height)
-            & (column + right >= 0)
-            & (column + right < width)
-        )
-        to = np.where(inside, cell + down * width + right, cell)
+        to = (row + down).clip(0, height - 1) * width + (column + right).clip(0, width - 1)
         moved.append(np.where(symbol[to] == "#", cell, to))
     target = np.stack(moved, axis=1)
     reward = np.full(target.shape, check_number("step_reward", step_reward))
@@ -91,12 +85,12 @@ def grid(
     falls = symbol[target] == "C"
     if falls.any():
         target[falls], reward[falls] = starts[0], fall_reward
-    for mark, (other, paid) in portals.items():
+    for mark, (other, payment) in portals.items():
         if np.count_nonzero(symbol == other) != 1:
             raise Error(
                 f"The portal {mark!r} leads to {other!r}. Put that on the map exactly once."
             )
-        target[symbol == mark], reward[symbol == mark] = np.argmax(symbol == other), paid
+        target[symbol == mark], reward[symbol == mark] = np.argmax(symbol == other), payment
 
     free = symbol != "#"
     position, n = np.cumsum(free) - 1, np.count_nonzero(free)
@@ -121,6 +115,7 @@ def grid(
 
 
 def _rows(text: str | Sequence[str], known: set[str]) -> tuple[str, ...]:
+    """The map's rows, without spaces. They must be of one length, and of `known` symbols."""
     lines = text.splitlines() if isinstance(text, str) else text
     rows = tuple(row for line in lines if (row := "".join(line.split())))
     if not rows:

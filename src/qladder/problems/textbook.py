@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from string import ascii_uppercase
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qladder.model.arrays import Floats, Ints
 from qladder.model.build import Draft, build
@@ -27,9 +28,7 @@ def gambler(win_chance: float = 0.4, goal: int = 100, *, zero_stake: bool = Fals
     capital = np.arange(goal + 1)[:, None]
     capital, action = np.nonzero(np.array(stakes) <= np.minimum(capital, goal - capital))
     after = capital[:, None] + (action[:, None] + stakes[0]) * np.array([1, -1])
-    draft = _even_rows(
-        capital, action, after, np.array([win_chance, 1 - win_chance]), after == goal
-    )
+    draft = _draft(capital, action, after, np.array([win_chance, 1 - win_chance]), after == goal)
     spaces = Spaces(Names("state", range(goal + 1)), Names("action", stakes))
     return build(draft, spaces, terminal=[0, goal], discount=1.0)
 
@@ -45,7 +44,7 @@ def random_walk(size: int = 5, *, left_reward: float = 0.0) -> MDP:
     state = np.arange(1, size + 1)
     after = state[:, None] + np.array([-1, 1])
     reward = (after > size) + check_number("left_reward", left_reward) * (after == 0)
-    draft = _even_rows(state, 0 * state, after, np.array([0.5, 0.5]), reward)
+    draft = _draft(state, 0 * state, after, np.array([0.5, 0.5]), reward)
     spaces = Spaces(Names("state", ["left", *inner, "right"]), Names("action", range(1)))
     return build(draft, spaces, start=inner[size // 2], discount=1.0)
 
@@ -61,10 +60,10 @@ def forest(
     _check_outcomes(4 * size)
     age, cut = np.divmod(np.arange(2 * size), 2)
     after = np.stack([0 * age, np.minimum(age + 1, size - 1)], axis=1)
-    odds = np.where(cut[:, None], [1.0, 0.0], [fire, 1 - fire])
+    chances = np.where(cut[:, None], [1.0, 0.0], [fire, 1 - fire])
     reward = np.where(age == size - 1, np.where(cut, cut_reward, wait_reward), cut * (age > 0))
     spaces = Spaces(Names("state", range(size)), Names("action", ["wait", "cut"]))
-    return build(_even_rows(age, cut, after, odds, reward[:, None]), spaces, start=0)
+    return build(_draft(age, cut, after, chances, reward[:, None]), spaces, start=0)
 
 
 def stock(
@@ -84,13 +83,13 @@ def stock(
     capacity, demand = check_count("capacity", capacity), check_number("demand", demand, 0)
     _check_outcomes(capacity**3 // 2)
     levels = np.arange(capacity + 1)
-    left = _served(capacity, demand)
+    left = _left_after_demand(capacity, demand)
     level, order = np.nonzero(levels[:, None] + levels <= capacity)
     sold = (level + order)[:, None] - levels
     ordering = unit_cost * order + order_cost * (order > 0)
     reward = price * sold - holding_cost * levels - ordering[:, None]
     spaces = Spaces(Names("state", range(capacity + 1)), Names("action", range(capacity + 1)))
-    return build(_even_rows(level, order, levels, left[level + order], reward), spaces, start=0)
+    return build(_draft(level, order, levels, left[level + order], reward), spaces, start=0)
 
 
 def car_rental(
@@ -112,19 +111,21 @@ def car_rental(
     cars = np.arange(n)
     days, rentals = [], []
     for asked, returned in zip(requests, returns, strict=True):
-        left = _served(n - 1, check_number("requests", asked, 0))
+        left = _left_after_demand(n - 1, check_number("requests", asked, 0))
         # Returns fill empty places just as requests take cars.
-        days.append(left @ _served(n - 1, check_number("returns", returned, 0))[::-1, ::-1])
+        days.append(
+            left @ _left_after_demand(n - 1, check_number("returns", returned, 0))[::-1, ::-1]
+        )
         rentals.append(cars - left @ cars)
     first, second = np.divmod(np.arange(n * n), n)
     moves = np.arange(-most, most + 1)
     state, action = np.nonzero((moves <= first[:, None]) & (-moves <= second[:, None]))
     one = np.minimum(first[state] - moves[action], n - 1)
     two = np.minimum(second[state] + moves[action], n - 1)
-    odds = (days[0][one][:, :, None] * days[1][two][:, None, :]).reshape(len(state), -1)
+    chances = (days[0][one][:, :, None] * days[1][two][:, None, :]).reshape(len(state), -1)
     reward = price * (rentals[0][one] + rentals[1][two]) - move_cost * np.abs(moves[action])
     states = Names("state", zip(first.tolist(), second.tolist(), strict=True))
-    draft = _even_rows(state, action, np.arange(n * n), odds, reward[:, None])
+    draft = _draft(state, action, np.arange(n * n), chances, reward[:, None])
     return build(draft, Spaces(states, Names("action", moves)), discount=0.9)
 
 
@@ -152,16 +153,16 @@ def _check_outcomes(count: int) -> None:
     check_size(f"Building a model of {count:,} outcomes", 60 * count, "Make it smaller.")
 
 
-def _even_rows(state: Ints, action: Ints, after: Any, odds: Any, reward: Any) -> Draft:
-    """A draft whose pairs each have as many outcomes. The last three broadcast to that table."""
+def _draft(state: Ints, action: Ints, after: Ints, chances: Floats, reward: ArrayLike) -> Draft:
+    """A model's draft, from three arrays that broadcast to (state, action) pairs by outcomes."""
     shape = len(state), after.shape[-1]
-    after, odds, reward = (np.broadcast_to(part, shape).flatten() for part in (after, odds, reward))
+    to, p, r = (np.broadcast_to(part, shape).flatten() for part in (after, chances, reward))
     first = shape[1] * np.arange(shape[0] + 1)
-    return Draft(state, action, first, after, odds, reward.astype(float), per_outcome=True)
+    return Draft(state, action, first, to, p, r.astype(float), per_outcome=True)
 
 
-def _served(most: int, mean: float) -> Floats:
-    """From each number of units, the odds of each number left after a Poisson demand."""
+def _left_after_demand(most: int, mean: float) -> Floats:
+    """From each number of units, the chance of each number left after a Poisson demand."""
     units = np.arange(most + 1)
     poisson = np.array([_poisson(k, mean) for k in range(most + 1)])
     left: Floats = np.tril(poisson[np.abs(units[:, None] - units)])

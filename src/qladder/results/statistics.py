@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,15 @@ ROUNDING = 1e-9
 
 
 class Interval(NamedTuple):
+    """An estimate and the ends of its 95% interval, which are NaN if it has none."""
+
     value: float
     low: float = np.nan
     high: float = np.nan
 
 
 def mean_and_iqm(sample: Floats) -> tuple[Interval, Interval]:
-    """The mean, and that of the middle half. One number, or an infinite one, gives no interval.
+    """The mean and the interquartile mean. One number, or an infinite one, gives no interval.
 
     Plain percentile intervals are too narrow on few seeds, so these are stretched by as much as
     Student's interval exceeds the normal one.
@@ -90,10 +92,9 @@ def _beaten(ours: Floats, theirs: Floats) -> Floats:
     ordered, both = np.sort(theirs), np.concatenate([ours, theirs])
     sizes = abs(both[np.isfinite(both)])
     margin = ROUNDING * np.median(sizes) if len(sizes) else 0.0
-    below = ordered.searchsorted(ours - margin, "left") + ordered.searchsorted(
-        ours + margin, "right"
-    )
-    return np.asarray(below / (2 * len(theirs)))
+    below = ordered.searchsorted(ours - margin, "left")
+    below_or_tied = ordered.searchsorted(ours + margin, "right")
+    return np.asarray((below + below_or_tied) / (2 * len(theirs)))
 
 
 def _blocks(n: int) -> Iterator[tuple[int, int]]:
@@ -102,7 +103,7 @@ def _blocks(n: int) -> Iterator[tuple[int, int]]:
     return ((min(rows, RESAMPLES - done), n) for done in range(0, RESAMPLES, rows))
 
 
-def mean_and_margin(samples: Floats) -> tuple[Any, Any]:
+def mean_and_margin(samples: Floats) -> tuple[Floats | float, Floats | float]:
     """The mean along the first axis, and half the width of Student's 95% interval for it."""
     from scipy.special import stdtrit
 
@@ -112,4 +113,4 @@ def mean_and_margin(samples: Floats) -> tuple[Any, Any]:
     mean = samples.mean(axis=0)
     if count == 1 or not np.isfinite(samples).all():
         return mean, np.nan * mean
-    return mean, stdtrit(count - 1, 0.975) * samples.std(axis=0, ddof=1) / np.sqrt(count)
+    return mean, stdtrit(count - 1, 1 - TAIL) * samples.std(axis=0, ddof=1) / np.sqrt(count)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qladder.model.arrays import Bools, Floats, Ints
 from qladder.model.mdp import Spaces
@@ -16,15 +17,7 @@ from qladder.model.policy import Policy
 from qladder.results.run import Scores
 from qladder.results.statistics import Interval, mean_and_iqm, win_intervals, win_probability
 from qladder.results.tables import worth
-from qladder.runtime.display import (
-    Shown,
-    Table,
-    counted,
-    figure,
-    marked,
-    more,
-    share,
-)
+from qladder.runtime.display import Shown, Table, counted, figure, marked, more, share
 from qladder.runtime.errors import Error, check_count, listing
 from qladder.runtime.forks import check_usable
 
@@ -37,9 +30,9 @@ MEANINGS = {
     "gap": "The gap is from the greedy mean to the optimum.",
     "error": "The error is the root mean square error of the predicted values.",
 }
-
-
 MEASURES = "training", "greedy"
+Cell = TypeVar("Cell", np.float64, np.bool_)
+Column = list[str | None]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -128,7 +121,7 @@ class Study(Shown):
         import polars as pl
 
         check_usable("polars")
-        standings, failed, rows = self._standings(last), self.failed, []
+        values, failed, rows = self._ranking_values(last), self.failed, []
         for name in self.algorithms:
             training, training_iqm = _estimates(self.training_returns(name, last))
             greedy, greedy_iqm = map(
@@ -143,7 +136,7 @@ class Study(Shown):
                 **_columns(greedy_iqm, "greedy_iqm", "greedy_iqm_"),
                 "never_ends": float(self.never_ends[name].mean()),
                 "failed": float(failed[name].mean()),
-                **{f"{m}_beats_best": _beats_best(standings[m], name) for m in MEASURES},
+                **{f"{m}_beats_best": _beats_best(values[m], name) for m in MEASURES},
                 "seconds": float(np.median(self.seconds[name])),
             }
             if self.optimum is not None:
@@ -163,7 +156,7 @@ class Study(Shown):
 
         check_usable("polars")
         rows = []
-        for measure, standing in self._standings(last).items():
+        for measure, standing in self._ranking_values(last).items():
             pairs = list(combinations(standing, 2))
             found = win_intervals([(standing[a], standing[b]) for a, b in pairs])
             for (a, b), (value, low, high) in zip(pairs, found, strict=True):
@@ -171,14 +164,14 @@ class Study(Shown):
                 rows.append((b, a, measure, 1 - value, 1 - high, 1 - low))
         order = {name: position for position, name in enumerate(self.algorithms)}
         rows.sort(key=lambda row: (order[row[0]], order[row[1]]))
-        schema: dict[str, Any] = dict.fromkeys(("algorithm", "other", "measure"), pl.String())
-        schema |= dict.fromkeys(("probability", "low", "high"), pl.Float64())
-        return pl.DataFrame(rows, schema, orient="row")
+        words = dict.fromkeys(("algorithm", "other", "measure"), pl.String())
+        numbers = dict.fromkeys(("probability", "low", "high"), pl.Float64())
+        return pl.DataFrame(rows, {**words, **numbers}, orient="row")
 
     def to_frame(self, last: int = 100) -> pl.DataFrame:
         """A row for each run. `training_return` is the mean of its `last` episodes."""
 
-        def joined(arrays: Mapping[str, Any]) -> Any:
+        def joined(arrays: Mapping[str, NDArray[Cell]]) -> NDArray[Cell]:
             return np.concatenate([arrays[name] for name in self.algorithms])
 
         greedy = joined(self.greedy)
@@ -212,14 +205,15 @@ class Study(Shown):
 
         check_usable("polars")
         origins = [self.grids.get(name, (name, {})) for name in self.algorithms]
-        columns = {"algorithm": list(self.algorithms), "family": [name for name, _ in origins]}
+        columns: dict[str, list[object]] = {"algorithm": list(self.algorithms)}
+        columns["family"] = [name for name, _ in origins]
         for setting in dict.fromkeys(key for _, varied in origins for key in varied):
             columns[setting] = _cells([varied.get(setting) for _, varied in origins])
         each = np.repeat(np.arange(len(origins)), len(self.seeds))
         return pl.DataFrame(columns)[each].with_columns(seed=np.tile(self.seeds, len(origins)))
 
-    def _standings(self, last: int) -> dict[str, dict[str, Floats]]:
-        """By each measure, the runs of the algorithms that have it. More is better."""
+    def _ranking_values(self, last: int) -> dict[str, dict[str, Floats]]:
+        """By measure and algorithm, a number for each run, of which more is better."""
         names, failed, sign = self.algorithms, self.failed, -1 if self.minimize else 1
         found: dict[str, dict[str, Floats]] = {measure: {} for measure in MEASURES}
         for name in names:
@@ -233,7 +227,7 @@ class Study(Shown):
         return found
 
     def _attainable(self, interval: Interval) -> Interval:
-        """Cut at the optimum, which no policy passes."""
+        """The interval, cut at the optimum, which no policy passes."""
         value, low, high = interval
         if self.optimum is None or np.isnan(low):
             return interval
@@ -252,16 +246,17 @@ def _estimates(values: Floats) -> tuple[Interval, Interval]:
     return mean_and_iqm(values[~np.isnan(values)])
 
 
-def _columns(interval: Interval, name: str, prefix: str) -> dict[str, Any]:
+def _columns(interval: Interval, name: str, prefix: str) -> dict[str, float]:
     return dict(zip((name, f"{prefix}low", f"{prefix}high"), interval, strict=True))
 
 
 def _beats_best(standing: Mapping[str, Floats], name: str) -> float:
+    """An algorithm's chance of beating its strongest rival."""
     others = standing.keys() - {name} if name in standing else ()
     return min((win_probability(standing[name], standing[o]) for o in others), default=np.nan)
 
 
-def _cells(values: list[Any]) -> list[Any]:
+def _cells(values: list[object]) -> list[object]:
     """A setting's values as one column: numbers if all are, and else text."""
     given = [value for value in values if value is not None]
     kind: type = str
@@ -273,23 +268,21 @@ def _cells(values: list[Any]) -> list[Any]:
 
 
 def study_tables(study: Study, most: int = 50, *, wide: bool = False) -> list[Table]:
-    """Training, the greedy policies, and the runs. Unless `wide`, each fits 80 columns."""
+    """Tables of the training, greedy policies and runs. Unless `wide`, each fits 80 columns."""
     rows = study.summary().head(most).to_dicts()
     rest = more(len(study.algorithms) - most, "algorithm")
 
-    def column(key: str, text: Any = figure) -> list[Any]:
+    def column(key: str, text: Callable[[float], str | None] = figure) -> Column:
         return [None if row.get(key) is None else text(row[key]) for row in rows]
 
-    def table(caption: str, columns: dict[str, list[Any]], footer: str = "") -> Table:
+    def table(caption: str, columns: dict[str, Column], footer: str = "") -> Table:
         kept = {title: cells for title, cells in columns.items() if any(cells)}
         names = [row["algorithm"] for row in rows]
         lines = list(zip(names, *kept.values(), strict=True))
-        return Table(
-            ["algorithm", *kept], lines, 1, caption, " ".join(filter(None, [rest, footer]))
-        )
+        return Table(["algorithm", *kept], lines, 1, caption, f"{rest} {footer}".strip())
 
-    def estimates(measure: str, mean: str, prefix: str) -> dict[str, list[Any]]:
-        def intervals(prefix: str) -> list[Any]:
+    def estimates(measure: str, mean: str, prefix: str) -> dict[str, Column]:
+        def intervals(prefix: str) -> Column:
             return [interval(row[f"{prefix}low"], row[f"{prefix}high"]) for row in rows]
 
         return {
@@ -334,4 +327,5 @@ def study_key(tables: list[Table]) -> list[str]:
 
 
 def interval(low: float | None, high: float | None) -> str | None:
+    """An interval as text, or None if there is none."""
     return figure(low) and f"{figure(low)} to {figure(high)}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 # A longer name is cut, so that no table grows without bound.
 LONGEST_CELL = 200
@@ -16,10 +16,10 @@ CHANGED = "These are not the task's own rewards"
 
 
 class Table(NamedTuple):
-    """The first `left` columns are words, and the rest numbers. A cell of None has no value."""
+    """A table whose first `left` columns are words, and the rest numbers. None shows as a dash."""
 
     titles: Sequence[str]
-    rows: Sequence[Sequence[Any]]
+    rows: Sequence[Sequence[object]]
     left: int = 1
     caption: str = ""
     footer: str = ""
@@ -93,7 +93,7 @@ class Shown:
 
 
 def marked(words: str, notes: Sequence[str]) -> str:
-    """Words for a sum of rewards, which say so if by the `notes` those were changed."""
+    """The words, followed by "(changed rewards)" if one of the notes says that they were."""
     changed = any(note.startswith(CHANGED) for note in notes)
     return words + " (changed rewards)" * changed
 
@@ -112,19 +112,22 @@ def shortened(name: object, most: int) -> str:
 
 
 def escaped(text: object) -> str:
+    """Printable text that is safe in HTML."""
     return html.escape(printable(text))
 
 
 def paragraph(text: str, kind: str = "") -> str:
+    """An HTML paragraph of the CSS class `kind`, or nothing if there is no text."""
     return f"<p{f' class={kind}' if kind else ''}>{escaped(text)}</p>" if text else ""
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 step" or "2,000 steps"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def figure(value: float | None) -> str | None:
-    """An estimate, to about four digits."""
+    """An estimate as text, to about four digits. None if it is missing."""
     if value is None or math.isnan(value):
         return None
     if 10 <= abs(value) < 1e7:
@@ -140,7 +143,7 @@ def share(value: float) -> str:
 
 
 def numbers(values: Sequence[float], error: float) -> list[str]:
-    """To six decimals, or more for tiny values, but to none that `error` puts in doubt."""
+    """Values as text: to six decimals, or more if tiny, but to none that `error` makes unsure."""
     size = max((abs(value) for value in values if math.isfinite(value)), default=0.0)
     decimals = max(6, 5 - math.floor(math.log10(size))) if size else 6
     if 0 < error < math.inf:

@@ -37,7 +37,7 @@ def _unwritable(path: PathLike, error: OSError) -> Error:
 
 
 def page_destination(path: PathLike) -> Path:
-    """The suffix keeps a slip from overwriting a model or a saved result."""
+    """`destination` for an HTML page. The suffix keeps a slip from overwriting a model."""
     named = isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in (".html", ".htm")
     if not named:
         raise Error(f"A report is an HTML page. Give a name that ends in .html, not {path!s:.80}.")

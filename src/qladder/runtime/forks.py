@@ -15,11 +15,13 @@ from typing import ParamSpec, TypeVar
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# How Linux lists each library's threads.
+# How the names of each library's threads begin, on Linux. If a library renames them, nothing fails
+# here, and a forked worker meets that library as it would without qladder.
 THREADS = {"polars": ("polars-", "async-executor"), "jax": ("tf_XLA", "tf_foreach")}
-_started: set[str] = set()
-_lost: set[str] = set()
+_started: set[str] = set()  # the libraries that had threads at a fork
+_unusable: set[str] = set()  # the same, in the child
 
+# What a fresh interpreter runs: one pickled call.
 _CALL = """
 import pickle, sys
 sys.path[:] = pickle.load(sys.stdin.buffer)
@@ -44,11 +46,12 @@ def _note_threads() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_note_threads, after_in_child=lambda: _lost.update(_started))
+    os.register_at_fork(before=_note_threads, after_in_child=lambda: _unusable.update(_started))
 
 
 def check_usable(library: str) -> None:
-    if library in _lost:
+    """Refuse to go on if "polars" or "jax" would hang in this process."""
+    if library in _unusable:
         from qladder.runtime.errors import Error
 
         raise Error(
@@ -58,16 +61,18 @@ def check_usable(library: str) -> None:
 
 
 def fork_safe(function: Callable[P, R]) -> Callable[P, R]:
-    """Where polars is lost, a function that needs it runs in a fresh interpreter instead."""
+    """Make a function that needs polars run in a fresh interpreter, where polars would hang."""
 
     @wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> R:
-        if "polars" not in _lost:
+        if "polars" not in _unusable:
             return function(*arguments, **options)
         import pickle
         import subprocess
 
-        if any(hasattr(given, "lazy") for given in (*arguments, *options.values())):
+        from polars import DataFrame, LazyFrame
+
+        if any(isinstance(x, DataFrame | LazyFrame) for x in (*arguments, *options.values())):
             check_usable("polars")  # its own frames cannot even be sent
         sent = pickle.dumps(sys.path) + pickle.dumps((call, arguments, options))
         reply = subprocess.check_output([sys.executable, "-P", "-c", _CALL], input=sent)

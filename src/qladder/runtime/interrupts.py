@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def noting_interrupts() -> Iterator[list[bool]]:
-    """The first Ctrl-C is only noted in the list, and a second is raised at once.
+    """A block in which a first Ctrl-C only adds to the list yielded, and a second is raised.
 
     One raised at any point can leave a run half updated, or a library's lock held for ever.
     """

@@ -5,11 +5,11 @@ from __future__ import annotations
 from qladder.runtime.errors import Error
 
 MAX_TABLE_BYTES = 8 * 2**30
-SURE_TO_FIT = 2**27
+SURE_TO_FIT = 2**27  # Below this many bytes, free memory is not worth looking up.
 
 
 def free_memory() -> int:
-    """Within the machine's, and any limit on the container, the job or the process."""
+    """The bytes left on the machine, within any limit on the container, job or process."""
     import proclimits
     import psutil
 

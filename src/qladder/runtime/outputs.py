@@ -1,4 +1,4 @@
-"""Writing a table, a page or a picture in the place of nothing but our own earlier one.
+"""Writing a table, a page or a picture, which may replace only qladder's own earlier one.
 
 A CSV file has no room for a mark, and a marked file may have been edited since. So a checksum of
 each output is kept in the user's state folder, under a hash of its path.
@@ -36,7 +36,7 @@ def check_output(path: PathLike, kind: str, overwrite: bool = False) -> None:
 def write_output(
     path: PathLike, kind: str, data: bytes | memoryview, overwrite: bool = False
 ) -> None:
-    """A failure leaves any earlier file whole."""
+    """Write a file that passes `check_output`. A failure leaves any earlier file whole."""
     target = destination(path)
     same = target.exists() and target.stat().st_size == len(data) and target.read_bytes() == data
     check_output(path, kind, overwrite or same)
@@ -49,6 +49,7 @@ def write_output(
 
 
 def _record(target: Path) -> Path:
+    """The file that holds an output's kind and checksum."""
     from platformdirs import user_state_path
 
     return user_state_path("qladder") / "outputs" / hashlib.sha256(os.fsencode(target)).hexdigest()

@@ -24,6 +24,7 @@ def announce_compiling() -> None:
 
 
 def compiling() -> None:
+    """Print the notice of `announce_compiling`, if one is waiting."""
     with suppress(IndexError):
         print(_notices.pop(), file=sys.stderr)
 

@@ -24,7 +24,7 @@ def cores(wanted: int = sys.maxsize) -> int:
 
 @cache
 def _allowed() -> int:
-    """By the process's affinity, and by the quota of its container or job, rounded up."""
+    """The cores that this process's affinity and its container's quota, rounded up, allow."""
     import proclimits
 
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -42,7 +42,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def spread(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """`work` on each item, on all the cores. The calling thread takes a share."""
+    """`work` mapped over the items, on all the cores.
+
+    The calling thread takes a share, so a nested call cannot wait for ever on a full pool.
+    """
     threads = cores(len(items))
     if threads <= 1:
         return [work(item) for item in items]
