@@ -124,9 +124,8 @@ class Study(Shown):
         values, failed, rows = self._ranking_values(last), self.failed, []
         for name in self.algorithms:
             training, training_iqm = _estimates(self.training_returns(name, last))
-            greedy, greedy_iqm = map(
-                self._attainable, _estimates(self.greedy[name][~self.never_ends[name]])
-            )
+            ended = self.greedy[name][~self.never_ends[name]]
+            greedy, greedy_iqm = (attainable(self, estimate) for estimate in _estimates(ended))
             row = {
                 "algorithm": name,
                 "seeds": len(self.seeds),
@@ -207,7 +206,7 @@ class Study(Shown):
         origins = [self.grids.get(name, (name, {})) for name in self.algorithms]
         columns: dict[str, list[object]] = {"algorithm": list(self.algorithms)}
         columns["family"] = [name for name, _ in origins]
-        for setting in dict.fromkeys(key for _, varied in origins for key in varied):
+        for setting in varied_settings(self):
             columns[setting] = _cells([varied.get(setting) for _, varied in origins])
         each = np.repeat(np.arange(len(origins)), len(self.seeds))
         return pl.DataFrame(columns)[each].with_columns(seed=np.tile(self.seeds, len(origins)))
@@ -226,20 +225,25 @@ class Study(Shown):
                     found[measure][name] = np.where(out, -np.inf, sign * values)
         return found
 
-    def _attainable(self, interval: Interval) -> Interval:
-        """The interval, cut at the optimum, which no policy passes."""
-        value, low, high = interval
-        if self.optimum is None or np.isnan(low):
-            return interval
-        if self.minimize:
-            return Interval(value, max(low, min(value, self.optimum)), high)
-        return Interval(value, low, min(high, max(value, self.optimum)))
-
     def _headline(self) -> str:
         return f"Study of {marked(self.problem, self.notes)}: {len(self.seeds):,} seeds"
 
     def _tables(self) -> list[Table]:
         return study_tables(self)
+
+
+def varied_settings(study: Study) -> list[str]:
+    return list(dict.fromkeys(key for _, varied in study.grids.values() for key in varied))
+
+
+def attainable(study: Study, interval: Interval) -> Interval:
+    """An interval for greedy values, cut at the optimum, which no policy passes."""
+    value, low, high = interval
+    if study.optimum is None or np.isnan(low):
+        return interval
+    if study.minimize:
+        return Interval(value, max(low, min(value, study.optimum)), high)
+    return Interval(value, low, min(high, max(value, study.optimum)))
 
 
 def _estimates(values: Floats) -> tuple[Interval, Interval]:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from qladder.results.solution import Evaluation, earned, within_limit
-from qladder.results.study import Study
+from qladder.results.study import Study, varied_settings
 from qladder.results.tables import worth
 from qladder.runtime.errors import Error, listing, suggest
 from qladder.views.measures import LACKING, Measure, Standing, label, optimum_of, standings
@@ -104,10 +104,6 @@ def sensitivity(
         key.append((hollow, "hollow: some seeds left out"))
     legend(ax, key + optimum_line(ax.axhline, optimum_of(study, measure)))
     return _finish(ax, x, label(measure, study.minimize))
-
-
-def varied_settings(study: Study) -> list[str]:
-    return list(dict.fromkeys(key for _, varied in study.grids.values() for key in varied))
 
 
 def _chosen_setting(study: Study, setting: str | None) -> str:

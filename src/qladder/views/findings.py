@@ -14,7 +14,7 @@ from qladder.results.solution import Evaluation, Solution, earned, within_limit
 from qladder.results.study import Study, interval
 from qladder.results.tables import worth
 from qladder.runtime.display import counted, figure, marked, numbers, share, shortened
-from qladder.views.measures import MEASURES, Measure, Standing, cached, label, predicts, ranked
+from qladder.views.measures import MEASURES, Measure, Standing, label, predicts, ranked, wins_of
 
 # With fewer seeds than this, all of them may fall one way by chance.
 FEWEST_SEEDS = 6
@@ -153,7 +153,7 @@ def _rivals(study: Study, measure: Measure, table: list[Standing]) -> list[Stand
     run against a run, where a seed that failed or never ends loses.
     """
     best, *rest = table
-    wins = cached(Study.wins, study).filter(algorithm=best.name, measure=measure)
+    wins = wins_of(study, best.name, measure)
     surely = dict(zip(wins["other"], wins["low"], strict=True))
 
     def behind(other: Standing) -> bool:

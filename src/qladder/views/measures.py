@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from qladder.model.arrays import Floats
 from qladder.results.statistics import Interval, mean_and_iqm
-from qladder.results.study import Study
+from qladder.results.study import Study, attainable
 from qladder.results.tables import worth
 from qladder.runtime.errors import Error, suggest
 
@@ -25,11 +24,8 @@ LACKING = {
     "greedy": "No run learned a policy that ends. Try measure='training'.",
     "error": "Only prediction with scores=N has an error. Try measure='greedy'.",
 }
-COLUMNS = {
-    "training": ("training_return", "low", "high"),
-    "greedy": ("greedy_value", "greedy_low", "greedy_high"),
-}
-_tables: WeakKeyDictionary[Study, dict[object, DataFrame]] = WeakKeyDictionary()
+# A report asks for a study's wins many times, and on a large grid they are slow.
+_wins: WeakKeyDictionary[Study, DataFrame] = WeakKeyDictionary()
 
 
 class Standing(NamedTuple):
@@ -40,12 +36,11 @@ class Standing(NamedTuple):
     mean: Interval
 
 
-def cached(table: Callable[[Study], DataFrame], study: Study) -> DataFrame:
-    """`table(study)`, made once. A report asks many times, and on a large grid it is slow."""
-    made = _tables.setdefault(study, {})
-    if table not in made:
-        made[table] = table(study)
-    return made[table]
+def wins_of(study: Study, name: str, measure: Measure) -> DataFrame:
+    """One algorithm's rows of `study.wins()`."""
+    if study not in _wins:
+        _wins[study] = study.wins()
+    return _wins[study].filter(algorithm=name, measure=measure)
 
 
 def check_measure(measure: object) -> None:
@@ -72,20 +67,18 @@ def standings(study: Study, measure: Measure) -> list[Standing]:
     """The algorithms that have the measure, in the study's order, with its summary's intervals."""
     check_measure(measure)
     found = []
-    for row in cached(Study.summary, study).iter_rows(named=True):
-        name = row["algorithm"]
+    for name in study.algorithms:
         if measure == "training":
             sample = study.training_returns(name)
         elif measure == "greedy":
             sample = study.greedy[name][~study.never_ends[name]]
-        elif row.get("error") is not None and predicts(study, name):
+        elif name in study.scores and predicts(study, name) and not all(study.failures[name]):
             sample = study.scores[name].gap[:, -1]
         else:
             continue
         if len(sample := sample[~np.isnan(sample)]):
             mean = mean_and_iqm(sample)[0]
-            if measure in COLUMNS:
-                mean = Interval(*np.array([row[key] for key in COLUMNS[measure]], float).tolist())
+            mean = attainable(study, mean) if measure == "greedy" else mean
             found.append(Standing(name, sample, mean))
     return found
 

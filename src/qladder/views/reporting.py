@@ -13,16 +13,16 @@ from matplotlib.axes import Axes
 from qladder.problems.resolve import Problem
 from qladder.results.run import Run, run_tables
 from qladder.results.solution import Evaluation, Solution, solution_table, values_table
-from qladder.results.study import Study, study_key, study_tables
+from qladder.results.study import Study, study_key, study_tables, varied_settings
 from qladder.runtime.display import Table, counted, share
 from qladder.runtime.errors import Error
 from qladder.runtime.files import PathLike, page_destination
 from qladder.runtime.versions import versions
 from qladder.views import findings
-from qladder.views.comparisons import seeds, sensitivity, varied_settings
+from qladder.views.comparisons import seeds, sensitivity
 from qladder.views.curves import curves
 from qladder.views.maps import legible_map
-from qladder.views.measures import MEASURES, Measure, cached, label, predicts, ranked
+from qladder.views.measures import MEASURES, Measure, label, predicts, ranked, wins_of
 from qladder.views.page import Chapter, Picture, picture, write_page
 from qladder.views.policies import aspect_of, draw, timetable
 from qladder.views.solvers import convergence, has_trail
@@ -161,10 +161,8 @@ def _study_pictures(study: Study) -> list[Picture]:
             continue
         few = len(study.algorithms) <= MOST_CURVES
         only, which = (None, "") if few else (order[:MOST_CURVES], ", for the best means")
-        scored = [
-            n for n in order if n in study.scores and predicts(study, n) == (measure == "error")
-        ]
-        if measure == "training" or scored:
+        predicting = [predicts(study, name) for name in order if name in study.scores]
+        if measure == "training" or (measure == "error") in predicting:
             drawing = partial(curves, study, measure=measure, only=only)
             band = ", with 95% bands" if len(study.seeds) > 1 else ""
             pictures += _curves(f"The mean {what}{which}{band}.", drawing)
@@ -188,10 +186,10 @@ def _curves(caption: str, drawing: Callable[..., Axes]) -> list[Picture]:
 
 def _head_to_head(study: Study) -> Table:
     """The best mean by each measure, against each of the others."""
-    wins, rows = cached(Study.wins, study), []
+    rows = []
     for measure in MEASURES:
         for best in ranked(study, measure)[:1]:
-            own = wins.filter(algorithm=best.name, measure=measure).head(MOST_COMPARED)
+            own = wins_of(study, best.name, measure).head(MOST_COMPARED)
             for name, other, _, chance, low, high in own.iter_rows():
                 rows.append([measure, name, other, share(chance), f"{share(low)} to {share(high)}"])
     titles = ["measure", "a run of", "beats one of", "chance", "95% interval"]

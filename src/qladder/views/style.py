@@ -69,7 +69,7 @@ def chart(ax: Axes, x: str, y: str) -> None:
 
 
 def legend(ax: Axes, entries: Sequence[Entry], **place: Any) -> None:
-    """Draw a legend. Left to collect the entries, Matplotlib would skip a name that starts _."""
+    """Draw a legend of the entries. By itself, Matplotlib skips a name that starts with _."""
     if entries:
         labels = [literal(name, 70) for _, name in entries]
         for (handle, _), label in zip(entries, labels, strict=True):

@@ -72,35 +72,25 @@ def _choose_folder() -> None:
 def _drop_damaged_entries() -> None:
     """JAX writes an entry in place and never replaces one, so a cut one would warn for ever.
 
-    These names are private. The wrappers pass on any arguments, and return only what JAX does.
+    These names are private. The wrappers pass on any arguments, so a new signature does no harm.
     """
     from jax._src import compilation_cache as entries
 
-    read, write = entries.get_executable_and_time, entries.put_executable_and_time
+    def guarded(access: Any, failure: type[Exception], *, retry: bool) -> Any:
+        def call(*arguments: Any, **options: Any) -> Any:
+            try:
+                return access(*arguments, **options)
+            except failure:
+                settings = jax.config.values
+                if not arguments or settings.get("jax_raise_persistent_cache_errors"):
+                    raise
+                with suppress(OSError):  # The first argument is the entry's key.
+                    Path(settings["jax_compilation_cache_dir"], f"{arguments[0]}-cache").unlink()
+                return access(*arguments, **options) if retry else None
 
-    def read_or_drop(*arguments: Any, **options: Any) -> Any:
-        try:
-            return read(*arguments, **options)
-        except Exception:
-            if not _dropped(arguments):
-                raise
-        return read(*arguments, **options)  # a miss, since the entry is gone
+        return call
 
-    def write_or_drop(*arguments: Any, **options: Any) -> Any:
-        try:
-            return write(*arguments, **options)
-        except OSError:
-            if not _dropped(arguments):
-                raise
-
-    entries.get_executable_and_time, entries.put_executable_and_time = read_or_drop, write_or_drop
-
-
-def _dropped(arguments: tuple[object, ...]) -> bool:
-    """Delete the entry whose key is the first argument, unless the user wants JAX's errors."""
-    settings = jax.config.values
-    if not arguments or settings.get("jax_raise_persistent_cache_errors"):
-        return False
-    with suppress(OSError):
-        Path(settings["jax_compilation_cache_dir"], f"{arguments[0]}-cache").unlink()
-    return True
+    # Reading again has JAX report a miss in its own way.
+    read = guarded(entries.get_executable_and_time, Exception, retry=True)
+    write = guarded(entries.put_executable_and_time, OSError, retry=False)
+    entries.get_executable_and_time, entries.put_executable_and_time = read, write
