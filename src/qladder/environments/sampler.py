@@ -34,18 +34,16 @@ class Sampler(NamedTuple):
     first_start: int
 
 
-def pick(outcomes: Any, slot: Any, fraction: Any) -> Any:
+def pick(slot: Any, keep: Any, alias: Any, fraction: Any) -> Any:
     """An outcome's position, given a uniform slot of its distribution and a uniform fraction."""
-    return slot + (fraction >= outcomes["keep"][slot]) * outcomes["alias"][slot]
+    return slot + (fraction >= keep) * alias
 
 
 _samplers: WeakKeyDictionary[MDP, Sampler] = WeakKeyDictionary()
 
 
 def sampler(mdp: MDP) -> Sampler:
-    if mdp not in _samplers:
-        _samplers[mdp] = _lay_out(mdp)
-    return _samplers[mdp]
+    return _samplers.get(mdp) or _samplers.setdefault(mdp, _lay_out(mdp))
 
 
 def _lay_out(mdp: MDP) -> Sampler:

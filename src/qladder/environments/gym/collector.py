@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qladder.environments.encoding import Observation, Tensor
-from qladder.environments.gym.loop import EpisodeLoop
+from qladder.environments.gym.loop import Agent, EpisodeLoop
 from qladder.environments.spaces import action_mask
 from qladder.environments.transitions import Behaviour, Transitions
 from qladder.model.policy import Info
@@ -18,8 +18,10 @@ from qladder.runtime.errors import Error
 ENDLESS = 50_000
 
 
-class GymCollector:
+class GymCollector(Agent):
     """A `Collector`, and the loop's agent. A resumed run starts fresh episodes."""
+
+    batched = True
 
     def __init__(self, loop: EpisodeLoop, behaviour: Behaviour, n_envs: int) -> None:
         self._loop, self._behaviour, self._encoding = loop, behaviour, behaviour.encoding
@@ -52,7 +54,7 @@ class GymCollector:
     def act(self) -> list[int]:
         actions, self._kept.greedy[self._t] = self._act(self._shown, self._draws[self._t])
         self._kept.action[self._t] = actions
-        return list((actions + self._encoding.first_action).tolist())
+        return [action + self._encoding.first_action for action in actions.tolist()]
 
     def observe(
         self, env: int, seen: object, reward: float, terminated: bool, truncated: bool, info: Info

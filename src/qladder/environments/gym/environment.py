@@ -17,7 +17,13 @@ from qladder.environments.gym import reading, tasks
 from qladder.environments.gym.collector import GymCollector
 from qladder.environments.gym.loop import EpisodeLoop, VectorLoop
 from qladder.environments.gym.make import single
-from qladder.environments.gym.player import Choose, Player, TablePlayer, at_random
+from qladder.environments.gym.player import (
+    BatchPlayer,
+    LoggingPlayer,
+    Player,
+    TablePlayer,
+    at_random,
+)
 from qladder.environments.gym.table import from_gymnasium
 from qladder.environments.transitions import BatchPolicy, Behaviour, Collector
 from qladder.model.identity import digest, kind_of
@@ -130,30 +136,31 @@ class GymEnvironment(Environment):
             policy.check(observations, actions, self.family)
             return self._play_batches(policy, playing, rng)
         if policy is None:
-            return self._play(at_random(actions, rng), 1, playing, rng)
+            return self._play(Player(at_random(actions, rng)), 1, playing, rng)
         if not (is_function and callable(policy)):
             raise Error(
                 f"The observations of {self.title} cannot be listed, so a table is no policy for "
                 "it. Give a DQN's policy, or a function of the observation."
             )
-        return self._play(lambda seen, _: list(map(policy, seen)), 1, playing, rng)
+        return self._play(Player(lambda _, seen, __: policy(seen)), 1, playing, rng)
 
     def _play_batches(
         self, policy: BatchPolicy, playing: Playing, rng: np.random.Generator
     ) -> Iterator[Chunk]:
         return self._play(
-            policy.actions, min(MOST_SIDE_BY_SIDE, playing.episodes // 4), playing, rng
+            BatchPlayer(policy), min(MOST_SIDE_BY_SIDE, playing.episodes // 4), playing, rng
         )
 
     def _play(
-        self, choose: Choose, wanted: int, playing: Playing, rng: np.random.Generator
+        self, player: Player, wanted: int, playing: Playing, rng: np.random.Generator
     ) -> Iterator[Chunk]:
         """Each episode has a seed of its own, so that how many play at once makes no difference."""
         n, loop = self.side_by_side(wanted), self.loop()
         lefts = range(playing.episodes, 0, -n)
         batches = (rng.integers(2**31, size=n if loop.together else min(n, left)) for left in lefts)
-        player = Player(choose, playing.discount, self.time_limit)
-        return player.play(loop, (seeds.tolist() for seeds in batches))
+        return player.play(
+            loop, (seeds.tolist() for seeds in batches), playing.discount, self.time_limit
+        )
 
     def _play_table(self, policy: object, playing: Playing) -> Iterator[Chunk]:
         """Only the first episode is given a seed, as in tabular learning."""
@@ -162,9 +169,10 @@ class GymEnvironment(Environment):
         choices = None if policy is None else self.choices(policy)
         valued = policy if isinstance(policy, Policy) and policy.table is choices else None
         rng, env_rng = streams(playing.seed, PLAYING, 2)
-        terms = np.random.default_rng(rng[0]), playing.discount, self.time_limit, playing.record
+        kind = LoggingPlayer if playing.record else TablePlayer
+        player = kind(self.finite, choices, valued, np.random.default_rng(rng[0]))
         seeds = ([None if i else reset_seed(env_rng)] for i in range(playing.episodes))
-        return TablePlayer(self.finite, choices, valued, *terms).play(self.loop(), seeds)
+        return player.play(self.loop(), seeds, playing.discount, self.time_limit)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

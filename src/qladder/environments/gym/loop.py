@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Protocol, SupportsFloat
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -14,36 +15,34 @@ from qladder.model.policy import Info
 from qladder.results.budget import UNLIMITED, Counts
 from qladder.runtime.errors import Error
 
-# What `env.step` returns.
-StepResult = tuple[object, SupportsFloat, bool, bool, Info]
 
+class Agent:
+    """What acts in some environments, which it knows by their numbers.
 
-class Agent(Protocol):
-    """What acts in some environments, which it knows by their numbers."""
+    `begin` and `observe` return the next action, unless the agent is `batched`.
+    """
 
-    def begin(self, env: int, observation: Any, info: Info) -> None:
-        """An episode has begun."""
+    batched = False
 
-    def act(self) -> Sequence[Any]:
-        """An action for each environment."""
+    def act(self) -> Sequence[object]:
+        """If it is `batched`, an action for each environment, chosen in one go."""
+        raise NotImplementedError
+
+    def begin(self, env: int, observation: object, info: Info) -> object:
+        raise NotImplementedError
 
     def observe(
-        self,
-        env: int,
-        observation: Any,
-        reward: float,
-        terminated: bool,
-        truncated: bool,
-        info: Info,
-    ) -> None:
-        """A step has been taken. It is never both terminated and truncated."""
+        self, env: int, seen: object, reward: float, terminated: bool, truncated: bool, info: Info
+    ) -> object:
+        """A step is never both terminated and truncated. If it is either, no action is needed."""
+        raise NotImplementedError
 
 
 class EpisodeLoop:
     """Ordinary environments in turn, which is faster than Gymnasium's vector of them.
 
     Attributes:
-        lengths: The steps so far of each environment's episode.
+        lengths, totals: The steps and the return so far of each environment's episode.
     """
 
     # Whether all the environments step in one call, which cannot be stopped part way.
@@ -51,28 +50,34 @@ class EpisodeLoop:
 
     def __init__(self, envs: Sequence[Env], time_limit: int) -> None:
         self._envs, self._time_limit = envs, time_limit
+        self._steps: list[Callable[[Any], Any]] = [env.step for env in envs]
 
     def restart(self, seeds: Sequence[int | None], once: bool = False) -> None:
         """Have an environment reset with each seed. With `once`, it stops after that episode."""
-        self.lengths, self._seeds = [0] * len(seeds), list(seeds)
-        self._due = list(range(len(seeds)))
-        self._stopped: list[int] = []
-        self._ended = self._stopped if once and not self.together else self._due
+        n, self._seeds, self._once = len(seeds), list(seeds), once and not self.together
+        self.lengths, self.totals = [0] * n, [0.0] * n
+        self._actions: list[Any] = [None] * n
+        self._due, self._active = list(range(n)), list(range(n))
 
     def run(self, agent: Agent, left: Counts, turns: int = UNLIMITED) -> Counts:
         """Step each environment `turns` times, or until nothing is `left`. Returns what is."""
-        (steps, episodes), lengths, limit = left, self.lengths, self._time_limit
+        (steps, episodes), lengths, totals, actions = left, self.lengths, self.totals, self._actions
+        observe, step, limit, due = agent.observe, self._steps, self._time_limit, self._due
+        batched = agent.batched or self.together
         while turns and steps > 0 and episodes > 0:
-            if self._due:
+            if due:
                 self._reset(agent)
-            for env, (seen, reward, terminated, truncated, info) in self._step(agent):
-                lengths[env] += 1
+            for env in self._turn(agent) if batched else self._active:
+                seen, reward, terminated, truncated, info = step[env](actions[env])
+                lengths[env] = length = lengths[env] + 1
+                totals[env] += (reward := float(reward))
                 steps -= 1
-                truncated = not terminated and (truncated or lengths[env] >= limit)
-                agent.observe(env, seen, float(reward), terminated, truncated, info)
-                if terminated or truncated:
-                    lengths[env], episodes = 0, episodes - 1
-                    self._ended.append(env)
+                if terminated or truncated or length >= limit:
+                    observe(env, seen, reward, terminated, not terminated, info)
+                    self._end(env)
+                    episodes -= 1
+                else:
+                    actions[env] = observe(env, seen, reward, False, False, info)
                 if (steps <= 0 or episodes <= 0) and not self.together:
                     break
             turns -= 1
@@ -80,18 +85,29 @@ class EpisodeLoop:
 
     def _reset(self, agent: Agent) -> None:
         for env in self._due:
-            agent.begin(env, *self._envs[env].reset(seed=self._seeds[env]))
+            self._actions[env] = agent.begin(env, *self._envs[env].reset(seed=self._seeds[env]))
             self._seeds[env] = None
         self._due.clear()
 
-    def _step(self, agent: Agent) -> Iterator[tuple[int, StepResult]]:
-        for env, action in enumerate(agent.act()):
-            if env not in self._stopped:
-                yield env, self._envs[env].step(action)
+    def _turn(self, agent: Agent) -> list[int]:
+        """Get all the actions at once, and say which environments take a step."""
+        if agent.batched:
+            self._actions[:] = agent.act()
+        return self._active
+
+    def _end(self, env: int) -> None:
+        self.lengths[env], self.totals[env] = 0, 0.0
+        if self._once:
+            self._active = [other for other in self._active if other != env]
+        else:
+            self._due.append(env)
 
 
 class VectorLoop(EpisodeLoop):
-    """A vector environment, under any of Gymnasium's three ways to reset."""
+    """A vector environment, under any of Gymnasium's three ways to reset.
+
+    Each turn steps it once, and the loop then reads each environment's part of the result.
+    """
 
     together = True
 
@@ -102,6 +118,7 @@ class VectorLoop(EpisodeLoop):
         if mode is None:
             raise Error("The vector environment must say how it resets: set its autoreset_mode.")
         self._vector, self._mode = vector, AutoresetMode(mode)
+        self._steps = [partial(self._result, env) for env in range(vector.num_envs)]
 
     def _reset(self, agent: Agent) -> None:
         if self._seeds:
@@ -110,25 +127,26 @@ class VectorLoop(EpisodeLoop):
         elif self._mode is AutoresetMode.NEXT_STEP:
             return
         elif self._mode is AutoresetMode.DISABLED:
-            mask = np.isin(np.arange(self._vector.num_envs), self._due)
-            self._see(*self._vector.reset(options={"reset_mask": mask}))
+            self._see(*self._vector.reset(options={"reset_mask": np.isin(self._active, self._due)}))
+        self._begin(agent)
+
+    def _turn(self, agent: Agent) -> list[int]:
+        only_reset, active = set(self._due), super()._turn(agent)
+        seen, *self._results, self._infos = self._vector.step(np.array(self._actions))
+        self._see(seen, self._infos)
+        self._begin(agent)
+        return [env for env in active if env not in only_reset]
+
+    def _begin(self, agent: Agent) -> None:
         for env in self._due:
-            agent.begin(env, *self._latest[env])
+            self._actions[env] = agent.begin(env, *self._latest[env])
         self._due.clear()
 
-    def _step(self, agent: Agent) -> Iterator[tuple[int, StepResult]]:
-        observations, rewards, terminated, truncated, infos = self._vector.step(
-            np.array(agent.act())
-        )
-        self._see(observations, infos)
-        only_reset, self._due[:] = set(self._due), []
-        for env, (seen, info) in enumerate(self._latest):
-            if env in only_reset:
-                agent.begin(env, seen, info)
-                continue
-            if self._mode is AutoresetMode.SAME_STEP and (terminated[env] or truncated[env]):
-                seen, info = _final(infos, env)
-            yield env, (seen, rewards[env], terminated[env], truncated[env], info)
+    def _result(self, env: int, _action: object) -> tuple[object, ...]:
+        rewards, terminated, truncated = self._results
+        is_reset = self._mode is AutoresetMode.SAME_STEP and (terminated[env] or truncated[env])
+        seen, info = _final(self._infos, env) if is_reset else self._latest[env]
+        return seen, rewards[env], terminated[env], truncated[env], info
 
     def _see(self, observations: object, infos: Info) -> None:
         each = enumerate(iterate(self._vector.observation_space, observations))

@@ -54,8 +54,9 @@ class ModelEnv(gym.Env[Any, Any]):
         """One of a range of the sampler's outcomes: its reward, its state, and whether it ends."""
         outcomes = sampler(self.mdp).outcomes
         if end - first > 1:
-            slot, fraction = divmod(self.np_random.random() * (end - first), 1.0)
-            first = pick(outcomes, first + int(slot), fraction)
+            point = self.np_random.random() * (end - first)
+            _, keep, alias, _, _ = outcomes.item(slot := first + int(point))
+            first = pick(slot, keep, alias, point % 1)
         reward, _, _, state, ends = outcomes.item(first)
         return float(reward), int(state), bool(ends)
 

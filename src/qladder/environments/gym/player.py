@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from qladder.environments.episodes import LOG_ROW, PLAYED, Chunk
-from qladder.environments.gym.loop import EpisodeLoop
+from qladder.environments.gym.loop import Agent, EpisodeLoop
 from qladder.environments.gym.reading import Positions
 from qladder.environments.spaces import Space, action_mask
+from qladder.environments.transitions import BatchPolicy
 from qladder.model.mdp import Spaces
 from qladder.model.policy import Choices, Info, Policy, best_allowed
 from qladder.results.budget import Counts
@@ -20,53 +21,69 @@ from qladder.runtime.errors import Error
 # Progress is reported after at most this many turns of the loop.
 CHUNK_TURNS = 256
 
-# From observations and their infos to actions.
-Choose = Callable[[Sequence[Any], Sequence[Info]], Sequence[object]]
+# From an environment's number, its observation and its info to an action.
+Choose = Callable[[int, Any, Info], object]
 
 
-class Player:
-    """The loop's agent for a fixed policy. It scores each environment's first episode.
+class Player(Agent):
+    """A fixed policy as the loop's agent. It scores each environment's first episode.
 
     Later ones do not count, since taking the first episodes to end would favour the short.
     """
 
-    def __init__(self, choose: Choose, discount: float, time_limit: int) -> None:
-        self._choose, self._discount, self._time_limit = choose, discount, time_limit
+    def __init__(self, choose: Choose) -> None:
+        self._choose = choose
         self._rows: list[tuple[object, ...]] = []
 
-    def play(self, loop: EpisodeLoop, batches: Iterable[Sequence[int | None]]) -> Iterator[Chunk]:
+    def play(
+        self,
+        loop: EpisodeLoop,
+        batches: Iterable[Sequence[int | None]],
+        discount: float,
+        limit: int,
+    ) -> Iterator[Chunk]:
         """An episode for each seed. Those of a batch are played side by side."""
+        self._loop, self._discount, self._limit = loop, discount, limit
         for seeds in batches:
-            n = len(seeds)
             loop.restart(seeds, once=True)
-            self._seen: list[object] = [None] * n
-            self._infos: list[Info] = [{}] * n
-            # For each episode under way: its return, its length and its discounted return.
-            self._live = dict.fromkeys(range(n), (0.0, 0, 0.0))
-            self._finished = np.empty(n, PLAYED)
+            # The discounted return so far of each episode that is under way.
+            self._live = dict.fromkeys(range(len(seeds)), 0.0)
+            self._finished = np.empty(len(seeds), PLAYED)
             while loop.run(self, Counts(episodes=len(self._live)), CHUNK_TURNS) and self._live:
                 yield Chunk()
             yield Chunk(self._finished, np.array(self._rows, LOG_ROW))
             self._rows.clear()
 
-    def begin(self, env: int, observation: object, info: Info) -> None:
-        self._seen[env], self._infos[env] = observation, info
-
-    def act(self) -> Sequence[object]:
-        return self._choose(self._seen, self._infos)
+    def begin(self, env: int, observation: object, info: Info) -> object:
+        return self._choose(env, observation, info)
 
     def observe(
         self, env: int, seen: object, reward: float, terminated: bool, truncated: bool, info: Info
-    ) -> None:
-        if not (terminated or truncated):  # The last mask of an episode may allow no action.
-            self._seen[env], self._infos[env] = seen, info
-        if env in self._live:
-            total, length, discounted = self._live[env]
-            total, discounted = total + reward, discounted + self._discount**length * reward
-            self._live[env] = total, length + 1, discounted
-            if terminated or truncated or length + 1 >= self._time_limit:
-                self._finished[env] = total, length + 1, not terminated, discounted
-                del self._live[env]
+    ) -> object:
+        live, length = self._live, self._loop.lengths[env]
+        if env in live:
+            if reward:
+                live[env] += self._discount ** (length - 1) * reward
+            if terminated or truncated or length >= self._limit:
+                self._finished[env] = self._loop.totals[env], length, not terminated, live.pop(env)
+        return None if terminated or truncated else self._choose(env, seen, info)
+
+
+class BatchPlayer(Player):
+    """A policy that answers for all the environments in one call."""
+
+    batched = True
+
+    def __init__(self, policy: BatchPolicy) -> None:
+        super().__init__(self._note)
+        self._policy = policy
+        self._latest: dict[int, tuple[object, Info]] = {}
+
+    def _note(self, env: int, observation: object, info: Info) -> None:
+        self._latest[env] = observation, info
+
+    def act(self) -> list[int]:
+        return self._policy.actions(*zip(*self._latest.values(), strict=True))
 
 
 class TablePlayer(Player):
@@ -82,21 +99,17 @@ class TablePlayer(Player):
         choices: Choices | None,
         valued: Policy | None,
         rng: np.random.Generator,
-        discount: float,
-        time_limit: int,
-        record: bool,
     ) -> None:
-        super().__init__(self._chosen, discount, time_limit)
+        super().__init__(self._chosen)
         self._spaces, self._positions, self._choices = spaces, Positions(spaces), choices
-        self._valued, self._rng, self._record = valued, rng, record
+        self._valued, self._rng, self._anything = valued, rng, np.ones(len(spaces.actions))
         random = choices is None or choices.dtype.kind == "f"
         self._actions = None if choices is None or random else np.atleast_2d(choices)
-        self._anything = np.ones(len(spaces.actions))
 
-    def _chosen(self, seen: Sequence[object], infos: Sequence[Info]) -> Sequence[object]:
-        positions, mask, chance = self._positions, infos[0].get("action_mask"), 1.0
-        state, t = positions.position(seen[0]), self._live[0][1]
-        if self._actions is None:
+    def _chosen(self, env: int, observation: object, info: Info) -> int:
+        positions, mask, chance = self._positions, info.get("action_mask"), 1.0
+        state = positions.position(observation)
+        if (actions := self._actions) is None:
             weights = self._anything if self._choices is None else self._choices[state]
             if self._choices is None and mask is not None:
                 weights = positions.allowed(state, mask)
@@ -104,24 +117,27 @@ class TablePlayer(Player):
             action = int(sums.searchsorted(self._rng.random() * sums[-1], "right"))
             action, chance = (action, weights[action] / sums[-1]) if sums[-1] else (-1, 0.0)
         else:
-            action = self._actions.item(min(t, len(self._actions) - 1), state)
-            valued = self._valued
-            if valued and valued.q and action >= 0 and mask is not None and not mask[action]:
+            t, valued = self._loop.lengths[0] if len(actions) > 1 else 0, self._valued
+            action = actions.item(t, state)
+            if mask is not None and valued and valued.q and action >= 0 and not mask[action]:
                 q = valued.q(state, t) * (-1 if valued.minimize else 1)
                 action = best_allowed(q, positions.allowed(state, mask))
         if action < 0:
             name = self._spaces.states[state]
             raise Error(f"The policy gives state {name!r} no action. Give it one.")
         self._taken = chance, state, action
-        return (positions.actions[action],)
+        return positions.actions[action]
+
+
+class LoggingPlayer(TablePlayer):
+    """It keeps every step."""
 
     def observe(
         self, env: int, seen: object, reward: float, terminated: bool, truncated: bool, info: Info
-    ) -> None:
-        Player.observe(self, env, seen, reward, terminated, truncated, info)
-        if self._record or terminated or truncated:  # Finding a position also checks it.
-            row = reward, *self._taken, self._positions.position(seen), terminated, truncated
-            self._rows += [row] * self._record
+    ) -> object:
+        reached = self._positions.position(seen)
+        self._rows.append((reward, *self._taken, reached, terminated, truncated))
+        return super().observe(env, seen, reward, terminated, truncated, info)
 
 
 def at_random(space: Space, rng: np.random.Generator) -> Choose:
@@ -130,8 +146,8 @@ def at_random(space: Space, rng: np.random.Generator) -> Choose:
     space.seed(int(rng.integers(2**31)))
     count = getattr(space, "n", None) if space.shape == () else None
 
-    def sample(observation: object, info: Info) -> object:
+    def sample(_: int, observation: object, info: Info) -> object:
         mask = action_mask(observation, info, count) if count else None
         return space.sample() if mask is None else space.sample(mask.astype(np.int8))
 
-    return lambda observations, infos: list(map(sample, observations, infos))
+    return sample

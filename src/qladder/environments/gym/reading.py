@@ -147,19 +147,21 @@ class Positions:
 
     def __init__(self, spaces: Spaces) -> None:
         self._spaces = spaces
-        self.actions = list(spaces.actions if spaces.by_name else range(len(spaces.actions)))
-        self._known: dict[Any, int] = {}
+        self.actions: list[int] = list(
+            spaces.actions if spaces.by_name else range(len(spaces.actions))
+        )
+        self.known: dict[Any, int] = {}
 
     def position(self, observation: Any) -> int:
         """Each observation is checked once, and then remembered."""
         try:
-            return self._known[observation]
+            return self.known[observation]
         except TypeError:  # an array
             parts = np.ravel(observation).tolist()
             return self.position(tuple(parts) if np.ndim(observation) else parts[0])
         except KeyError:
             try:
-                self._known[observation] = position = self._spaces.position(observation)
+                self.known[observation] = position = self._spaces.position(observation)
             except Error:
                 raise Error(
                     f"The environment gave the observation {observation!r}, which is outside its "

@@ -78,4 +78,5 @@ class JaxModel(eqx.Module):
         slot, fraction = jax.random.bits(key, (2,), jnp.uint32)
         count = (self.first[row + 1] - self.first[row]).astype(jnp.uint32)
         slot = self.first[row] + (slot % count).astype(jnp.int32)
-        return pick(self.outcomes, slot, fraction.astype(jnp.float32) * 2.0**-32)
+        keep, alias = self.outcomes["keep"][slot], self.outcomes["alias"][slot]
+        return pick(slot, keep, alias, fraction.astype(jnp.float32) * 2.0**-32)

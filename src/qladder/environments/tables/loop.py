@@ -63,7 +63,8 @@ _pick = inline(rebind(pick))
 def _draw(outcomes: Records, first: int, count: int, rng: Stream) -> Any:
     if count > 1:
         point = uniform(rng) * count
-        first = _pick(outcomes, first + signed(point), point - signed(point))
+        slot = outcomes[unsigned(first + signed(point))]
+        first = _pick(first + signed(point), slot["keep"], slot["alias"], point - signed(point))
     return outcomes[unsigned(first)]
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from qladder.environments.episodes import Records
 from qladder.environments.gym.environment import GymEnvironment
+from qladder.environments.gym.loop import Agent
 from qladder.environments.gym.reading import Positions
 from qladder.learning.tabular.learner import TableLearner, TableTask
 from qladder.model.arrays import Bools, Floats, Ints
@@ -23,7 +24,7 @@ from qladder.runtime.random import reset_seed
 from qladder.storage.arrays import restored
 
 
-class GymLearner(TableLearner):
+class GymLearner(TableLearner, Agent):
     """It is the agent of Gymnasium's episode loop.
 
     An action that `info["action_mask"]` rules out is NaN in the table. An observation that comes
@@ -37,13 +38,12 @@ class GymLearner(TableLearner):
     _episodes: int
     _state: int
     _action: int
-    _total: float
 
     def __init__(self, task: TableTask, seed: int) -> None:
         assert isinstance(task.env, GymEnvironment)
         super().__init__(task, seed)
         self._loop, self._positions = task.env.loop(), Positions(task.spaces)
-        self._position, self._by_episodes = self._positions.position, task.budget.by_episodes
+        self._by_episodes = task.budget.by_episodes
         self._restart()
         self._rows: dict[tuple[int, bytes], int] = {}
         self._initial: dict[int, Floats] = {}
@@ -117,53 +117,54 @@ class GymLearner(TableLearner):
         example = self.agent, self.schedules, 0, 0
         self._begin = direct(self.kernels.begin, *example)
         self._observe = direct(self.kernels.observe, *example, 0, 0.0, 0, False, False)
-        ended: list[tuple[float, int, bool]] = []
-        self._ended = ended
+        self._ended: list[tuple[float, int, bool]] = []
         try:
             self._loop.run(self, Counts(last_step - self._steps, len(finished)))
         finally:
-            finished[: len(ended)] = ended
-            now = self._loop.lengths[0], self._state, self._action, self._total
+            finished[: len(self._ended)] = self._ended
+            now = self._loop.lengths[0], self._state, self._action, self._loop.totals[0]
             self.clock[0] = self._steps, self._episodes, *now
 
     def _restart(self) -> None:
         self._loop.restart([reset_seed(self.env_rng)])
-        self._steps, self._episodes, _, self._state, self._action, self._total = self.clock.item(0)
+        (self._steps, self._episodes), self._state, self._action = self.counts, 0, 0
         self.clock["length"] = 0
 
-    def begin(self, env: int, observation: object, info: Info) -> None:
-        state = self._position(observation)
-        if "action_mask" in info:
-            state = self._row(state, info["action_mask"])
+    def begin(self, env: int, observation: object, info: Info) -> int:
+        state = self._positions.position(observation)
+        self._state = self._row(state, info["action_mask"]) if "action_mask" in info else state
         time = self._episodes if self._by_episodes else self._steps
-        self._action = self._begin(self.agent, self.schedules, time, state)
-        self._state, self._total = state, 0.0
-
-    def act(self) -> tuple[int]:
-        if self._action < 0:
-            owners = [*range(len(self.task.spaces.states)), *self._owners]
-            name = self.task.spaces.states[owners[self._state]]
-            raise Error(f"The policy gives state {name!r} no action. Give it one.")
-        return (self._positions.actions[self._action],)
+        self._action = self._begin(self.agent, self.schedules, time, self._state)
+        return self._positions.actions[self._action] if self._action >= 0 else self._no_action()
 
     def observe(
         self, env: int, seen: object, reward: float, terminated: bool, truncated: bool, info: Info
-    ) -> None:
-        reached, steps = self._position(seen), self._steps
+    ) -> int | None:
+        positions, steps = self._positions, self._steps
+        reached = positions.known.get(seen) if type(seen) is int else None
+        if reached is None:
+            reached = positions.position(seen)
         if "action_mask" in info and not terminated:
             mask = info["action_mask"]
             row = self._rows.get((reached, np.asarray(mask).tobytes()))
             reached = self._row(reached, mask) if row is None else row
         if reward - reward:
             raise Error(f"At step {steps + 1:,} the environment paid {reward}. Keep it finite.")
-        self._action = self._observe(
+        self._action = action = self._observe(
             self.agent, self.schedules, self._episodes if self._by_episodes else steps,
             self._state, self._action, reward, reached, terminated, truncated,
         )  # fmt: skip
-        self._state, self._steps, self._total = reached, steps + 1, self._total + reward
-        if terminated or truncated:
-            self._ended.append((self._total, self._loop.lengths[0], truncated))
-            self._episodes += 1
+        self._state, self._steps = reached, steps + 1
+        if not (terminated or truncated):
+            return positions.actions[action] if action >= 0 else self._no_action()
+        self._ended.append((self._loop.totals[0], self._loop.lengths[0], truncated))
+        self._episodes += 1
+        return None
+
+    def _no_action(self) -> NoReturn:
+        states = self.task.spaces.states
+        name = states[[*range(len(states)), *self._owners][self._state]]
+        raise Error(f"The policy gives state {name!r} no action. Give it one.")
 
     def _row(self, state: int, mask: ArrayLike) -> int:
         """The row for a state under a mask, set up if this is their first meeting."""

@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.core.errors import NumbaError
+from numba import NumbaError
 
 from qladder.environments.base import Environment
 from qladder.environments.episodes import EPISODE, TRAINING, Records
