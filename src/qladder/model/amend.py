@@ -1,9 +1,8 @@
-"""A model made again, with another start, more terminal states, a discount, or as costs."""
+"""Rebuilding a model with another start, more terminal states, a discount, or as costs."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ def amend(
     discount: float | None = None,
     minimize: bool = False,
 ) -> MDP:
-    """The model with what is given changed. With `minimize`, its rewards are read as costs."""
+    """A model with the given settings changed. With `minimize`, its rewards are read as costs."""
     if start is None and terminal is None and discount is None and not minimize:
         return mdp
     reward = mdp.pair_reward if mdp.outcome_reward is None else mdp.outcome_reward
@@ -43,5 +42,6 @@ def amend(
         minimize=minimize or mdp.minimize,
         notes=[note for note in mdp.notes if note != UNIFORM_START],
     )
-    kept: dict[str, Any] = {"time_limit": mdp.time_limit, "layout": mdp.layout}
+    # Replacing fields of `mdp` keeps its class, and any further fields that this has.
+    kept = {"time_limit": mdp.time_limit, "layout": mdp.layout}
     return replace(mdp, **vars(amended) | kept)

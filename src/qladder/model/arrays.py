@@ -1,4 +1,8 @@
-"""Array types, and small operations on rows of uneven length."""
+"""Array types, and small operations on ragged arrays.
+
+A ragged array is stored as in a CSR matrix: one flat array of entries, and the offsets `first`, so
+that row i is `entries[first[i] : first[i + 1]]`.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,7 @@ EPS = float(np.finfo(np.float64).eps)
 
 
 def frozen(array: AnyArray) -> AnyArray:
-    """The same array, now read-only."""
+    """Make an array read-only, in place, and return it."""
     array.setflags(write=False)
     return array
 
@@ -37,14 +41,14 @@ def as_floats(name: str, values: object) -> Floats:
 
 
 def check_unmasked(name: str, values: object) -> None:
-    """Making an array of a masked one would bring back the numbers that it hides."""
+    """Refuse a masked array, since converting it would bring back the numbers that it hides."""
     parts = values[:100] if isinstance(values, list | tuple) else [values]
     if any(isinstance(part, np.ndarray) and np.any(getattr(part, "mask", 0)) for part in parts):
         raise Error(f"{name} has masked entries. Say what they stand for, with its filled().")
 
 
-def as_numpy(given: Any) -> Any:
-    """Another library's array as NumPy's, or as a number if it has no axes. All else as it is."""
+def as_numpy(given: object) -> object:
+    """Another library's array as NumPy's, or a number if it has no axes. Anything else as is."""
     if not hasattr(given, "__array__") or hasattr(given, "iloc") or isinstance(given, np.generic):
         return given
     array = np.asarray(given)
@@ -57,7 +61,7 @@ def by_label(given: Any) -> Any:
 
 
 def offsets(lengths: Ints | Bools) -> Indices:
-    """Where each row starts, and the last one ends."""
+    """The offsets of rows with these lengths: where each starts, and where the last ends."""
     first = np.zeros(len(lengths) + 1, np.uint32)
     np.cumsum(lengths, out=first[1:], dtype=np.uint32)
     return first
@@ -79,10 +83,10 @@ def row_of(first: Ints, entry: int | np.integer[Any]) -> int:
 def reduce_rows(ufunc: np.ufunc, values: AnyArray, first: Ints, empty: float = 0) -> AnyArray:
     """Reduce each row, with `empty` for a row that has no entries."""
     filled = first[1:] > first[:-1]
-    result: Any = np.full(len(filled), empty, values.dtype)
+    result = np.full_like(values, empty, shape=len(filled))
     if len(values):
         result[filled] = ufunc.reduceat(values, first[:-1][filled])
-    return result  # type: ignore[no-any-return]
+    return result
 
 
 def take_rows(first: Ints, rows: Ints) -> tuple[Indices, Ints]:

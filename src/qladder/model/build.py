@@ -1,4 +1,4 @@
-"""From a source's raw arrays to a validated model. Every way in ends here."""
+"""Validating a reader's raw arrays, and making a model of them. Every reader ends here."""
 
 from __future__ import annotations
 
@@ -39,11 +39,14 @@ UNIFORM_START = "No start was given, so it is uniform over the states that are n
 
 @dataclass(frozen=True)
 class Draft:
-    """Pairs and their outcomes, in any order and unchecked. The model takes the arrays over.
+    """A model's state-action pairs and their outcomes, unchecked and with the pairs in any order.
+
+    The fields are as in `MDP`. `build` takes the arrays over, and may change them in place.
 
     Attributes:
-        reward: One for each outcome if `per_outcome`, else one for each pair.
-        where: Words for the place in the source of an outcome, given its `origin`.
+        reward: One for each outcome if `per_outcome`, or else one for each pair.
+        origin: For a model from a table, the row that each outcome came from.
+        where: Describes such a row's place in its file, for a message.
     """
 
     pair_state: Ints
@@ -68,7 +71,7 @@ class Draft:
         terminated: Bools | None = None,
         where: Callable[[int], str] | None = None,
     ) -> Draft:
-        """From one row for each outcome. `where` is given a row's position."""
+        """Group arrays that have an entry for each outcome, in any order, by state and action."""
         key = _pair_key(state, action)
         order = np.argsort(key, kind="stable")
         starts = np.flatnonzero(np.diff(key[order], prepend=-1))
@@ -78,6 +81,7 @@ class Draft:
         return rows.with_outcomes(first, order)
 
     def with_outcomes(self, first: Ints, kept: Ints | Bools) -> Draft:
+        """Keep some outcomes. `first` gives the pairs' offsets among those."""
         return replace(
             self,
             first_outcome=first,
@@ -89,6 +93,7 @@ class Draft:
         )
 
     def with_pairs(self, pairs: Ints) -> Draft:
+        """Keep some pairs, in the order given, with their outcomes."""
         return replace(
             self,
             pair_state=self.pair_state[pairs],
@@ -97,7 +102,7 @@ class Draft:
         ).with_outcomes(*take_rows(self.first_outcome, pairs))
 
     def place(self, spaces: Spaces, pair: int, outcome: int | None = None) -> str:
-        """Words for a pair, to open a message."""
+        """A pair's state, action and any place in a file, to open a message."""
         text = f"State {spaces.states[self.pair_state[pair]]!r}"
         if len(spaces.actions) > 1 or spaces.actions[0] != 0:
             text += f", action {spaces.actions[self.pair_action[pair]]!r}"
@@ -127,11 +132,11 @@ def build(
         discount = check_number("discount", discount, 0, 1)
 
     draft = replace(draft, reward=draft.reward.astype(np.float64, copy=False))
-    draft = _in_order(draft, spaces, state_mask(spaces.states, terminal))
-    notes = (*_without_leftovers(draft, sum_tolerance), *notes)
-    draft = _with_sound_probabilities(draft, spaces, sum_tolerance)
+    draft = _sorted_pairs(draft, spaces, state_mask(spaces.states, terminal))
+    notes = (*_zero_leftovers(draft, sum_tolerance), *notes)
+    draft = _checked_probabilities(draft, spaces, sum_tolerance)
     _check_rewards(draft, spaces, "cost" if minimize else "reward")
-    pair_reward, outcome_reward = _rewards(draft, minimize)
+    pair_reward, outcome_reward = _split_rewards(draft, minimize)
 
     pair_counts = np.bincount(draft.pair_state, minlength=n_states)
     is_terminal = pair_counts == 0
@@ -161,17 +166,17 @@ def build(
     )
 
 
-def state_mask(states: Names, chosen: Any) -> Bools:
+def state_mask(states: Names, chosen: object) -> Bools:
     """Which states are meant by None, a name, a collection of names or a Boolean mask."""
     mask = np.zeros(len(states), bool)
     if chosen is None:
         return mask
     chosen = as_numpy(chosen)
-    several = isinstance(chosen, Iterable) and not isinstance(chosen, str) and chosen not in states
-    names: Any = list(chosen) if several and not isinstance(chosen, np.ndarray) else chosen
-    if not several:
-        names = [chosen]
-    elif len(names) and isinstance(names[0], bool | np.bool_) and not isinstance(states[0], bool):
+    if not isinstance(chosen, Iterable) or isinstance(chosen, str) or chosen in states:
+        mask[states.index(chosen)] = True
+        return mask
+    names = chosen if isinstance(chosen, np.ndarray) else list(chosen)
+    if len(names) and isinstance(names[0], bool | np.bool_) and not isinstance(states[0], bool):
         if isinstance(labelled := by_label(chosen), Mapping):
             names = [name for name, flag in labelled.items() if flag]
         elif len(names) == len(states):
@@ -185,7 +190,7 @@ def state_mask(states: Names, chosen: Any) -> Bools:
 
 
 def distribution(states: Names, start: object) -> Floats:
-    """From a name, a set of names, a mapping of names to probabilities, or an array."""
+    """Start probabilities from a name, a set of names, `{name: probability}` or an array."""
     weights, start = np.zeros(len(states)), as_numpy(by_label(start))
     if isinstance(start, Mapping):
         weights[[states.index(name) for name in start]] = as_floats("start", list(start.values()))
@@ -226,8 +231,8 @@ def _pair_key(state: Ints, action: Ints) -> Ints:
     return key
 
 
-def _in_order(draft: Draft, spaces: Spaces, terminal: Bools) -> Draft:
-    """Sorted by state and action, without the pairs of terminal states."""
+def _sorted_pairs(draft: Draft, spaces: Spaces, terminal: Bools) -> Draft:
+    """The draft sorted by state and action, without the pairs of terminal states."""
     if terminal.any():
         draft = draft.with_pairs(np.flatnonzero(~terminal[draft.pair_state]))
     if not len(draft.pair_state):
@@ -243,7 +248,7 @@ def _in_order(draft: Draft, spaces: Spaces, terminal: Bools) -> Draft:
     return draft.with_pairs(order)
 
 
-def _without_leftovers(draft: Draft, tolerance: float) -> list[str]:
+def _zero_leftovers(draft: Draft, tolerance: float) -> list[str]:
     eps = float(np.finfo(np.float32).eps) if tolerance == SINGLE_SUM_TOLERANCE else EPS
     if draft.probability.min(initial=1) > np.sqrt(eps):
         return []
@@ -253,26 +258,28 @@ def _without_leftovers(draft: Draft, tolerance: float) -> list[str]:
 
 
 def check_terminal_rewards(draft: Draft, spaces: Spaces, terminal: Bools, by_state: bool) -> None:
-    """Refuse a reward that a terminal state has for being there, since it would never be paid.
+    """Refuse a reward for being in a terminal state, since no episode would ever receive it.
 
     Args:
-        by_state: Whether rewards were given for states. Otherwise one with moves of its own is an
-            ordinary state, at which the user has cut the episodes short.
+        by_state: Whether the rewards were given by state alone. If not, a terminal state that has
+            transitions to others is an ordinary one, at which the user cuts episodes short.
     """
     if not terminal.any():
         return
     pair = row_of_each(draft.first_outcome)
-    paid = draft.reward if draft.per_outcome else draft.reward[pair]
+    reward = draft.reward if draft.per_outcome else draft.reward[pair]
     own = draft.reward
     if draft.per_outcome:
-        own = reduce_rows(np.add, np.where(draft.probability != 0, paid, 0.0), draft.first_outcome)
+        own = reduce_rows(
+            np.add, np.where(draft.probability != 0, reward, 0.0), draft.first_outcome
+        )
     leaves = (draft.next_state != draft.pair_state[pair]) & (draft.probability != 0)
     moves = np.bincount(draft.pair_state[pair[leaves]], minlength=len(terminal)) > 0
     suspects = terminal[draft.pair_state] & (by_state | ~moves[draft.pair_state])
     suspects &= (own != 0) & np.isfinite(own)
     # Where arriving pays the same, that is a reward for each step or each arrival, written for all.
     arrives = leaves & ~terminal[draft.pair_state[pair]] & terminal[draft.next_state]
-    arrivals = set(zip(draft.next_state[arrives].tolist(), paid[arrives].tolist(), strict=True))
+    arrivals = set(zip(draft.next_state[arrives].tolist(), reward[arrives].tolist(), strict=True))
     reached = {state for state, _ in arrivals}
     for suspect in np.flatnonzero(suspects).tolist():
         state = int(draft.pair_state[suspect])
@@ -284,8 +291,8 @@ def check_terminal_rewards(draft: Draft, spaces: Spaces, terminal: Bools, by_sta
             )
 
 
-def _with_sound_probabilities(draft: Draft, spaces: Spaces, tolerance: float) -> Draft:
-    """Every probability above zero, and each pair's adding up to 1 to the last digits."""
+def _checked_probabilities(draft: Draft, spaces: Spaces, tolerance: float) -> Draft:
+    """Refuse bad probabilities, drop those that are 0, and rescale each pair's to sum to 1."""
     probability, first = draft.probability, draft.first_outcome
     least = probability.min(initial=1)
     if not least >= 0:
@@ -330,7 +337,7 @@ def _check_rewards(draft: Draft, spaces: Spaces, word: str) -> None:
     )
 
 
-def _rewards(draft: Draft, minimize: bool) -> tuple[Floats, Floats | None]:
+def _split_rewards(draft: Draft, minimize: bool) -> tuple[Floats, Floats | None]:
     """The reward of each pair, and of each outcome where those differ within a pair."""
     reward = 0.0 - draft.reward if minimize else draft.reward
     if not draft.per_outcome:

@@ -8,15 +8,15 @@ from qladder.model.arrays import Floats, Ints, reduce_rows, row_lengths
 
 
 def drop_leftovers(probability: Floats, first: Ints, eps: float) -> int:
-    """Set them to 0, in place, and return how many were above it.
+    """Set such probabilities to 0, in place, and return how many of them were positive.
 
-    Such a number is within the rounding of its row's sum. One above 0 could be a true rare event.
-    It is taken for that if the row has others nearly as small, as the tail of a distribution does;
-    or if no subtraction would leave it: a power of ten, or a far smaller number with many digits.
+    A leftover is within the rounding error of its row's sum. A positive one is kept as a true rare
+    event if its row has others nearly as small, as the tail of a distribution does; or if no
+    subtraction would leave it: a power of ten, or a far smaller number with many digits.
 
     Args:
         first: Where each row starts.
-        eps: That of the type in which the user worked.
+        eps: The machine epsilon of the type in which the user worked.
     """
     small = np.abs(probability) < np.sqrt(eps)
     entries = np.flatnonzero(small & (probability != 0))

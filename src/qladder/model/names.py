@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Names(Sequence[Any]):
             names = names._names
         elif isinstance(names, np.ndarray):
             names = names.tolist()
-        self._names: Sequence[Any] = names if isinstance(names, range) else tuple(names)
+        self._names: range | tuple[Any, ...] = names if isinstance(names, range) else tuple(names)
 
     @classmethod
     def checked(cls, kind: str, names: Iterable[Hashable] | None, count: int) -> Names:
@@ -61,7 +61,7 @@ class Names(Sequence[Any]):
             return None
 
     def index(self, value: object, start: int = 0, stop: int | None = None) -> int:
-        """The position of a name. An unknown one is refused, with the nearest."""
+        """The position of a name. An unknown one is refused, and the nearest is suggested."""
         position = self.find(value)
         if position is None:
             hint = suggest(value, self) or f" The {self.kind}s are {listing(self)}."
@@ -91,7 +91,7 @@ class Names(Sequence[Any]):
     def __len__(self) -> int:
         return len(self._names)
 
-    def __getitem__(self, position: Any) -> Any:
+    def __getitem__(self, position: SupportsIndex | slice) -> Any:
         return self._names[position]
 
     def __iter__(self) -> Iterator[Any]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from qladder.model.arrays import Floats, Ints, as_floats, check_unmasked, row_of_each
+from qladder.model.arrays import Bools, Floats, Ints, as_floats, check_unmasked, row_of_each
 from qladder.model.build import (
     SINGLE_SUM_TOLERANCE,
     SUM_TOLERANCE,
@@ -21,15 +22,14 @@ from qladder.model.mdp import MDP, Spaces
 from qladder.model.names import Names
 from qladder.runtime.errors import Error, listing
 
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
-
-Matrix = sparse.csr_array
+SparseMatrix = sparse.sparray | sparse.spmatrix
+# A frame counts as an array, since NumPy can make one of it.
+Arrays: TypeAlias = "ArrayLike | SparseMatrix | Sequence[ArrayLike | SparseMatrix]"
 
 
 def from_arrays(
-    transitions: Any,
-    rewards: Any = None,
+    transitions: Arrays,
+    rewards: Arrays | None = None,
     action_axis: int | None = None,
     *,
     states: Iterable[Hashable] | None = None,
@@ -55,15 +55,17 @@ def from_arrays(
         discount: The discount that the problem states.
         minimize: Whether `rewards` are costs.
     """
-    labels = _labels(transitions)
+    labels = _row_labels(transitions)
     named = labels if states is None else states
     order = states = None if named is None else Names("state", named)
     if labels is not None and states is not None and set(map(str, states)) != set(map(str, labels)):
         order = Names("state", labels)  # The user's names stand for the labels, in their order.
     if states is not None:
         _check_unlabelled_rows(transitions, states)
-    matrix, shape = _stacked("transitions", _aligned(transitions, order) if order else transitions)
-    n_states, n_actions, axis = _reading(shape, action_axis)
+    matrix, shape = _as_matrix(
+        "transitions", _aligned(transitions, order) if order else transitions
+    )
+    n_states, n_actions, axis = _read_shape(shape, action_axis)
     names = Names.checked("state", states, n_states), Names.checked("action", actions, n_actions)
     rewards = _aligned(rewards, order or names[0], names[1])
     rows = np.arange(n_states * n_actions)
@@ -71,10 +73,11 @@ def from_arrays(
 
     if rewards is None and n_actions > 1:
         raise Error("rewards is missing. Only a chain, which has one action, can do without.")
-    reward, given = _stacked("rewards", np.zeros(n_states) if rewards is None else rewards)
+    reward_matrix, given = _as_matrix("rewards", np.zeros(n_states) if rewards is None else rewards)
+    reward: Floats | sparse.csr_array = reward_matrix
     by_state = False
     if given in ((n_states,), (n_states, n_actions)):
-        table = reward.toarray().reshape(n_states, -1)
+        table = reward_matrix.toarray().reshape(n_states, -1)
         by_state = bool((table == table[:, :1]).all())
         reward = np.broadcast_to(table, (n_states, n_actions))[state, action]
     elif given != shape:
@@ -86,10 +89,10 @@ def from_arrays(
     try:
         return _from_rows(matrix, reward, state, action, Spaces(*names), options, by_state)
     except Error as error:
-        raise Error(f"{error}{_transposed(matrix, state, action)}") from None
+        raise Error(f"{error}{_transpose_hint(matrix, state, action)}") from None
 
 
-def _transposed(matrix: Any, state: Ints, action: Ints) -> str:
+def _transpose_hint(matrix: sparse.csr_array, state: Ints, action: Ints) -> str:
     """Advice, if the probabilities add up to 1 over the states, and not over the next states."""
     n_states, row = matrix.shape[1], row_of_each(matrix.indptr)
     down = np.bincount(action[row] * n_states + matrix.indices, matrix.data, len(state))
@@ -98,34 +101,34 @@ def _transposed(matrix: Any, state: Ints, action: Ints) -> str:
     return " The columns do add up to 1. Transpose it: a row is a state, and a column the next."
 
 
-def _labels(transitions: Any) -> Any:
+def _row_labels(transitions: object) -> Sequence[Hashable] | None:
     """The states down the side of a pandas frame, or of the first of several."""
     first = transitions[0] if isinstance(transitions, list | tuple) and transitions else transitions
-    return first.index if hasattr(first, "iloc") else None
+    return _axes(first).get(0)
 
 
-def _aligned(array: Any, *orders: Sequence[Any]) -> Any:
-    """With each of a frame's axes put in the first of the orders whose names it has."""
+def _aligned(array: Any, *orders: Sequence[Hashable]) -> Any:
+    """An array, with each labelled axis of a frame put in whichever of `orders` names it."""
     if isinstance(array, list | tuple) and array and _axes(array[0]):
         return [_aligned(part, *orders) for part in array]
     for axis, labels in _axes(array).items():
         fitting = [o for o in (orders[::-1] if axis else orders[:1]) if len(o) == len(labels)]
-        if places := next(filter(None, (_places(labels, order) for order in fitting)), None):
+        if places := next(filter(None, (_positions(labels, order) for order in fitting)), None):
             array = array.take(places, axis=axis) if hasattr(array, "iloc") else array[:, places]
         elif fitting and isinstance(labels[0], str):
             _check_not_crossed(labels, fitting[0])
     return array
 
 
-def _axes(array: Any) -> dict[int, Any]:
-    """The labels of a pandas frame or series, or those of a polars frame's columns."""
+def _axes(array: Any) -> dict[int, Sequence[Hashable]]:
+    """By axis, the labels of a pandas frame or series, or those of a polars frame's columns."""
     if hasattr(array, "iloc"):
         return dict(enumerate(array.axes))
     return {1: array.columns} if hasattr(array, "columns") else {}
 
 
-def _places(labels: Sequence[Any], order: Sequence[Any]) -> list[int] | None:
-    """Each name's place among the labels, as text; or else but for case and outer spaces."""
+def _positions(labels: Sequence[Hashable], order: Sequence[Hashable]) -> list[int] | None:
+    """Each name's position among some labels, as text or else ignoring case; or None."""
     for spelt in (str, _folded):
         places = {spelt(label): place for place, label in enumerate(labels)}
         if len(places) == len(labels) and places.keys() == set(map(spelt, order)):
@@ -137,8 +140,8 @@ def _folded(name: object) -> str:
     return str(name).strip().casefold()
 
 
-def _check_not_crossed(labels: Sequence[Any], order: Sequence[Any]) -> None:
-    """Labels of another kind count by their places, unless one is a name from another place."""
+def _check_not_crossed(labels: Sequence[Hashable], order: Sequence[Hashable]) -> None:
+    """Refuse labels that are not the names, if one is a name from another position."""
     names = set(map(_folded, order))
     for label, name in zip(labels, order, strict=True):
         if _folded(label) != _folded(name) and _folded(label) in names and isinstance(name, str):
@@ -148,13 +151,13 @@ def _check_not_crossed(labels: Sequence[Any], order: Sequence[Any]) -> None:
             )
 
 
-def _check_unlabelled_rows(transitions: Any, states: Names) -> None:
-    """Rows with no names may be in the order of the columns, or in that of `states`."""
+def _check_unlabelled_rows(transitions: Arrays, states: Names) -> None:
+    """Refuse unnamed rows, which may follow the order of the columns or of `states`."""
     for frame in transitions if isinstance(transitions, list | tuple) else [transitions]:
         if not (axes := _axes(frame)):
             return
-        places = _places(axes.get(1, ()), states)
-        if places and places != sorted(places) and not _places(axes.get(0, ()), states):
+        places = _positions(axes.get(1, ()), states)
+        if places and places != sorted(places) and not _positions(axes.get(0, ()), states):
             raise Error(
                 "The columns of transitions are in another order than states, and its rows have "
                 "no names. Put both in the order of states, or name the rows in a pandas index."
@@ -162,8 +165,8 @@ def _check_unlabelled_rows(transitions: Any, states: Names) -> None:
 
 
 def from_pairs(
-    transitions: Any,
-    rewards: Any,
+    transitions: Arrays,
+    rewards: Arrays,
     states: ArrayLike,
     actions: ArrayLike,
     *,
@@ -184,7 +187,7 @@ def from_pairs(
 
     The other arguments are those of `from_arrays`.
     """
-    matrix, shape = _stacked("transitions", transitions)
+    matrix, shape = _as_matrix("transitions", transitions)
     if len(shape) != 2:
         raise Error(f"transitions has shape {shape}. Give a matrix, or use from_arrays.")
     n_pairs, n_states = shape
@@ -193,7 +196,7 @@ def from_pairs(
         action = np.asarray(actions, object)
     rewards = rewards if sparse.issparse(rewards) else as_floats("rewards", rewards)
     per_outcome = rewards.ndim == 2
-    reward = _stacked("rewards", rewards)[0] if per_outcome else rewards.copy()
+    reward = _as_matrix("rewards", rewards)[0] if per_outcome else rewards.copy()
     for name, array in (("rewards", reward), ("states", state), ("actions", action)):
         if array.shape != (shape if array is reward and per_outcome else (n_pairs,)):
             raise Error(
@@ -205,22 +208,22 @@ def from_pairs(
     if n_pairs and not 0 <= state.min() <= state.max() < n_states:
         row = int(np.argmax((state < 0) | (state >= n_states)))
         raise Error(f"states[{row}] is {state[row]}. Use a column number, 0 to {n_states - 1}.")
-    action_names, action = _numbered(action)
+    action_names, action = _number_actions(action)
     spaces = Spaces(Names.checked("state", state_names, n_states), action_names)
     options = {"start": start, "terminal": terminal, "discount": discount, "minimize": minimize}
     return _from_rows(matrix, reward, state.astype(np.int64, copy=False), action, spaces, options)
 
 
 def _from_rows(
-    matrix: Any,
-    reward: Any,
+    matrix: sparse.csr_array,
+    reward: Floats | sparse.csr_array,
     state: Ints,
     action: Ints,
     spaces: Spaces,
     options: dict[str, Any],
     by_state: bool = False,
 ) -> MDP:
-    """`reward` is an array with one for each row, or a sparse matrix with one for each entry."""
+    """A model from a row for each pair. `reward` is a vector, or a matrix like `matrix`."""
     per_outcome = sparse.issparse(reward)
     if per_outcome:
         marked = row_of_each(reward.indptr)[_unavailable(reward.data, options["minimize"])]
@@ -248,15 +251,15 @@ def _from_rows(
     return build(draft, spaces, notes=notes, sum_tolerance=tolerance, **options)
 
 
-def _unavailable(reward: Floats, minimize: bool) -> Any:
+def _unavailable(reward: Floats, minimize: bool) -> Bools:
     return np.isinf(reward) if minimize else reward == -np.inf
 
 
-def _stacked(name: str, array: Any) -> tuple[Any, tuple[int, ...]]:
+def _as_matrix(name: str, array: Any) -> tuple[sparse.csr_array, tuple[int, ...]]:
     """Any accepted array as a CSR matrix over its last axis, and its own shape."""
     listed = isinstance(array, list | tuple) or getattr(array, "dtype", None) == np.dtype(object)
     if listed and any(sparse.issparse(part) for part in array):
-        parts = [_stacked(name, part) for part in array]
+        parts = [_as_matrix(name, part) for part in array]
         if len({shape for _, shape in parts}) > 1:
             raise Error(f"The matrices in {name} differ in shape. Give them all the same one.")
         return sparse.vstack([part for part, _ in parts], format="csr"), (len(parts), *parts[0][1])
@@ -268,13 +271,13 @@ def _stacked(name: str, array: Any) -> tuple[Any, tuple[int, ...]]:
     shape = tuple(array.shape)
     if not shape or 0 in shape or array.dtype.kind == "c":
         raise Error(f"{name} has shape {shape} and type {array.dtype}. Give an array of reals.")
-    matrix = Matrix(array if len(shape) == 2 else array.reshape((-1, shape[-1])))
+    matrix = sparse.csr_array(array if len(shape) == 2 else array.reshape((-1, shape[-1])))
     if matrix.nnz and not 0 <= matrix.indices.min() <= matrix.indices.max() < shape[-1]:
         raise Error(f"{name} has a column index outside 0 to {shape[-1] - 1}. Rebuild the matrix.")
     return (matrix if matrix.dtype.kind == "f" else matrix.astype(np.float64)), shape
 
 
-def _reading(shape: tuple[int, ...], action_axis: int | None) -> tuple[int, int, int]:
+def _read_shape(shape: tuple[int, ...], action_axis: int | None) -> tuple[int, int, int]:
     """The number of states and of actions, and the action axis."""
     if action_axis not in (None, 0, 1):
         raise Error(f"action_axis is {action_axis!r}. Use 1 for (S, A, S) or 0 for (A, S, S).")
@@ -300,7 +303,7 @@ def _reading(shape: tuple[int, ...], action_axis: int | None) -> tuple[int, int,
     return shape[2], shape[axis], axis
 
 
-def _numbered(action: Any) -> tuple[Names, Ints]:
+def _number_actions(action: NDArray[Any]) -> tuple[Names, Ints]:
     """Names and positions: integers are sorted, and other names keep their order."""
     if action.dtype.kind not in "iu":
         seen: dict[Hashable, int] = {}

@@ -9,15 +9,16 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qladder.model.arrays import Floats, Ints, as_floats, row_lengths, row_of_each
 from qladder.model.build import Draft, build
 from qladder.model.mdp import MDP, Spaces
 from qladder.model.names import Names
-from qladder.readers.arrays import from_arrays
+from qladder.readers.arrays import Arrays, from_arrays
 from qladder.runtime.errors import Error, check_count
 
 RESOLUTIONS = (1, 2, 3, 4, 6, 10, 20, 40, 100, 200, 400, 1000, 2000, 10_000)
@@ -32,8 +33,8 @@ class BeliefMDP(MDP):
         resolution: The beliefs' probabilities are multiples of one over this.
         coarseness: The most that any probability was moved to put a belief on that grid.
         beliefs: The states, as rows of an array.
-        hidden_transitions: Actions by hidden states by hidden states, without the episode's end.
-        observation_odds: Actions by hidden states reached by observations.
+        hidden_transitions: The probabilities of the hidden moves that do not end, as (A, S, S).
+        observation_odds: The probability of each observation, by action and hidden state reached.
     """
 
     resolution: int
@@ -47,7 +48,9 @@ class BeliefMDP(MDP):
     def start_belief(self) -> tuple[float, ...]:
         return tuple(self.states[0])
 
-    def update(self, belief: Any, action: Hashable, observation: Hashable) -> tuple[float, ...]:
+    def update(
+        self, belief: ArrayLike, action: Hashable, observation: Hashable
+    ) -> tuple[float, ...]:
         """The exact belief after an action and an observation, by Bayes' rule."""
         a, o = self.actions.index(action), self.observations.index(observation)
         joint = self._checked(belief) @ self.hidden_transitions[a] * self.observation_odds[a, :, o]
@@ -58,26 +61,28 @@ class BeliefMDP(MDP):
             )
         return tuple((joint / joint.sum()).tolist())
 
-    def nearest(self, belief: Any) -> tuple[float, ...]:
+    def nearest(self, belief: ArrayLike) -> tuple[float, ...]:
         """The state closest to a belief, so that a policy can be asked for its action."""
         distance = np.abs(self.beliefs - self._checked(belief)).sum(axis=1)
         return tuple(self.states[int(np.argmin(distance))])
 
-    def _checked(self, belief: Any) -> Floats:
+    def _checked(self, belief: ArrayLike) -> Floats:
         array, n = as_floats("belief", belief), self.beliefs.shape[1]
         if array.shape != (n,) or not (array.min() >= 0 and abs(array.sum() - 1) <= 1e-6):
             raise Error(f"The belief is {belief!r}. Give {n} probabilities that add up to 1.")
         return array
 
 
-class _Hidden(NamedTuple):
+class _Pomdp(NamedTuple):
+    """Dense arrays, shaped (A, S, S), (A, S, O), (S, A) and (S,)."""
+
     transitions: Floats
     observations: Floats
     rewards: Floats
     start: Floats
 
 
-class _Lattice(NamedTuple):
+class _BeliefGrid(NamedTuple):
     resolution: int
     coarseness: float
     beliefs: Floats
@@ -85,9 +90,9 @@ class _Lattice(NamedTuple):
 
 
 def from_pomdp(
-    transitions: Any,
-    observations: Any,
-    rewards: Any,
+    transitions: Arrays,
+    observations: ArrayLike,
+    rewards: Arrays,
     *,
     states: Iterable[Hashable] | None = None,
     actions: Iterable[Hashable] | None = None,
@@ -112,13 +117,14 @@ def from_pomdp(
 
     The other arguments are those of `from_arrays`.
     """
-    names: dict[str, Any] = {"states": states, "actions": actions}
-    known = from_arrays(transitions, rewards, 1, **names, start=start, terminal=terminal)
-    hidden = _hidden(known, observations)
+    known = from_arrays(
+        transitions, rewards, 1, states=states, actions=actions, start=start, terminal=terminal
+    )
+    pomdp = _as_pomdp(known, observations)
     limit = check_count("max_beliefs", max_beliefs)
     grid = None
     for steps in RESOLUTIONS if resolution is None else [check_count("resolution", resolution)]:
-        finer = _explore(hidden, steps, limit)
+        finer = _explore(pomdp, steps, limit)
         grid = finer or grid
         if finer is None or finer.coarseness == 0:
             break
@@ -130,21 +136,20 @@ def from_pomdp(
         "alone: compare resolutions to see what the grid costs."
     )
     spaces = Spaces(Names("state", map(tuple, grid.beliefs.tolist())), known.actions)
-    options: dict[str, Any] = {"discount": discount, "minimize": minimize}
-    notes = [note] if grid.coarseness else []
-    mdp = build(grid.draft, spaces, start={spaces.states[0]: 1.0}, notes=notes, **options)
+    notes, first = [note] if grid.coarseness else [], {spaces.states[0]: 1.0}
+    mdp = build(grid.draft, spaces, start=first, discount=discount, minimize=minimize, notes=notes)
     return BeliefMDP(
         **{field.name: getattr(mdp, field.name) for field in fields(mdp)},
         resolution=grid.resolution,
         coarseness=grid.coarseness,
         beliefs=grid.beliefs,
-        hidden_transitions=hidden.transitions,
-        observation_odds=hidden.observations,
-        observations=Names.checked("observation", observation_names, hidden.observations.shape[2]),
+        hidden_transitions=pomdp.transitions,
+        observation_odds=pomdp.observations,
+        observations=Names.checked("observation", observation_names, pomdp.observations.shape[2]),
     )
 
 
-def _hidden(known: MDP, observations: Any) -> _Hidden:
+def _as_pomdp(known: MDP, observations: ArrayLike) -> _Pomdp:
     n, n_actions = known.n_states, known.n_actions
     short = ~known.terminal & (row_lengths(known.first_pair) < n_actions)
     if short.any():
@@ -152,41 +157,40 @@ def _hidden(known: MDP, observations: Any) -> _Hidden:
             f"State {known.states[int(np.argmax(short))]!r} lacks an action, but an agent that "
             "cannot see its state may try any. Give that action a finite penalty."
         )
-    odds = as_floats("observations", observations)
-    if odds.ndim != 3 or odds.shape[:2] != (n_actions, n) or not odds.size:
-        raise Error(f"observations has shape {odds.shape}. Give (A, S, O): ({n_actions}, {n}, O).")
-    sums = odds.sum(axis=2, keepdims=True)
-    wrong = ~((np.abs(sums[..., 0] - 1) <= 1e-6) & (odds.min(axis=2) >= 0))
+    table = as_floats("observations", observations)
+    if table.ndim != 3 or table.shape[:2] != (n_actions, n) or not table.size:
+        raise Error(f"observations has shape {table.shape}. Give (A, S, O): ({n_actions}, {n}, O).")
+    sums = table.sum(axis=2, keepdims=True)
+    wrong = ~((np.abs(sums[..., 0] - 1) <= 1e-6) & (table.min(axis=2) >= 0))
     if wrong.any():
         action, state = np.argwhere(wrong)[0]
         raise Error(
             f"State {known.states[state]!r}, action {known.actions[action]!r}: the observations' "
-            f"probabilities are {odds[action, state]}. Make them at least 0, and add up to 1."
+            f"probabilities are {table[action, state]}. Make them at least 0, and add up to 1."
         )
     pair = row_of_each(known.first_outcome)
-    moves = np.zeros((n_actions, n, n + 1))
+    transitions = np.zeros((n_actions, n, n + 1))
     cells = known.pair_action[pair], row_of_each(known.first_pair)[pair], known.successor
-    np.add.at(moves, cells, known.probability)
+    np.add.at(transitions, cells, known.probability)
     rewards = known.by_state_and_action(known.pair_reward, fill=0.0)
-    return _Hidden(moves[..., :n].copy(), odds / sums, rewards, known.start)
+    return _Pomdp(transitions[..., :n].copy(), table / sums, rewards, known.start)
 
 
-def _explore(hidden: _Hidden, resolution: int, limit: int) -> _Lattice | None:
+def _explore(pomdp: _Pomdp, resolution: int, limit: int) -> _BeliefGrid | None:
     """The grid's beliefs that can be reached, a batch at a time. None if there are too many."""
-    n_actions, n, n_observations = hidden.observations.shape
-    beliefs = [hidden.start]
-    numbers = {hidden.start.tobytes(): 0}
-    rows: list[tuple[Any, ...]] = []
+    n_actions, n, n_observations = pomdp.observations.shape
+    beliefs = [pomdp.start]
+    numbers = {pomdp.start.tobytes(): 0}
+    rows: list[tuple[ArrayLike, ...]] = []
     done, n_outcomes, coarseness = 0, 0, 0.0
+    batch_size = 1 + 2_000_000 // (n_actions * n_observations * n * n)
     while done < len(beliefs):
-        batch = np.array(
-            beliefs[done : done + 1 + 2_000_000 // (n_actions * n_observations * n * n)]
-        )
-        reached = np.einsum("bs,ast->bat", batch, hidden.transitions)
-        joint = np.einsum("bat,ato->baot", reached, hidden.observations)
-        chance = joint.sum(axis=3)
-        belief, action, _ = possible = np.nonzero(chance)
-        exact = joint[possible] / chance[possible][:, None]
+        batch = np.array(beliefs[done : done + batch_size])
+        reached = np.einsum("bs,ast->bat", batch, pomdp.transitions)
+        joint = np.einsum("bat,ato->baot", reached, pomdp.observations)
+        likelihood = joint.sum(axis=3)
+        belief, action, _ = possible = np.nonzero(likelihood)
+        exact = joint[possible] / likelihood[possible][:, None]
         source, corners, share = _corners(exact, resolution)
         coarseness = max(coarseness, float(np.abs(corners - exact[source]).max(initial=0)))
         targets = []
@@ -194,28 +198,26 @@ def _explore(hidden: _Hidden, resolution: int, limit: int) -> _Lattice | None:
             targets.append(numbers.setdefault(corner.tobytes(), len(beliefs)))
             if len(numbers) > len(beliefs):
                 beliefs.append(corner.copy())
-        odds = chance[possible][source] * share
-        rows.append(
-            (done + belief[source], action[source], targets, odds, np.zeros(len(odds), bool))
-        )
+        probability, ends = likelihood[possible][source] * share, np.zeros(len(source), bool)
+        rows.append((done + belief[source], action[source], targets, probability, ends))
         ending = 1 - reached.sum(axis=2)
         belief, action = np.nonzero(ending > 1e-12)
         rows.append((done + belief, action, done + belief, ending[belief, action], belief >= 0))
-        done, n_outcomes = done + len(batch), n_outcomes + len(odds)
+        done, n_outcomes = done + len(batch), n_outcomes + len(probability)
         if len(beliefs) > limit or n_outcomes > OUTCOMES_PER_BELIEF * limit:
             return None
-    state, action, target, odds, ends = (
-        np.concatenate(column) for column in zip(*rows, strict=True)
-    )
+    state, action, target, probability, ends = map(np.concatenate, zip(*rows, strict=True))
     table = np.array(beliefs)
-    reward = table @ hidden.rewards
-    reward[np.abs(reward) <= 1e-15 * (table @ np.abs(hidden.rewards))] = 0.0
-    draft = Draft.from_rows(state, action, target.astype(int), odds, reward[state, action], ends)
-    return _Lattice(resolution, 0.0 if coarseness < 1e-12 else coarseness, table, draft)
+    reward = table @ pomdp.rewards
+    reward[np.abs(reward) <= 1e-15 * (table @ np.abs(pomdp.rewards))] = 0.0
+    draft = Draft.from_rows(
+        state, action, target.astype(int), probability, reward[state, action], ends
+    )
+    return _BeliefGrid(resolution, 0.0 if coarseness < 1e-12 else coarseness, table, draft)
 
 
 def _corners(beliefs: Floats, resolution: int) -> tuple[Ints, Floats, Floats]:
-    """The corners of each belief's Freudenthal simplex: whose, where, and what share of it."""
+    """The corners of each belief's Freudenthal simplex: the belief's row, corner and weight."""
     tails = resolution * np.cumsum(beliefs[:, ::-1], axis=1)[:, ::-1]
     tails = np.where(np.abs(tails - tails.round()) < 1e-10, tails.round(), tails)
     floor = np.floor(tails)

@@ -7,58 +7,61 @@ from array import array
 from collections.abc import Callable, Hashable, Iterable, Mapping, Set
 from dataclasses import fields, is_dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from qladder.model.arrays import row_of_each
+from qladder.model.arrays import row_of, row_of_each
 from qladder.model.build import Draft, build
 from qladder.model.mdp import MDP, Spaces
 from qladder.model.names import Names
 from qladder.runtime.errors import Error, check_count, suggest
 
-Outcomes = Callable[[Any, Any], Iterable[tuple[Any, ...]]]
+State = TypeVar("State", bound=Hashable)
+Action = TypeVar("Action", bound=Hashable)
+Name = TypeVar("Name", bound=Hashable)
+# Probability, next state and reward; and perhaps whether the episode ends.
+Outcome = tuple[float, State, float] | tuple[float, State, float, bool]
+Outcomes = Callable[[State, Action], Iterable[Outcome[State]]]
 
 MAX_STATES = 2_000_000
 # Outcomes allowed for each state allowed, so that wide steps reach a limit before memory does.
 OUTCOMES_PER_STATE = 50
 # And bytes, for states that keep growing, such as a history. One state may take a MiB.
 BYTES_PER_STATE, LARGEST_STATE = 500, 2**20
-# Only one state in so many is weighed, after the first few.
-WEIGHED = 61
+# Only one state in so many has its size measured, after the first few.
+MEASURE_EVERY = 61
 
 
-class _Numbering(dict[Any, int]):
+class _Numbering(dict[Name, int]):
     """Numbers each name as it is first looked up, which is one dictionary access if it is known."""
 
     def __init__(self, limit: int, kind: str = "states") -> None:
-        self.names: list[Any] = []
+        self.names: list[Name] = []
         self.limit, self.kind = limit, kind
         # A low limit is there to count states. It should not refuse large or wide ones.
         self.room = max(limit, MAX_STATES)
-        self._shared: dict[int, Any] = {}
+        self._shared: dict[int, object] = {}
         self._bytes = 0
 
-    def __missing__(self, name: Any) -> int:
+    def __missing__(self, name: Name) -> int:
         self[name] = number = len(self.names)
         self.names.append(name)
         if number >= self.limit:
             raise _too_large(f"{self.limit:,} {self.kind}", name)
-        if number < WEIGHED or not number % WEIGHED:
-            self._weigh(name, 1 if number < WEIGHED else WEIGHED)
+        if number < MEASURE_EVERY or not number % MEASURE_EVERY:
+            self._check_memory(name, 1 if number < MEASURE_EVERY else MEASURE_EVERY)
         return number
 
-    def _weigh(self, name: Any, stands_for: int) -> None:
+    def _check_memory(self, name: Name, stands_for: int) -> None:
         parts = _parts(name, self._shared)
         if not self._shared:  # what later states have in common with the first costs nothing
             self._shared = parts
             return
         size = sum(map(sys.getsizeof, parts.values()))
         self._bytes += stands_for * size
-        if (
-            size > LARGEST_STATE * self.room / MAX_STATES
-            or self._bytes > BYTES_PER_STATE * self.room
-        ):
+        too_large = size > LARGEST_STATE * self.room / MAX_STATES
+        if too_large or self._bytes > BYTES_PER_STATE * self.room:
             raise Error(
                 f"Exploring has found {len(self.names):,} {self.kind} that take about "
                 f"{self._bytes / 1e6:,.0f} MB, and the last takes {size:,} bytes. If they keep "
@@ -66,9 +69,9 @@ class _Numbering(dict[Any, int]):
             )
 
 
-def _parts(state: Any, known: Mapping[int, Any]) -> dict[int, Any]:
+def _parts(state: object, known: Mapping[int, object]) -> dict[int, object]:
     """The objects that make up a state, by identity, without those that are `known`."""
-    found: dict[int, Any] = {}
+    found: dict[int, object] = {}
     pending = [state]
     while pending:
         part = pending.pop()
@@ -82,9 +85,9 @@ def _parts(state: Any, known: Mapping[int, Any]) -> dict[int, Any]:
 
 
 def from_function(
-    outcomes: Outcomes,
+    outcomes: Outcomes[State, Action],
     start: object,
-    actions: Iterable[Hashable] | Callable[[Any], Iterable[Hashable]],
+    actions: Iterable[Action] | Callable[[State], Iterable[Action]],
     *,
     terminal: object = None,
     discount: float | None = None,
@@ -105,8 +108,8 @@ def from_function(
     The other arguments are those of `from_arrays`.
     """
     limit = check_count("max_states", max_states)
-    states = _Numbering(limit)
-    action_names = _Numbering(states.room, "actions")
+    states: _Numbering[State] = _Numbering(limit)
+    action_names: _Numbering[Action] = _Numbering(states.room, "actions")
     several = isinstance(start, Mapping | Set) and not isinstance(start, frozenset)
     roots: Any = start if several else [start]
     try:
@@ -119,7 +122,9 @@ def from_function(
 
     declared = _declared(terminal)
     is_terminal = terminal if callable(terminal) else set(declared).__contains__
-    draft = _explore(outcomes, _offering(actions, states.room), is_terminal, states, action_names)
+    draft = _explore(
+        outcomes, _actions_function(actions, states.room), is_terminal, states, action_names
+    )
     spaces = Spaces(Names("state", states.names), Names("action", action_names.names))
     for name in declared:
         if name not in states:
@@ -130,67 +135,68 @@ def from_function(
     return build(draft, spaces, start=start, discount=discount, minimize=minimize)
 
 
-def _declared(terminal: Any) -> list[Any]:
+def _declared(terminal: object) -> list[object]:
     if terminal is None or callable(terminal):
         return []
-    is_one = isinstance(terminal, str | tuple | frozenset) or not isinstance(terminal, Iterable)
-    return [terminal] if is_one else list(terminal)
+    is_one = isinstance(terminal, str | tuple | frozenset)
+    return list(terminal) if isinstance(terminal, Iterable) and not is_one else [terminal]
 
 
-def _offering(actions: Any, most: int) -> Callable[[Any], Iterable[Any]]:
+def _actions_function(
+    actions: Iterable[Action] | Callable[[State], Iterable[Action]], most: int
+) -> Callable[[State], Iterable[Action]]:
     if not callable(actions):
-        fixed = list(islice(_listed(actions, "actions"), most + 1))
+        fixed = list(islice(_checked(actions, "actions"), most + 1))
         if len(fixed) > most:
             raise _too_large(f"{most:,} actions", fixed[-1])
         return lambda _: fixed
 
-    def offered(state: Any) -> Iterable[Any]:
+    def offered(state: State) -> Iterable[Action]:
         found = actions(state)
-        return (
-            found if type(found) in (list, tuple, range) else _listed(found, f"actions({state!r})")
-        )
+        plain = type(found) in (list, tuple, range)
+        return found if plain else _checked(found, f"actions({state!r})")
 
     return offered
 
 
-def _listed(actions: Any, name: str) -> Iterable[Any]:
+def _checked(actions: Iterable[Action], name: str) -> Iterable[Action]:
     if isinstance(actions, str) or not isinstance(actions, Iterable):
         raise Error(f"{name} is {actions!r}. Give a list of actions, which is empty at an end.")
     return actions
 
 
 def _explore(
-    outcomes: Outcomes,
-    offered: Callable[[Any], Iterable[Any]],
-    is_terminal: Callable[[Any], bool],
-    states: _Numbering,
-    action_names: _Numbering,
+    outcomes: Outcomes[State, Action],
+    offered: Callable[[State], Iterable[Action]],
+    is_terminal: Callable[[State], bool],
+    states: _Numbering[State],
+    action_names: _Numbering[Action],
 ) -> Draft:
-    """The hot loop. It works on lists, the quickest to grow, and packs them as it goes."""
+    """A breadth-first search. It appends to lists, which is quickest, and packs them often."""
     next_state, probability, reward = array("I"), array("d"), array("d")
     pair_action, first_outcome, ended = array("I"), array("q", [0]), array("q")
     first_pair = [0]
     targets: list[int] = []
-    odds: list[float] = []
-    paid: list[float] = []
+    probabilities: list[float] = []
+    rewards: list[float] = []
     packed = skipped = 0
     widest = states.room
     # States that only an ending outcome has led to. They are not explored unless another does.
-    final = _Numbering(states.limit)
+    final: _Numbering[State] = _Numbering(states.limit)
     finals = array("I")
 
     def pack() -> int:
         try:
-            probability.fromlist(odds)
-            reward.fromlist(paid)
+            probability.fromlist(probabilities)
+            reward.fromlist(rewards)
         except (TypeError, OverflowError):
-            bad = next(i for i, pair in enumerate(zip(odds, paid, strict=True)) if _unreal(pair))
-            pair = int(np.searchsorted(first_outcome, packed + bad, side="right")) - 1
-            state = states.names[int(np.searchsorted(first_pair, pair, side="right")) - 1]
-            found = odds[bad], ..., paid[bad]
+            bad = list(map(_are_real, probabilities, rewards)).index(False)
+            pair = row_of(np.array(first_outcome), packed + bad)
+            state = states.names[row_of(np.array(first_pair), pair)]
+            found = probabilities[bad], ..., rewards[bad]
             raise _malformed(state, action_names.names[pair_action[pair]], found) from None
         next_state.fromlist(targets)
-        del targets[:], odds[:], paid[:]
+        del targets[:], probabilities[:], rewards[:]
         if len(reward) > OUTCOMES_PER_STATE * states.limit:
             raise _too_large(f"{OUTCOMES_PER_STATE * states.limit:,} outcomes", states.names[-1])
         return len(reward)
@@ -207,9 +213,9 @@ def _explore(
                     if len(outcome) == 3:
                         p, target, r = outcome
                     else:
-                        p, target, r, terminated = outcome
-                        if terminated and p:
-                            ended.append(packed + len(odds))
+                        p, target, r, ends = outcome
+                        if ends and p:
+                            ended.append(packed + len(probabilities))
                             finals.append(final[target])
                             target = states.names[0]
                     if not p:
@@ -220,17 +226,17 @@ def _explore(
                     if isinstance(error, Error):
                         raise
                     raise _malformed(state, action, outcome) from None
-                odds.append(p)
-                paid.append(r)
+                probabilities.append(p)
+                rewards.append(r)
             try:
                 pair_action.append(action_names[action])
             except TypeError:
                 raise Error(f"The action {action!r} must be hashable. Use a tuple.") from None
-            first_outcome.append(packed + len(odds))
-            if len(odds) + skipped > 4096:
-                if len(odds) + skipped >= widest:
+            first_outcome.append(packed + len(probabilities))
+            if len(probabilities) + skipped > 4096:
+                if len(probabilities) + skipped >= widest:
                     raise Error(
-                        f"State {_brief(state)}, action {action!r}: outcomes gave about {widest:,} "
+                        f"State {_short_repr(state)}, action {action!r}: outcomes gave about {widest:,} "
                         "or more. If they never end, cut off the tail. If not, raise max_states."
                     )
                 packed, skipped = pack(), 0
@@ -253,12 +259,12 @@ def _explore(
     )
 
 
-def _unreal(numbers: Iterable[Any]) -> bool:
+def _are_real(*numbers: float) -> bool:
     try:
         array("d", numbers)
     except (TypeError, OverflowError):
-        return True
-    return False
+        return False
+    return True
 
 
 def _malformed(state: object, action: object, outcome: object) -> Error:
@@ -271,12 +277,12 @@ def _malformed(state: object, action: object, outcome: object) -> Error:
 
 def _too_large(limit: str, last: object) -> Error:
     return Error(
-        f"Exploring has passed {limit}, and has got as far as {_brief(last)}. If they go on for "
+        f"Exploring has passed {limit}, and has got as far as {_short_repr(last)}. If they go on for "
         "ever, cap what grows. If not, raise max_states."
     )
 
 
-def _brief(name: object) -> str:
+def _short_repr(name: object) -> str:
     try:
         return repr(name)[:200]
     except (ValueError, RecursionError):  # too many digits, or nested too deep

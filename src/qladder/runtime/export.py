@@ -24,32 +24,33 @@ EXCEL_ROWS, EXCEL_CHARACTERS, EXCEL_INTEGERS = 2**20 - 1, 2**15 - 1, 10**15
 
 
 def check_format(path: PathLike) -> None:
+    """Refuse a path whose suffix names no format that can be written."""
     if Path(path).suffix.lower() not in WRITERS:
         raise Error(f"Cannot tell which format {path} should have. Use {', '.join(WRITERS)}.")
 
 
 def write_table(frame: pl.DataFrame, path: PathLike, kind: str, overwrite: bool = False) -> None:
-    """Write CSV, TSV, xlsx or Parquet, by the suffix. `kind` is what the table is of."""
+    """Write a frame in the format that the suffix names. `kind` is what it holds, as "log"."""
     check_format(path)
     write_output(path, kind, WRITERS[Path(path).suffix.lower()](frame, path), overwrite)
 
 
-# Each goes by way of memory, since polars reports a full disk as an error of its own.
-def _text(frame: pl.DataFrame, _: PathLike, separator: str = ",") -> memoryview:
+# Each writer returns the file's bytes, since polars reports a full disk as an error of its own.
+def _as_text(frame: pl.DataFrame, _: PathLike, separator: str = ",") -> memoryview:
     import polars as pl
 
     text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
     safe = frame.with_columns(text.str.replace(f"^({FORMULA})", "'$1"))
-    safe.write_csv(packed := io.BytesIO(), separator=separator)
-    return packed.getbuffer()
+    safe.write_csv(buffer := io.BytesIO(), separator=separator)
+    return buffer.getbuffer()
 
 
-def _parquet(frame: pl.DataFrame, _: PathLike) -> memoryview:
-    frame.write_parquet(packed := io.BytesIO())
-    return packed.getbuffer()
+def _as_parquet(frame: pl.DataFrame, _: PathLike) -> memoryview:
+    frame.write_parquet(buffer := io.BytesIO())
+    return buffer.getbuffer()
 
 
-def _workbook(frame: pl.DataFrame, path: PathLike) -> bytes:
+def _as_workbook(frame: pl.DataFrame, path: PathLike) -> bytes:
     """Cell by cell, since polars' own writer turns text into links and rounds what it shows."""
     from xlsxwriter import Workbook  # type: ignore[import-untyped, unused-ignore]
 
@@ -61,7 +62,7 @@ def _workbook(frame: pl.DataFrame, path: PathLike) -> bytes:
 
     if len(frame) > EXCEL_ROWS:
         raise too_much(f"{len(frame):,} rows", EXCEL_ROWS)
-    book = Workbook(packed := io.BytesIO(), {"in_memory": True})
+    book = Workbook(buffer := io.BytesIO(), {"in_memory": True})
     sheet = book.add_worksheet()
     sheet.freeze_panes(1, 0)
     sheet.set_column(0, frame.width - 1, 16)
@@ -79,7 +80,7 @@ def _workbook(frame: pl.DataFrame, path: PathLike) -> bytes:
                 else:
                     sheet.write_string(row, column, text)
     book.close()
-    return packed.getvalue()
+    return buffer.getvalue()
 
 
 def _is_number(cell: object) -> bool:
@@ -89,8 +90,8 @@ def _is_number(cell: object) -> bool:
 
 
 WRITERS: dict[str, Callable[[pl.DataFrame, PathLike], bytes | memoryview]] = {
-    ".csv": _text,
-    ".tsv": partial(_text, separator="\t"),
-    ".xlsx": _workbook,
-    ".parquet": _parquet,
+    ".csv": _as_text,
+    ".tsv": partial(_as_text, separator="\t"),
+    ".xlsx": _as_workbook,
+    ".parquet": _as_parquet,
 }

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from qladder.model.arrays import Floats, Ints
-from qladder.readers.tables.contents import codes
+from qladder.readers.tables.contents import group_ids
 
 # More rows than this add time and no certainty.
-MOST_ROWS = 50_000
+MAX_TEST_ROWS = 50_000
 
 
 class Dependence(NamedTuple):
-    """The statistic, and its mean where the two are independent.
+    """A G statistic and its degrees of freedom, which are its mean under independence.
 
-    The bars are far apart and far above the usual ones, since many columns are tested, and
-    their tables of counts are sparse.
+    The thresholds are far apart and far above the usual ones, since many columns are tested,
+    and their tables of counts are sparse.
     """
 
     statistic: float
@@ -36,27 +36,28 @@ class Dependence(NamedTuple):
 
 
 def dependence(one: Ints, other: Ints, given: Ints | None = None) -> Dependence:
-    """That between two columns of codes, among the rows that agree in `given`."""
-    one, other = one[:MOST_ROWS], other[:MOST_ROWS]
+    """The G-test between two columns of codes, among the rows that agree in `given`."""
+    one, other = one[:MAX_TEST_ROWS], other[:MAX_TEST_ROWS]
     if not len(one):
         return Dependence(0.0, 0)
-    given = codes(np.zeros_like(one) if given is None else given[:MOST_ROWS])
-    left, right = codes(given, one), codes(given, other)
-    statistic = 2 * (_spread(codes(left, other)) + _spread(given) - _spread(left) - _spread(right))
+    given = group_ids(np.zeros_like(one) if given is None else given[:MAX_TEST_ROWS])
+    left, right = group_ids(given, one), group_ids(given, other)
+    both = group_ids(left, other)
+    statistic = 2 * (_n_log_n(both) + _n_log_n(given) - _n_log_n(left) - _n_log_n(right))
 
-    def kinds(part: Ints) -> Ints:
+    def n_distinct(part: Ints) -> Ints:
         return np.bincount(given[np.unique(part, return_index=True)[1]])
 
-    return Dependence(statistic, int(((kinds(left) - 1) * (kinds(right) - 1)).sum()))
+    return Dependence(statistic, int((n_distinct(left) - 1) @ (n_distinct(right) - 1)))
 
 
-def _spread(cells: Ints) -> float:
+def _n_log_n(cells: Ints) -> float:
     counts = np.bincount(cells)
     return float(counts @ np.log(counts))
 
 
 def binned(values: Floats) -> Ints:
     """Numbers as a few codes of about equal frequency, to be tested."""
-    values = np.nan_to_num(values[:MOST_ROWS])
+    values = np.nan_to_num(values[:MAX_TEST_ROWS])
     edges = np.unique(np.quantile(values, np.linspace(0, 1, 9), method="nearest"))
     return np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")

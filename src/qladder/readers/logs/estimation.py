@@ -1,15 +1,14 @@
-"""The model that a log suggests."""
+"""Estimating a model from a log."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from qladder.model.arrays import Bools
+from qladder.model.arrays import Bools, Ints
 from qladder.model.build import Draft, build, state_mask
 from qladder.model.evidence import Evidence
 from qladder.model.log import UNKNOWN, Log
@@ -17,6 +16,7 @@ from qladder.model.mdp import MDP
 from qladder.model.names import Names
 from qladder.readers.logs.reader import read_log
 from qladder.readers.tables.columns import Titles
+from qladder.readers.tables.reader import TableSource
 from qladder.runtime.errors import Error, check_number, listing
 from qladder.runtime.forks import fork_safe
 
@@ -27,7 +27,7 @@ PAIR = ["state", "action"]
 
 @fork_safe
 def from_log(
-    log: Any,
+    log: Log | TableSource,
     *,
     columns: Mapping[str, Titles] | None = None,
     ignore: Titles = None,
@@ -74,8 +74,8 @@ def from_log(
     unseen = np.flatnonzero(np.bincount(seen, minlength=len(states)) == 0)
     notes = []
     if len(stops) or len(unseen):
-        paid, ends, words = _pessimism(log, outcomes["terminated"].any(), minimize, stop_value)
-        loops = _stop_outcomes(np.union1d(stops, unseen), len(actions), paid, ends)
+        reward, ends, note = _stop_value(log, outcomes["terminated"].any(), minimize, stop_value)
+        loops = _stop_outcomes(np.union1d(stops, unseen), len(actions), reward, ends)
         outcomes = pl.concat([outcomes, loops], how="vertical_relaxed")
         actions = Names("action", [*actions, None])
         places = [states[s] for s in stops if s < len(log.spaces.states)]
@@ -88,7 +88,7 @@ def from_log(
             )
             if names
         ]
-        notes.append(f"The log {'; and '.join(gaps)}. {words}")
+        notes.append(f"The log {'; and '.join(gaps)}. {note}")
     if confidence is not None:
         notes.append(
             "The values are estimates, with a sampling error that no error bound covers. The "
@@ -100,7 +100,8 @@ def from_log(
     pairs = outcomes.group_by(PAIR, maintain_order=True).agg(
         pl.col("rows", "samples", "scatter").sum()
     )
-    table: Any = outcomes.select(*PAIR, "next_state", "probability", "reward", "terminated")
+    table = outcomes.select(*PAIR, "next_state", "probability", "reward", "terminated")
+    state, action, next_state, probability, rewards, terminated = (c.to_numpy() for c in table)
     if start is None and log.first is not None and log.first.any():
         counts = np.bincount(log.state[log.first], minlength=len(states))
         start = counts / counts.sum()
@@ -116,7 +117,7 @@ def from_log(
         source=log.source,
     )
     return build(
-        Draft.from_rows(*(column.to_numpy() for column in table)),
+        Draft.from_rows(state, action, next_state, probability, rewards, terminated),
         replace(log.spaces, states=states, actions=actions),
         start=start,
         discount=log.discount if discount is None else discount,
@@ -178,36 +179,32 @@ def _outcomes(log: Log, ending: Bools) -> pl.DataFrame:
     )
 
 
-def _pessimism(
+def _stop_value(
     log: Log, can_end: bool, minimize: bool, stop_value: float | None
 ) -> tuple[float, float, str]:
-    """What a stop pays at each step, its chance of then ending, and words for that."""
+    """A stop's reward at each step, its probability of then ending, and a note on both."""
     if stop_value is not None:
         return check_number("stop_value", stop_value), 1.0, f"That is valued at {stop_value:g}."
     worst = float(log.reward.max() if minimize else log.reward.min())
     kind = "cost" if minimize else "reward"
-    words = f"That is valued as the log's worst {kind}, {worst:g}, at every step"
+    note = f"That is valued as the log's worst {kind}, {worst:g}, at every step"
     if not can_end:
-        return worst, 0.0, f"{words}."
+        return worst, 0.0, f"{note}."
     if (worst <= 0) if minimize else (worst >= 0):
         return 0.0, 1.0, "That is valued at 0, the worst that the log allows."
     # It must end at last, or at discount 1 every state that can reach it would be worth -inf.
     opens = np.flatnonzero(log.first) if log.first is not None else np.zeros(0, int)
     length = max(1000, 10 * int(np.diff(opens, append=len(log)).max(initial=0)))
-    return worst, 1 / length, f"{words} for about {length:,} steps."
+    return worst, 1 / length, f"{note} for about {length:,} steps."
 
 
-def _stop_outcomes(stops: Any, action: int, paid: float, ends: float) -> pl.DataFrame:
+def _stop_outcomes(stops: Ints, action: int, reward: float, ends: float) -> pl.DataFrame:
+    """Two outcomes for each state where the log stops: staying there, and ending there."""
+    names = {"state": np.repeat(stops, 2), "action": action, "next_state": np.repeat(stops, 2)}
+    ending = {
+        "terminated": [False, True] * len(stops),
+        "probability": [1 - ends, ends] * len(stops),
+    }
     return pl.DataFrame(
-        {
-            "state": np.repeat(stops, 2),
-            "action": action,
-            "next_state": np.repeat(stops, 2),
-            "terminated": np.tile([False, True], len(stops)),
-            "probability": np.tile([1 - ends, ends], len(stops)),
-            "reward": paid,
-            "rows": 0,
-            "samples": 0,
-            "scatter": 0.0,
-        }
+        names | ending | {"reward": reward, "rows": 0, "samples": 0, "scatter": 0.0}
     )

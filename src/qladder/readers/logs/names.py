@@ -1,21 +1,28 @@
-"""Keeping stray spellings, and marks for "missing", out of a log's names and rewards."""
+"""Keeping stray spellings, and placeholders for missing values, out of names and rewards."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from qladder.model.arrays import Bools, Ints
+from qladder.model.log import Log
 from qladder.model.names import Names
-from qladder.readers.logs.dependence import MOST_ROWS, dependence
-from qladder.readers.logs.sequence import Order
-from qladder.readers.tables import cells, contents
-from qladder.readers.tables.lookalikes import AS_TYPED, elaborations, lookalikes, misspellings
+from qladder.readers.logs.dependence import MAX_TEST_ROWS, dependence
+from qladder.readers.logs.steps import Order
+from qladder.readers.tables import cells
+from qladder.readers.tables.contents import group_ids
+from qladder.readers.tables.lookalikes import (
+    EXACT_NAMES_HINT,
+    elaborations,
+    lookalikes,
+    misspellings,
+)
 from qladder.readers.tables.rows import Rows
-from qladder.runtime.errors import Error, listing
+from qladder.runtime.errors import Error
 
 # A spelling that is this much rarer than its lookalike is a slip for it.
 RARER = 10
@@ -25,16 +32,16 @@ SENTINELS = {sign * (10**digits - 1) for sign in (1, -1) for digits in range(2, 
 LIKELY_NAMES = "none", "nil"
 
 
-class Named(NamedTuple):
-    """The names in some columns, and each cell's position among them, or -1 for a blank."""
+class NameColumns(NamedTuple):
+    """Some columns' shared names, and each cell's position among them or -1 for a blank."""
 
     roles: Sequence[str]
     names: Names
     codes: list[Ints]
 
     @classmethod
-    def read(cls, rows: Rows, kind: str, roles: Sequence[str]) -> Named:
-        return cls(roles, *cells.names(rows, kind, *roles, gaps=True))
+    def read(cls, rows: Rows, kind: str, roles: Sequence[str]) -> NameColumns:
+        return cls(roles, *cells.names(rows, kind, *roles, blanks=True))
 
     def counts(self) -> list[Ints]:
         """For each column, how often it has each name."""
@@ -42,25 +49,23 @@ class Named(NamedTuple):
 
     def refuse(self, rows: Rows, name: int, remedy: str) -> Error:
         role, codes = next(c for c in zip(self.roles, self.codes, strict=True) if name in c[1])
-        return rows.refuse(int(np.argmax(codes == name)), role, f"{remedy} {AS_TYPED}")
+        return rows.refuse(int(np.argmax(codes == name)), role, f"{remedy} {EXACT_NAMES_HINT}")
 
 
-def respelt(
-    rows: Rows, named: Named, idle: Bools | None, declared: Collection[object]
-) -> tuple[Rows, Named, list[str]]:
-    """Mend what is certain, and say so: a rare lookalike, and a placeholder that follows no act.
+def mend_names(
+    rows: Rows, named: NameColumns, idle: Bools | None, declared: Collection[object]
+) -> tuple[Rows, NameColumns, list[str]]:
+    """Read a rare lookalike as the usual name, and a certain placeholder as blank, with a note.
 
     Args:
-        idle: For actions, the rows that pay nothing and so may have none.
+        idle: For actions, the rows that have no reward and so may have no action.
         declared: The names that the user has called terminal.
     """
     names = named.names
     if not isinstance(names[0], str):
         return rows, named, []
-    groups = lookalikes(names)
-    lowered = names.to_series("name").str.to_lowercase()
-    placeholders = lowered.is_in(cells.MISSING | cells.NOTHING).arg_true().to_list()
-    if not groups and not placeholders:
+    groups, placeholders = lookalikes(names), cells.placeholders(names.to_series("name")).arg_true()
+    if not groups and not len(placeholders):
         return rows, named, []
     counts = named.counts()
     total, meant = np.sum(counts, axis=0), dict[int, str | None]()
@@ -81,47 +86,46 @@ def respelt(
                 raise named.refuse(rows, name, remedy)
     if not meant:
         return rows, named, []
-    texts = pl.Series(
-        [*(meant.get(i, name) for i, name in enumerate(names)), None], dtype=pl.String
-    )
+    # The last is for the position -1.
+    texts = pl.Series("", [*(meant.get(i, name) for i, name in enumerate(names)), None], pl.String)
     for role, codes in zip(named.roles, named.codes, strict=True):
-        rows = rows.with_cells(role, texts.gather(np.where(codes < 0, len(names), codes)))
+        rows = rows.with_cells(role, texts.gather(codes))
     words = [f"{names[i]!r} as {'blank' if to is None else repr(to)}" for i, to in meant.items()]
     more = f"; and {len(words) - 8:,} more" if words[8:] else ""
     note = f"Among the {names.kind}s, these were read so: {'; '.join(words[:8])}{more}."
-    return rows, Named.read(rows, names.kind, named.roles), [note]
+    return rows, NameColumns.read(rows, names.kind, named.roles), [note]
 
 
-def check_names(rows: Rows, named: Named, signs: Sequence[Ints], ends: Bools) -> None:
+def check_names(rows: Rows, named: NameColumns, evidence: Sequence[Ints], ends: Bools) -> None:
     """Refuse a name that seems to be a placeholder or a slip.
 
     Args:
-        signs: Other columns, in which the rows of a true name would differ from the rest.
+        evidence: Other columns, in which the rows of a true name would differ from the rest.
         ends: The rows that end an episode, whose next states matter to nothing.
     """
     names, own = named.names, named.codes[0]
 
-    def is_distinct(name: int, others: Bools) -> bool:
-        """Whether its rows differ from those of some other names."""
-        kept = np.flatnonzero((others | (own == name))[:MOST_ROWS])
-        return any(dependence(own[kept] == name, sign[kept]).strong for sign in signs)
+    def is_distinct(name: int, usual: int | None = None) -> bool:
+        """Whether a name's rows differ from those of the `usual` name, or else of all others."""
+        first = own[:MAX_TEST_ROWS]
+        kept = np.flatnonzero(first >= 0 if usual is None else np.isin(first, (name, usual)))
+        return any(dependence(own[kept] == name, sign[kept]).strong for sign in evidence)
 
     if not isinstance(names[0], str):
-        wild = sorted(SENTINELS.intersection((names[0], names[-1])))
-        rest = [abs(name) for name in (*names[:2], *names[-2:]) if name not in wild]
-        for name in wild:
+        sentinels = sorted(SENTINELS.intersection((names[0], names[-1])))
+        rest = [abs(name) for name in (*names[:2], *names[-2:]) if name not in sentinels]
+        for name in sentinels:
             stands_out = rest and abs(name) > 5 * max(rest)
             if stands_out and names.index(name) in own:
                 raise named.refuse(rows, names.index(name), _if_missing(names.kind))
-        common = names[0] == -1 and np.count_nonzero(own[:MOST_ROWS] == 0) >= 30
-        if common and names.kind == "state" and not is_distinct(0, own >= 0):
+        common = names[0] == -1 and np.count_nonzero(own[:MAX_TEST_ROWS] == 0) >= 30
+        if common and names.kind == "state" and not is_distinct(0):
             raise named.refuse(rows, 0, _if_missing(names.kind))
         return
     counts = named._replace(codes=[own, *(codes[~ends] for codes in named.codes[1:])]).counts()
-    total = np.sum(counts, axis=0)
-    text = names.to_series("name")
+    total, text = np.sum(counts, axis=0), names.to_series("name")
     words = text.filter(~text.str.contains(r"^[-+<>≤≥(\[]*\d[\d.,\s+%)\]-]*$"))
-    for name in text.str.to_lowercase().is_in(cells.MISSING | cells.NOTHING).arg_true():
+    for name in cells.placeholders(text).arg_true():
         share, word = counts[0][name] / len(own), names[name].casefold()
         plain = word in cells.MISSING
         idle = names.kind == "action" and not plain and word != "unknown"
@@ -130,22 +134,23 @@ def check_names(rows: Rows, named: Named, signs: Sequence[Ints], ends: Bools) ->
             missing = True
         elif likely_name:
             lone = counts[0][name] == 1 and len(own) >= 25 and not word.isalpha()
-            missing = (share < 0.02 or lone) and not is_distinct(name, own >= 0)
+            missing = (share < 0.02 or lone) and not is_distinct(name)
         elif len(own) < 200:
             missing = share * len(names) < 0.75 and (len(own) >= 30 or len(counts) == 1)
         else:
-            missing = (plain and share * len(names) < 0.15) or not is_distinct(name, own >= 0)
+            missing = (plain and share * len(names) < 0.15) or not is_distinct(name)
         if missing and share:
             raise named.refuse(rows, name, _if_missing(names.kind))
-    odd, kind = min(
-        (words, "numbers"),
-        (text.filter(~text.is_in(words.implode())), "words"),
-        key=lambda part: len(part[0]),
-    )
+
+    # A word or two among numbers, or a number or two among words.
+    numbers = text.filter(~text.is_in(words.implode()))
+    odd, kind = (words, "numbers") if len(words) <= len(numbers) else (numbers, "words")
     for name in map(names.index, odd if len(odd) <= 2 <= len(names) - len(odd) else ()):
         stray = 0 < 20 * counts[0][name] <= len(own) and names[name].casefold() not in LIKELY_NAMES
-        if stray and (counts[0][name] <= 3 or not is_distinct(name, own >= 0)):
+        if stray and (counts[0][name] <= 3 or not is_distinct(name)):
             raise named.refuse(rows, name, f"The other {names.kind}s are {kind}. Mend it.")
+
+    # A rare name that is nearly a common one.
     rare = (total > 0) & (4 * total <= total.max())
     found = dict(misspellings(names, rare))
     # Where many names are seldom seen, being seldom seen is no sign of a slip.
@@ -158,27 +163,27 @@ def check_names(rows: Rows, named: Named, signs: Sequence[Ints], ends: Bools) ->
         systematic = any(not rare[other] and total[other] for other in common.get(usual, ()))
         few = counts[0][name] <= 3 and 8 * counts[0][name] <= counts[0][usual]
         alike = 4 * total[name] <= total[usual] and counts[0][usual] >= 8
-        if alike and not systematic and (few or not is_distinct(name, own == usual)):
+        if alike and not systematic and (few or not is_distinct(name, usual)):
             raise named.refuse(rows, name, f"Did you mean {names[usual]!r}?")
 
 
-def check_amounts(rows: Rows, role: str, steps: Mapping[str, Any], order: Order) -> None:
+def check_sentinel_rewards(rows: Rows, role: str, log: Log, order: Order) -> None:
     """Refuse a reward such as -999 that stands apart, and comes now and then on many transitions.
 
     A true penalty comes with all the rows of a few.
     """
-    known = np.flatnonzero(steps["next_state"][:MOST_ROWS] >= 0)
-    paid = np.nan_to_num(steps["reward"][known])
-    for wild in SENTINELS.intersection((paid.min(initial=0), paid.max(initial=0))):
-        marked = paid == wild
-        if abs(wild) < 999 or (paid[~marked] / wild).max(initial=0) >= 0.2:
+    known = np.flatnonzero(log.next_state[:MAX_TEST_ROWS] >= 0)
+    reward = np.nan_to_num(log.reward[known])
+    for sentinel in SENTINELS.intersection((reward.min(initial=0), reward.max(initial=0))):
+        marked = reward == sentinel
+        if abs(sentinel) < 999 or (reward[~marked] / sentinel).max(initial=0) >= 0.2:
             continue
-        parts = "state", "action", "next_state", "terminated"
-        transition = contents.codes(*(steps[part][known] for part in parts))
+        parts = log.state, log.action, log.next_state, log.terminated
+        transition = group_ids(*(part[known] for part in parts))
         hit = np.unique(transition[marked])
         if len(hit) >= 3 and 4 * marked.sum() < np.isin(transition, hit).sum():
             remedy = f"{_if_missing(role)} If it is right, pass exact_names=True (--exact-names)."
-            raise rows.refuse(order.row(int(known[np.argmax(marked)])), role, remedy)
+            raise rows.refuse(order.row(known[np.argmax(marked)]), role, remedy)
 
 
 def _if_missing(kind: str) -> str:
@@ -188,31 +193,20 @@ def _if_missing(kind: str) -> str:
     )
 
 
-def check_last_states(rows: Rows, named: Named, last: Ints, lengths: Ints, ends: Bools) -> None:
-    """Refuse a next state that marks where the log stops, such as END or -1, and is no state.
-
-    Args:
-        last: The last row of each episode, and `lengths` its length.
-        ends: The rows that end an episode.
-    """
-    state, after = named.codes
+def check_last_states(rows: Rows, named: NameColumns, order: Order, ends: Bools) -> None:
+    """Refuse a next state that only marks where the log stops, such as END or -1."""
+    (state, after), (last, lengths) = named.codes, order.last_rows()
     last, lengths = last[~ends[last]], lengths[~ends[last]]
-    marks, counts = np.unique(after[last], return_counts=True)
-    for name, count in zip(
-        marks[~np.isin(marks, state)], counts[~np.isin(marks, state)], strict=True
-    ):
-        if name < 0:
-            continue
-        marked = after[last] == name
+    marks = np.unique(after[last])
+    for code in marks[~np.isin(marks, state) & (marks >= 0)]:
+        name, marked = named.names[code], after[last] == code
+        follows_many = len(np.unique(state[last[marked]])) > 1
         # A true state comes when the state before leads to it, and not when time is up.
-        timed = count >= 3 and np.ptp(lengths[marked]) == 0 and lengths[marked][0] >= 3
-        timed = timed and len(np.unique(state[last[marked]])) > 1 and marked.all()
-        number = named.names[name]
-        below = number == -1 and name == 0 and len(np.unique(state[last[marked]])) > 1
-        if timed or below or (isinstance(number, int) and number in SENTINELS and abs(number) > 99):
-            raise named.refuse(
-                rows,
-                name,
-                f"No row acts in it. If it stands for an unknown next state, leave it blank. If "
-                f"episodes end there, pass terminal={listing([number])} (--terminal).",
+        timed = marked.all() and len(last) >= 3 and np.ptp(lengths) == 0 and lengths[0] >= 3
+        sentinel = name in SENTINELS and abs(name) > 99
+        if sentinel or (follows_many and (timed or (name == -1 and code == 0))):
+            remedy = (
+                "No row acts in it. If it stands for an unknown next state, leave it blank. If "
+                f"episodes end there, pass terminal={name!r} (--terminal)."
             )
+            raise named.refuse(rows, code, remedy)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,52 +13,46 @@ from qladder.model.build import MAX_REWARD, state_mask
 from qladder.model.log import UNKNOWN, Log
 from qladder.model.mdp import Spaces
 from qladder.model.names import Names
-from qladder.readers.logs.dependence import MOST_ROWS, binned, dependence
-from qladder.readers.logs.endings import check_flags, ends_either_way
-from qladder.readers.logs.names import Named, check_amounts, check_last_states, check_names, respelt
-from qladder.readers.logs.order import put_in_order
-from qladder.readers.logs.sequence import ADD_STEPS, Moves, Order
-from qladder.readers.logs.sorting import check_as_they_happened
-from qladder.readers.logs.times import combined, times
-from qladder.readers.logs.unused import (
-    check_is_log,
-    check_leads_on,
-    check_shifted,
-    with_next_states,
+from qladder.readers.logs.dependence import MAX_TEST_ROWS, binned
+from qladder.readers.logs.endings import check_endings, check_unused_flags, done_includes_truncation
+from qladder.readers.logs.names import (
+    NameColumns,
+    check_last_states,
+    check_names,
+    check_sentinel_rewards,
+    mend_names,
 )
-from qladder.readers.tables import cells, contents
+from qladder.readers.logs.order import check_not_rearranged, put_in_order
+from qladder.readers.logs.steps import LogSteps, Order
+from qladder.readers.logs.times import combine_times, read_times
+from qladder.readers.logs.unused import check_next_states, with_next_states
+from qladder.readers.tables import cells
 from qladder.readers.tables.columns import (
     ROLES,
     Column,
     MissingColumn,
     Reading,
     Titles,
+    as_titles,
     categorical,
-    listed,
-    set_aside,
+    columns_for,
 )
-from qladder.readers.tables.margins import with_outline
+from qladder.readers.tables.contents import group_ids
+from qladder.readers.tables.margins import fill_down
 from qladder.readers.tables.matrices import is_matrix
-from qladder.readers.tables.reader import read_table
-from qladder.readers.tables.rounding import with_percentages
+from qladder.readers.tables.probabilities import read_probabilities
+from qladder.readers.tables.reader import TableSource, read_table
 from qladder.readers.tables.rows import Rows
 from qladder.runtime.display import counted
 from qladder.runtime.errors import Error, suggest
 from qladder.runtime.forks import fork_safe
 
-PROPENSITY = (
-    *ROLES["probability"].titles[:2],
-    "action probability",
-    "action prob",
-    "behaviour probability",
-    "behavior probability",
-    "propensity",
-)
+_BEHAVIOUR = ["action probability", "action prob", "behaviour probability", "behavior probability"]
 
 
 @fork_safe
 def read_log(
-    table: Any,
+    table: TableSource,
     *,
     state: Titles = None,
     next_state: Titles = None,
@@ -91,43 +84,46 @@ def read_log(
     The other arguments are those of `from_table`.
     """
     named = {"state": state, "next_state": next_state, "action": action, "episode": episode}
-    given = {role: titles for role, titles in named.items() if listed(titles)}
+    given = {role: titles for role, titles in named.items() if as_titles(titles)}
     if isinstance(columns, Mapping) and (twice := given.keys() & columns.keys()):
         raise Error(f"{min(twice)} is given in columns= too. Give it once.")
-    reading = Reading.of(
-        {**given, **Reading.of(columns, (), None).columns}, ignore, encoding, exact_names
-    )
+    titles = {**given, **Reading.of(columns, (), None).columns}
+    reading = Reading.of(titles, ignore, encoding, exact_names)
     return read_log_table(table, reading, sheet, terminal, minimize)
 
 
 def read_log_table(
-    table: Any, reading: Reading, sheet: str | None, terminal: object, minimize: bool
+    table: TableSource, reading: Reading, sheet: str | None, terminal: object, minimize: bool
 ) -> Log:
-    rows = read_table(table, _columns(reading), reading, sheet)
+    """`read_log`, for a caller that has made the `Reading` itself."""
+    rows = read_table(table, _log_columns(reading), reading, sheet)
     reading.check()
-    return _log(_with_wholes(_with_repeats(rows)), reading.exact_names, terminal, minimize)
+    return _make_log(_join_columns(_fill_repeated(rows)), reading.exact_names, terminal, minimize)
 
 
 @fork_safe
-def looks_like_log(table: Any, reading: Reading | None = None, sheet: str | None = None) -> bool:
+def looks_like_log(
+    table: TableSource, reading: Reading | None = None, sheet: str | None = None
+) -> bool:
     """Whether a table is a log, not a model: it has episodes, or no `probability` of outcomes."""
     reading = reading or Reading()
     if any(len(reading.columns.get(role, ())) > 1 for role in ("state", "episode")):
         return True
-    telling = {role: ROLES[role] for role in ("state", "probability", "episode", "truncated")}
+    telling = columns_for("state", "probability", "episode", "truncated")
     telling |= {"next_state": ROLES["next_state"]._replace(required=True, unless="episode")}
     try:
-        found = read_table(table, telling, reading, sheet, most=1000)
+        found = read_table(table, telling, reading, sheet, max_rows=1000)
     except MissingColumn:
         if is_matrix(table, reading, sheet):
             return False
         telling["next_state"] = ROLES["next_state"]
-        found = read_table(table, telling, reading, sheet, most=1000)
-    misspelt = suggest("probability", (column.name for column in found.others))
+        found = read_table(table, telling, reading, sheet, max_rows=1000)
+    misspelt = suggest("probability", (column.name for column in found.unused))
     return "episode" in found or "truncated" in found or not ("probability" in found or misspelt)
 
 
-def _columns(reading: Reading) -> dict[str, Column]:
+def _log_columns(reading: Reading) -> dict[str, Column]:
+    """The columns to look for. The parts of a state are "state 0", "state 1" and so on."""
     state, next_state = (reading.columns.get(role, ()) for role in ("state", "next_state"))
     if next_state and len(next_state) != (len(state) or 1):
         raise Error("state and next_state name different numbers of columns. Make them match.")
@@ -140,30 +136,30 @@ def _columns(reading: Reading) -> dict[str, Column]:
         after[0] = after[0]._replace(required=True, unless="episode")
     named = {f"state {i}": column for i, column in enumerate(now)}
     named |= {f"next_state {i}": column for i, column in enumerate(after)}
-    parts: dict[str, Column] = {}
-    named["action"] = ROLES["action"]._replace(required=True)
+    named |= columns_for("action", required=["action"])
+    flag, number = [pl.Boolean, pl.Int8], [pl.Int64, pl.Float64]
+    probability = ["probability", "prob", *_BEHAVIOUR, "propensity"]
+    columns = {
+        **{role: column._replace(fast_types=[categorical()]) for role, column in named.items()},
+        "episode": ROLES["episode"]._replace(fast_types=[pl.Int64]),
+        "step": ROLES["step"]._replace(fast_types=number),
+        "timestamp": ROLES["timestamp"],
+        "terminated": ROLES["terminated"]._replace(fast_types=flag),
+        "truncated": ROLES["truncated"]._replace(fast_types=flag),
+        "reward": ROLES["reward"]._replace(required=True, fast_types=number),
+        "cost": ROLES["cost"]._replace(fast_types=number),
+        "probability": Column(probability, fast_types=[pl.Float64], numeric=True),
+    }
     # Several columns may make up one of these: a site and an id, or a year and a week.
     for role in ("episode", "step", "timestamp"):
         for i, title in enumerate(reading.columns.get(role, ())[1:], 1):
-            parts[f"{role} {i}"] = Column((), True, chosen=[title])
-    flag, number = [pl.Boolean, pl.Int8], [pl.Int64, pl.Float64]
-    return {
-        **{role: column._replace(quick=[categorical()]) for role, column in named.items()},
-        "episode": ROLES["episode"]._replace(quick=[pl.Int64]),
-        "step": ROLES["step"]._replace(quick=number),
-        "timestamp": ROLES["timestamp"],
-        "terminated": ROLES["terminated"]._replace(quick=flag),
-        "truncated": ROLES["truncated"]._replace(quick=flag),
-        "reward": ROLES["reward"]._replace(required=True, unless="cost", quick=number),
-        "cost": ROLES["cost"]._replace(quick=number),
-        "probability": Column(PROPENSITY, quick=[pl.Float64], numeric=True),
-        **parts,
-    }
+            columns[f"{role} {i}"] = Column((), True, chosen=[title])
+    return columns
 
 
-def _with_repeats(rows: Rows) -> Rows:
+def _fill_repeated(rows: Rows) -> Rows:
     """Fill in an episode that is typed only once, and a state that the row above leads to again."""
-    rows = with_outline(rows, "episode")
+    rows = fill_down(rows, "episode")
     if "next_state 0" in rows and (state := rows.frame["state 0"]).has_nulls():
         filled, after = state.fill_null(strategy="forward"), rows.frame["next_state 0"].shift()
         stays = (filled.cast(pl.String) == after.cast(pl.String)).fill_null(False)
@@ -173,81 +169,85 @@ def _with_repeats(rows: Rows) -> Rows:
     return rows
 
 
-def _with_wholes(rows: Rows) -> Rows:
-    """With one column for an episode or a time that the table has in several."""
+def _join_columns(rows: Rows) -> Rows:
+    """Make one column of an episode or a time that the table has in several."""
     for role in ("episode", "step", "timestamp"):
         parts = sorted(part for part in rows.titles if part.split()[0] == role)
         if len(parts) > 1 and role == "episode":
-            whole = contents.codes(*(cells.names(rows, role, part)[1][0] for part in parts))
+            whole = group_ids(*(cells.names(rows, role, part)[1][0] for part in parts))
             rows = rows.with_cells(role, pl.Series(whole))
         elif len(parts) > 1:
-            rows = rows.with_cells(role, combined([times(rows, part) for part in parts]))
+            rows = rows.with_cells(role, combine_times([read_times(rows, part) for part in parts]))
     return rows
 
 
-def _log(rows: Rows, exact_names: bool, terminal: object, minimize: bool) -> Log:
-    paid = cells.payoff(rows) or "reward"
-    reward = cells.numbers(rows, paid, gaps=True)
+def _make_log(rows: Rows, exact_names: bool, terminal: object, minimize: bool) -> Log:
+    """Parse a log's cells, put its rows in order, and refuse whatever is in doubt."""
+    amount = rows.reward_role() or "reward"
+    reward = cells.numbers(rows, amount, blanks=True)
     terminated, truncated = cells.flags(rows, "terminated"), cells.flags(rows, "truncated")
-    if ends_either_way(rows):
+    if done_includes_truncation(rows):
         terminated = terminated & ~truncated
-    rows, parts, actions, notes = _names(rows, reward, exact_names, terminal)
-    states, now, after = _states(parts)
-    (taken,) = actions.codes
-    ending = state_mask(states, cells.as_typed(states, terminal))
+    rows, parts, actions, notes = _read_names(rows, reward, exact_names, terminal)
+    states, state, next_state = _join_states(parts)
+    # One longer than the states, for the position -1 of a blank.
+    is_terminal = np.append(state_mask(states, cells.typed_names(states, terminal)), False)
     ends = terminated
-    if after is not None and ending.any():
-        ends = terminated | np.append(ending, False)[after]
-    moves = Moves(now, taken, after, ends | truncated, reward)
+    if next_state is not None and is_terminal.any():
+        ends = terminated | is_terminal[next_state]
+    steps = LogSteps(state, actions.codes[0], next_state, reward, ends | truncated)
     if not exact_names:
-        results = binned(reward), np.roll(now[: MOST_ROWS + 1], -1) if after is None else after
+        after = np.roll(state[: MAX_TEST_ROWS + 1], -1) if next_state is None else next_state
+        results = binned(reward), after
         for part in parts:
-            check_names(rows, part, [taken, *results], ends)
-        check_names(rows, actions, [now, *results], ends)
+            check_names(rows, part, [steps.action, *results], ends)
+        check_names(rows, actions, [state, *results], ends)
 
-    ordered, order = put_in_order(rows, moves)
-    if after is None and (completed := with_next_states(rows, parts, moves, order)):
-        log = _log(completed, exact_names, terminal, minimize)
+    ordered, order = put_in_order(rows, steps)
+    if next_state is None and (completed := with_next_states(rows, parts, order)):
+        log = _make_log(completed, exact_names, terminal, minimize)
         return replace(log, notes=(*notes, *log.notes))
     rows = ordered
-    if after is None:
-        check_as_they_happened(rows, moves, order)
-    check_is_log(rows, moves, order)
-    check_leads_on(rows, moves, order, ends)
-    check_shifted(rows, moves, order)
-    if after is not None and order.episode is not None and not exact_names:
-        for part in parts:
-            check_last_states(rows, part, *order.last_rows(), ends)
+    if next_state is None:
+        check_not_rearranged(rows, order)
+    else:
+        check_next_states(rows, order, next_state, ends)
+        for part in parts if order.episode is not None and not exact_names else ():
+            check_last_states(rows, part, order, ends)
 
-    steps: dict[str, Any] = {"state": now, "action": taken, "reward": reward}
-    steps |= {"terminated": terminated, "truncated": truncated}
-    steps["next_state"] = np.full(len(now), UNKNOWN, np.int32) if after is None else after
-    if "probability" in rows:
-        rows, steps["probability"] = with_percentages(rows)
-    steps = {name: column[order.rows] for name, column in steps.items()}
-    _link(steps, order, moves.ended[order.rows])
-    _check_endings(rows, steps, order, after is None and order.time is None)
-    if ending.any():
-        steps["terminated"] = steps["terminated"] | np.append(ending, False)[steps["next_state"]]
-    check_flags(rows, moves, order, steps["terminated"] | ending[steps["state"]])
-    # A row with no action only shows where an episode ended up.
-    acts = (steps["action"] >= 0) & ~ending[steps["state"]]
-    _check(rows, steps, order, acts, paid)
-    if not exact_names:
-        check_amounts(rows, paid, steps, order)
-    if not acts.all():
-        steps = {name: column[acts] for name, column in steps.items() if column is not None}
-    return Log(
+    rows, probability = read_probabilities(rows) if "probability" in rows else (rows, None)
+    first, next_state, terminated, truncated = _link(order, terminated, truncated)
+    check_endings(rows, order, terminated)
+    if is_terminal.any():
+        terminated = terminated | is_terminal[next_state]
+    in_terminal = is_terminal[order.steps.state]
+    check_unused_flags(rows, order, terminated | in_terminal)
+    log = Log(
         spaces=Spaces(states, actions.names, by_name=True, partial=True),
-        **steps,
-        minimize=minimize or paid == "cost",
-        notes=(*notes, *_order_notes(order, after is None), rows.columns_used()),
+        state=order.steps.state,
+        action=order.steps.action,
+        reward=order.steps.reward,
+        next_state=next_state,
+        terminated=terminated,
+        truncated=truncated,
+        episode=np.arange(len(rows)) if order.episode is None else order.episode,
+        first=first if order.known else None,
+        probability=None if probability is None else probability[order.rows],
+        minimize=minimize or amount == "cost",
+        notes=(*notes, *_order_notes(order), rows.columns_used()),
     )
+    # A row with no action only shows where an episode ended up.
+    acts = (log.action >= 0) & ~in_terminal
+    _check_cells(rows, log, order, acts, amount)
+    if not exact_names:
+        check_sentinel_rewards(rows, amount, log, order)
+    # An empty identity is made afresh, from the steps that are left.
+    return log if acts.all() else replace(log.where(acts), identity="")
 
 
-def _names(
+def _read_names(
     rows: Rows, reward: Floats, exact_names: bool, terminal: object
-) -> tuple[Rows, list[Named], Named, list[str]]:
+) -> tuple[Rows, list[NameColumns], NameColumns, list[str]]:
     """The names of each part of the state, and of the actions; and notes on any mended."""
     n_parts = sum(role.startswith("state") for role in rows.titles)
     has_next = [f"next_state {i}" in rows for i in range(n_parts)]
@@ -255,20 +255,19 @@ def _names(
         raise Error(
             f"Only some of the state's columns have a next in {rows.name}. Give all or none."
         )
-    groups = [
-        ("state", [f"state {i}", f"next_state {i}"][: 1 + all(has_next)]) for i in range(n_parts)
-    ]
+    kinds = ["state", "next_state"] if all(has_next) else ["state"]
+    groups = [("state", [f"{kind} {i}" for kind in kinds]) for i in range(n_parts)]
     groups.append(("action", ["action"]))
     if "episode" in rows and rows.frame["episode"].dtype == pl.String and not exact_names:
         groups.append(("episode", ["episode"]))
     found, notes = [], []
     for kind, roles in groups:
-        named = Named.read(rows, kind, roles)
+        named = NameColumns.read(rows, kind, roles)
         if kind == "state":
-            cells.require(rows, roles[0], named.codes[0] < 0)
+            rows.refuse_any(named.codes[0] < 0, roles[0])
         if not exact_names and len(named.names):
             idle = np.isnan(reward) if kind == "action" else None
-            rows, named, said = respelt(rows, named, idle, listed(terminal))
+            rows, named, said = mend_names(rows, named, idle, as_titles(terminal))
             notes += said
         found.append(named)
     if not len(found[n_parts].names):
@@ -276,90 +275,61 @@ def _names(
     return rows, found[:n_parts], found[n_parts], notes
 
 
-def _states(parts: list[Named]) -> tuple[Names, Ints, Ints | None]:
-    """The states, each row's, and each row's next if there are columns for it."""
+def _join_states(parts: list[NameColumns]) -> tuple[Names, Ints, Ints | None]:
+    """The states, which are tuples if they have several parts; each row's; and any next."""
     _, names, codes = parts[0]
     if len(parts) > 1:
         table = pl.DataFrame([np.concatenate(part.codes) for part in parts], orient="col")
         seen = table.filter(pl.all_horizontal(pl.all() >= 0)).unique().sort(pl.all())
         found = table.join(seen.with_row_index(), table.columns, "left", maintain_order="left")
         codes = np.split(found["index"].cast(pl.Int32).fill_null(UNKNOWN).to_numpy(), len(codes))
-        tuples = (
-            tuple(part.names[i] for part, i in zip(parts, row, strict=True)) for row in seen.rows()
-        )
-        names = Names("state", tuples)
+        columns = ([part.names[i] for i in c] for part, c in zip(parts, seen, strict=True))
+        names = Names("state", zip(*columns, strict=True))
     return names, codes[0], codes[1] if codes[1:] else None
 
 
-def _link(steps: dict[str, Any], order: Order, ended: Bools) -> None:
-    """Add `episode` and `first`, and take from the next row what a row does not say itself."""
-    state, after, same, ended = steps["state"], steps["next_state"], order.linked, ended[:-1]
-    closing = np.append(False, same & (steps["action"][1:] < 0))
-    first = np.append(True, ~same | (ended & ~order.lost)) & ~closing & ~order.late
-    steps["first"] = first if order.known else None
-    steps["episode"] = np.arange(len(state)) if order.episode is None else order.episode
-    if order.episode is not None and order.known and after.min() < 0:
-        follows = same & (~ended | closing[1:]) & ~order.lost
+def _link(order: Order, terminated: Bools, truncated: Bools) -> tuple[Bools, Ints, Bools, Bools]:
+    """Each step's `first`, `next_state` and flags, with what only the following row shows."""
+    state, action, next_state, _, ended, _ = order.steps
+    closes = order.linked & (action[1:] < 0)  # the next row has no action, and shows the end
+    opens = (~order.linked | (ended[:-1] & ~order.gaps)) & ~closes
+    if next_state is None:
+        next_state = np.full(len(state), UNKNOWN, np.int32)
+    if order.episode is not None and order.known and next_state.min() < 0:
+        follows = order.linked & (~ended[:-1] | closes) & ~order.gaps
         following = np.append(np.where(follows, state[1:], UNKNOWN), UNKNOWN)
-        steps["next_state"] = np.where(after < 0, following, after).astype(np.int32)
-    if closing.any():  # its flags speak of the step that led to it
-        for name in ("terminated", "truncated"):
-            steps[name] = steps[name] | np.append((steps[name] & closing)[1:] & ~order.lost, False)
+        next_state = np.where(next_state < 0, following, next_state).astype(np.int32)
+    flags = [terminated[order.rows], truncated[order.rows]]
+    if closes.any():  # that row's flags speak of the step that led to it
+        flags = [flag | np.append(flag[1:] & closes & ~order.gaps, False) for flag in flags]
+    return np.append(True, opens) & ~order.late, next_state, flags[0], flags[1]
 
 
-def _order_notes(order: Order, by_order: bool) -> list[str]:
-    notes = []
-    if order.time is not None and (count := np.count_nonzero(order.lost)):
-        notes.append(
-            f"By the column {order.time.title!r}, rows are missing in "
-            f"{counted(int(count), 'place')}. No step was made across those."
+def _order_notes(order: Order) -> Iterator[str]:
+    if order.time is None and order.table.next_state is None:
+        yield "Each row leads to the next of its episode, in the order that they stand."
+    if order.time is not None and (count := int(np.count_nonzero(order.gaps))):
+        yield (
+            f"By the column {order.time.title!r}, rows are missing in {counted(count, 'place')}. "
+            "No step was made across those."
         )
-    if by_order and order.time is None:
-        notes.append("Each row leads to the next of its episode, in the order that they stand.")
-    return notes
 
 
-def _check_endings(rows: Rows, steps: dict[str, Any], order: Order, by_order: bool) -> None:
-    """After an ending, rows may start afresh or be padding. They must not plainly go on from it.
+def _check_cells(rows: Rows, log: Log, order: Order, acts: Bools, amount: str) -> None:
+    """Refuse a missing action, or a reward or probability that is out of range."""
 
-    Where only the order of the rows says what followed what, an ending must come last.
-    """
-    ended, state, action = steps["terminated"], steps["state"], steps["action"]
-    inner = order.linked & (action[1:] >= 0)
-    if order.episode is None or not order.known or not (ended[:-1] & inner).any():
-        return
-    early, remedy = np.flatnonzero(ended[:-1] & inner), ADD_STEPS
-    if not by_order:
-        early = early[np.nan_to_num(steps["reward"][early + 1]) != 0]
-        if len(early) < 3 or len(np.unique(state[early + 1])) < 2:
-            return
-        repeated = ended[early + 1].mean() > 0.8 > ended[:-1][inner].mean()
-        if (
-            not repeated
-            and not dependence(contents.codes(state[early], action[early]), state[early + 1]).strong
-        ):
-            return
-        remedy = (
-            f"Make it true only on the row that ends one. {set_aside(rows.titles['terminated'])}"
-        )
-    raise rows.refuse(order.row(int(early[0])), "terminated", f"Yet its episode goes on. {remedy}")
-
-
-def _check(rows: Rows, steps: dict[str, Any], order: Order, acts: Bools, paid: str) -> None:
     def refuse(wrong: Bools, role: str, remedy: str) -> None:
         if wrong.any():
-            raise rows.refuse(order.row(int(np.argmax(wrong))), role, remedy)
+            raise rows.refuse(order.row(np.argmax(wrong)), role, remedy)
 
-    reward, idle = steps["reward"], steps["action"] < 0
-    if idle.any():
+    if (idle := log.action < 0).any():
         last = np.append(~order.linked, True) & (order.episode is not None)
         refuse(idle & ~last, "action", "Fill it in. Only an episode's last row may have none.")
-        remedy = (
-            "A row with no action pays nothing. Put this on the row of the step that earned it."
-        )
-        refuse(idle & (np.nan_to_num(reward) != 0), paid, remedy)
-    if not -MAX_REWARD <= reward.min() <= reward.max() <= MAX_REWARD:
-        refuse(acts & ~(np.abs(reward) <= MAX_REWARD), paid, "Give a finite number.")
-    if "probability" in steps:
-        odds = steps["probability"]
-        refuse(acts & ~((odds > 0) & (odds <= 1)), "probability", "Give a number above 0, up to 1.")
+        move = "Put this on the row of the step that earned it."
+        pays = np.nan_to_num(log.reward) != 0
+        refuse(idle & pays, amount, f"A row with no action pays nothing. {move}")
+    if not -MAX_REWARD <= log.reward.min() <= log.reward.max() <= MAX_REWARD:
+        refuse(acts & ~(np.abs(log.reward) <= MAX_REWARD), amount, "Give a finite number.")
+    if log.probability is not None:
+        in_range = (log.probability > 0) & (log.probability <= 1)
+        refuse(acts & ~in_range, "probability", "Give a number above 0, up to 1.")

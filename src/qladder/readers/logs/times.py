@@ -1,17 +1,17 @@
-"""A column that says in which order things happened, and where rows are missing from it."""
+"""Reading a column of steps, dates or times, and finding the periods that it skips."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from qladder.model.arrays import Bools, Floats
+from qladder.model.arrays import Bools, Floats, Ints
 from qladder.readers.tables import cells, contents
-from qladder.readers.tables.columns import set_aside
+from qladder.readers.tables.columns import ignore_hint
 from qladder.readers.tables.rows import Rows
 from qladder.runtime.errors import Error
 
@@ -28,7 +28,7 @@ _CLOCK = r"(?i)^(\d\d?)[:h](\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?$"
 # A count with a label, such as W07 or Week 7.
 _NUMBERED = r"^(\p{L}[\p{L} #_-]*)(\d+)$"
 # Other ways to write a day, each with its plain form.
-_RESPELT = (
+_DATE_FORMS = (
     (r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", ""),
     (_MONTH, "$1"),
     (r"^([A-Za-z]{3}) (\d\d?),? (\d{4}),?", "$2-$1-$3"),
@@ -50,43 +50,60 @@ _RESPELT = (
 
 
 class Times(NamedTuple):
-    """Numbers in the order of time. For dates they are days since 1970.
+    """A column that orders a log, as numbers that rise with time.
 
     Attributes:
+        dated: Whether it holds dates or times of day, so that `values` are days since 1970.
         clock: The title of a second column, if the time of day came from one.
     """
 
     title: str
-    ticks: Floats
+    values: Floats
     dated: bool
     clock: str | None = None
 
+    def take(self, rows: Ints | slice) -> Times:
+        return self._replace(values=self.values[rows])
 
-def times(table: Rows, role: str) -> Times:
-    """From numbers, numbered labels, or dates and times."""
-    column, title = table.frame[role], table.titles[role]
-    cells.require(table, role, column.is_null().to_numpy())
+
+def read_times(rows: Rows, role: str) -> Times:
+    """Read a column of numbers, numbered labels such as "Week 7", or dates and times."""
+    column, title = rows.frame[role], rows.titles[role]
+    rows.refuse_any(column.is_null(), role)
     if isinstance(column.dtype, pl.Categorical | pl.Enum):
         column = column.cast(pl.String)
-    if holds_dates(column) and not column.dtype.is_temporal():
-        column = _dates(table, role, column.cast(pl.String))
+    if _holds_dates(column) and not column.dtype.is_temporal():
+        column = _parse_dates(rows, role, column.cast(pl.String))
     elif holds_clock(column):
         return Times(title, time_of_day(column), True)
     if column.dtype.is_temporal():
         unit = pl.Duration("us") if column.dtype == pl.Duration else pl.Datetime("us")
         return Times(title, column.cast(unit).to_physical().to_numpy() / 86_400e6, True)
-    if column.dtype == pl.String and is_numbered(column):
+    if column.dtype == pl.String and _is_counter(column):
         months = {month: str(number) for number, month in enumerate(_MONTHS, 1)}
         named = column.str.extract(f"^{_MONTH}$").str.to_lowercase().replace(months)
         counts = column.str.extract(_NUMBERED, 2).fill_null(named).fill_null(column)
-        table = table.with_cells(role, counts)
-    values = cells.numbers(table, role)
-    if not (finite := np.isfinite(values)).all():
-        raise table.refuse(int(np.argmin(finite)), role, "Give a finite number.")
+        rows = rows.with_cells(role, counts)
+    values = cells.numbers(rows, role)
+    rows.refuse_any(~np.isfinite(values), role, "Give a finite number.")
     return Times(title, values, False)
 
 
-def holds_dates(column: pl.Series) -> bool:
+def unused_times(rows: Rows) -> Iterator[tuple[pl.Series, Times | Error]]:
+    """Each unused column that could give an order, with its times or the fault in its dates."""
+    for column in rows.unused:
+        dated = _holds_dates(column)
+        if dated and 2 * contents.as_text(column).count() <= len(column):
+            continue  # the date of something that happens now and then
+        if dated or contents.holds_numbers(column) or _is_counter(column) or holds_clock(column):
+            try:
+                yield column, read_times(rows.with_role("step", column), "step")
+            except Error as error:
+                if dated:
+                    yield column, error
+
+
+def _holds_dates(column: pl.Series) -> bool:
     if column.dtype.is_temporal():
         return column.dtype != pl.Time
     first = contents.sample(column)
@@ -100,43 +117,43 @@ def holds_clock(column: pl.Series) -> bool:
 
 
 def time_of_day(column: pl.Series) -> Floats:
-    """As a share of the day. A blank is midnight."""
+    """Clock times as shares of the day. A blank is midnight."""
     *parts, half = contents.as_text(column).str.extract_groups(_CLOCK).struct.unnest()
     hours = pl.DataFrame(parts).cast(pl.Float64).fill_null(0).to_numpy() @ [1, 1 / 60, 1 / 3600]
     afternoon = (half.str.to_lowercase() == "pm").fill_null(False).to_numpy()
     return np.asarray(np.where(half.is_null().to_numpy(), hours, hours % 12 + 12 * afternoon) / 24)
 
 
-def is_numbered(column: pl.Series) -> bool:
-    """Whether it counts in words: by one label and a number, or by the names of months."""
+def _is_counter(column: pl.Series) -> bool:
+    """Whether a column counts in words: by one label and a number, or by the names of months."""
     first = contents.sample(column)
     labels = first.str.extract(_NUMBERED, 1)
     labelled = not labels.has_nulls() and labels.n_unique() == 1
     return bool(len(first) and (labelled or first.str.contains(f"^{_MONTH}$").all()))
 
 
-def combined(parts: Sequence[Times]) -> pl.Series:
+def combine_times(parts: Sequence[Times]) -> pl.Series:
     """One count from several, coarsest first: years and months, say. Or a date with its time."""
-    ticks = parts[0].ticks
+    values = parts[0].values
     for part in parts[1:]:
-        radix = 1 if part.dated and part.ticks.max() < 1 else np.ptp(part.ticks) + 1
-        ticks = ticks * radix + part.ticks
+        radix = 1 if part.dated and part.values.max() < 1 else np.ptp(part.values) + 1
+        values = values * radix + part.values
     dated = parts[0].dated and radix == 1
-    return pl.Series(np.round(ticks * 86_400e6).astype("datetime64[us]") if dated else ticks)
+    return pl.Series(np.round(values * 86_400e6).astype("datetime64[us]") if dated else values)
 
 
-def _dates(table: Rows, role: str, text: pl.Series) -> pl.Series:
-    """By the one order of day and month that fits the whole column."""
+def _parse_dates(rows: Rows, role: str, text: pl.Series) -> pl.Series:
+    """Parse dates by the one order of day and month that fits the whole column."""
 
     def refuse(row: int, remedy: str) -> Error:
-        return table.refuse(row, role, f"{remedy} {set_aside(table.titles[role])}")
+        return rows.refuse(row, role, f"{remedy} {ignore_hint(rows.titles[role])}")
 
     if re.match(r"\d\d[-/]\d\d?[-/]\d\d?\b", text[0]):
         first_part, middle = text.str.extract_groups(r"^(\d+)\D(\d+)").struct.unnest()
         if first_part.n_unique() <= 12 and (middle.cast(pl.Int64) <= 12).all():
             raise refuse(0, "Its year may come first or last. Write the dates as 2024-03-01.")
     if not re.match(r"\d{4}-\d\d-\d\d", text[0]):
-        for pattern, plain in _RESPELT:
+        for pattern, plain in _DATE_FORMS:
             text = text.str.replace(pattern, plain)
     first = text[0]
     if re.fullmatch(r"\d{4}\W?W\d\d?", first):
@@ -169,41 +186,40 @@ def _dates(table: Rows, role: str, text: pl.Series) -> pl.Series:
     return best
 
 
-def skips(time: Times, linked: Bools) -> Bools | None:
-    """After which rows a period is skipped, or None if the rows keep to no period.
+def find_gaps(time: Times, linked: Bools) -> Bools | None:
+    """Whether a period is skipped after each row but the last, or None if there is no period.
 
     Args:
-        time: In order.
+        time: Sorted by episode and then by time.
         linked: Whether each row but the last is in the same episode as the next.
     """
-    gaps = np.diff(time.ticks)
-    usual = gaps[:1_000_000][linked[:1_000_000]]
+    waits = np.diff(time.values)
+    usual = waits[:1_000_000][linked[:1_000_000]]
     if not len(usual := usual[usual > 0]):
         return None
     low = np.quantile(usual, 0.1, method="lower")
-    period = float(
-        np.quantile(usual[(low < 1.5 * usual) & (usual < 1.5 * low)], 0.5, method="lower")
-    )
-    lost = linked & (gaps > 1.5 * period)
-    if time.dated and period < 4 and lost.any():
-        closed = lost & _is_closed(time.ticks, period, 1 if period < 0.7 else 7)
-        lost, usual = lost & ~closed, gaps[linked & ~closed & (gaps > 0)]
+    near = usual[(low < 1.5 * usual) & (usual < 1.5 * low)]
+    period = float(np.quantile(near, 0.5, method="lower"))
+    gaps = linked & (waits > 1.5 * period)
+    if time.dated and period < 4 and gaps.any():
+        closed = gaps & _is_closed(time.values, period, 1 if period < 0.7 else 7)
+        gaps, usual = gaps & ~closed, waits[linked & ~closed & (waits > 0)]
     periods = usual / period
     ones = np.count_nonzero(np.round(periods) == 1)
-    on_beat = np.mean(np.abs(periods - np.maximum(1, np.round(periods))) <= 0.3)
+    regular = np.mean(np.abs(periods - np.maximum(1, np.round(periods))) <= 0.3)
     # One step, or a week or more, is a period at first sight. Any other must recur.
     recurs = ones >= (3 if (periods % 1 == 0).all() else 10)
     plain = period >= 7 if time.dated else period == 1
-    if on_beat < 0.75 or 5 * ones < len(usual) or not (plain or recurs):
+    if regular < 0.75 or 5 * ones < len(usual) or not (plain or recurs):
         return None
-    return lost
+    return gaps
 
 
-def _is_closed(ticks: Floats, period: float, cycle: int) -> Bools:
+def _is_closed(values: Floats, period: float, cycle: int) -> Bools:
     """Whether each gap spans only hours or weekdays at which the log never has a row."""
-    if np.ptp(ticks) < 1.5 * cycle:
-        return np.zeros(len(ticks) - 1, bool)
-    phases = np.unique(ticks % cycle)
-    phases, start = np.append(phases, phases + cycle), ticks[:-1] % cycle
-    ends = start + period / 2, start + np.diff(ticks) - period / 2
+    if np.ptp(values) < 1.5 * cycle:
+        return np.zeros(len(values) - 1, bool)
+    phases = np.unique(values % cycle)
+    phases, start = np.append(phases, phases + cycle), values[:-1] % cycle
+    ends = start + period / 2, start + np.diff(values) - period / 2
     return np.greater_equal(*(np.searchsorted(phases, end) for end in ends))

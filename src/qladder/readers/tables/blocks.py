@@ -1,4 +1,4 @@
-"""Finding the blocks of a sheet that have states down the side."""
+"""Finding the blocks of a sheet that may be matrices: a header, with states down the side."""
 
 from __future__ import annotations
 
@@ -6,27 +6,30 @@ from collections.abc import Iterable, Set
 from itertools import product
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from qladder.model.arrays import Floats
 from qladder.readers.tables.cells import UNCOMPUTED, is_placeholder, parse_number
-from qladder.readers.tables.columns import COST, REWARD, Cells, spelling
+from qladder.readers.tables.columns import ROLES, normalized
 from qladder.readers.tables.contents import as_text
+from qladder.readers.tables.formats.base import Cells
 from qladder.readers.tables.margins import TOTAL
 
 # A block's name is looked for this many lines above it.
 CAPTION_LINES = 3
-_PAYOFFS = {*REWARD.titles, *COST.titles}
+_REWARD_TITLES = {*ROLES["reward"].titles, *ROLES["cost"].titles}
 
 
 class Sheet(NamedTuple):
-    """Every cell as text, with "" for a blank. A frame's titles are its first line."""
+    """A sheet's cells as lines of text, with "" for a blank. Any titles are the first line."""
 
     source: Cells
     lines: list[list[str]]
 
     @classmethod
-    def of(cls, source: Cells, most: int | None = None) -> Sheet:
-        columns = [as_text(column[:most]).fill_null("").to_list() for column in source.cells]
+    def of(cls, source: Cells, max_rows: int | None = None) -> Sheet:
+        columns = [as_text(column[:max_rows]).fill_null("").to_list() for column in source.frame]
         lines = [list(line) for line in zip(*columns, strict=True)]
         # R writes no corner, which leaves the header a cell short.
         short = len(lines) > 1 and not lines[0][-1] and lines[1][-1] and lines[0][0] == lines[1][0]
@@ -61,60 +64,70 @@ class Block(NamedTuple):
     @property
     def top(self) -> dict[str, int]:
         """The columns to the right of the states, by title."""
-        return {self.title(i): i for i in range(self.side + 1, self.span.stop)}
+        return {self.titles[i]: i for i in range(self.side + 1, self.span.stop)}
 
     @property
     def captions(self) -> list[str]:
-        """What may name it: its corner, the lines above, its left margin and its sheet."""
+        """The texts that may name it: its corner, the lines above, its left margin, its sheet."""
         left = self.column(self.span.start) if self.span.start < self.side else []
         margin = next(filter(None, left), "") if len(set(left) - {""}) == 1 else ""
-        return [self.title(self.side), *self.above, margin, self.sheet.source.sheet or ""]
+        return [self.titles[self.side], *self.above, margin, self.sheet.source.sheet or ""]
 
-    def spelt(self, names: Set[str]) -> Block:
-        """With each title that is one of `names` but for its case spelt as that name."""
+    @property
+    def name(self) -> str:
+        return next(filter(None, reversed(self.captions)), "")
+
+    def respelled(self, names: Set[str]) -> Block:
+        """The block with each title that differs from one of `names` only in case spelt so."""
         known = {name.casefold(): name for name in sorted(names)}
         titles = [t if t in names else known.get(t.casefold(), t) for t in self.titles]
         return self._replace(titles=titles)
 
-    def title(self, column: int) -> str:
-        return self.titles[column]
+    @property
+    def states(self) -> set[str]:
+        return set(self.column(self.side)) - {""}
+
+    def under(self, titles: Set[str]) -> list[int]:
+        """Its columns that have one of some titles."""
+        return [i for title, i in self.top.items() if title in titles]
+
+    def covers(self, line: int, column: int) -> bool:
+        return self.header <= line <= self.body[-1] and column in self.span
 
     def column(self, column: int) -> list[str]:
         return [self.sheet.lines[line][column] for line in self.body]
 
-    def where(self, row: int = -1) -> str:
-        """Words for one of its rows, or by default for its header."""
-        return self.sheet.where(self.body[row] if row >= 0 else self.header)
+    def numbers(self, column: int) -> Floats:
+        return np.array([parse_number(cell) or 0.0 for cell in self.column(column)])
 
-    def cells(self, titles: dict[int, str]) -> Cells:
-        """Some of its columns as a table, under these titles."""
-        columns = {str(i): [cell or None for cell in self.column(i)] for i in titles}
-        frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-        return self.sheet.source._replace(cells=frame, titles=list(titles.values()))
+    def series(self, columns: Iterable[int]) -> pl.Series:
+        """The cells of some columns, one column after another, with null for a blank."""
+        return pl.Series("", [cell or None for i in columns for cell in self.column(i)], pl.String)
+
+    def where(self, row: int = -1) -> str:
+        """The place of one of its rows, or by default of its header, for a message."""
+        return self.sheet.where(self.body[row] if row >= 0 else self.header)
 
 
 def find_blocks(sheet: Sheet, states: Set[str] | None) -> list[Block]:
-    """Those whose rows start with `states`; or with None, with names from their own headers."""
+    """The blocks whose rows start with `states`, or else with names from their own headers."""
     lines, blocks = sheet.lines, list[Block]()
     for header, titles in enumerate(lines[:-1]):
         column = 0
         while column < len(titles) - 1:
-            column = max([column, *(b.span.stop for b in blocks if _covers(b, header, column))])
+            column = max([column, *(b.span.stop for b in blocks if b.covers(header, column))])
             anchored = column < len(titles) - 1 and titles[column + 1] and lines[header + 1][column]
             if anchored and (block := _block_at(sheet, header, column, states, blocks)):
                 blocks.append(block)
-            elif not any(_covers(b, header, column) for b in blocks):
+            elif not any(b.covers(header, column) for b in blocks):
                 column += 1
     return blocks
-
-
-def _covers(block: Block, line: int, column: int) -> bool:
-    return block.header <= line <= block.body[-1] and column in block.span
 
 
 def _block_at(
     sheet: Sheet, header: int, side: int, states: Set[str] | None, earlier: list[Block]
 ) -> Block | None:
+    """The block whose top left corner is at line `header` and column `side`, if there is one."""
     lines, titles = sheet.lines, sheet.lines[header]
     if states is not None and not any(line[side] in states for line in lines[header + 1 :][:2]):
         return None
@@ -123,17 +136,17 @@ def _block_at(
     known = states or {form for t in top for form in (t, t.lower(), t.capitalize(), t.title())}
     # The first state may be one to which nothing leads, and so have no column.
     labels = [line[side] for line in lines[header + 1 : header + 2 + (len(top) > 1)]]
-    is_actions = spelling(titles[side]) == "action" and top[0] not in known
+    is_actions = normalized(titles[side]) == "action" and top[0] not in known
     if known.isdisjoint(labels) or len(set(top)) < len(top) or is_actions:
         return None
-    body = _body(lines, header, side, top, known)
-    if not any(is_figure(cell) for line in body for cell in lines[line][side + 1 : stop]):
+    body = _body_lines(lines, header, side, top, known)
+    if not any(_is_numeric_cell(cell) for line in body for cell in lines[line][side + 1 : stop]):
         return None
     margin = side and titles[side - 1] not in known and any(lines[n][side - 1] for n in body)
     span, above = range(side - bool(margin), stop), list[str]()
     for line in range(header - 1, max(-1, header - 1 - CAPTION_LINES), -1):
         words = list(dict.fromkeys(filter(None, lines[line][span.start : stop])))
-        if any(_covers(block, line, side) for block in earlier):
+        if any(block.covers(line, side) for block in earlier):
             break
         full = sum(map(bool, lines[line])) >= max(3, sum(map(bool, titles)) - 1)
         if line == header - 1 and full and len(set(lines[line]) - {""}) > 1:
@@ -141,10 +154,10 @@ def _block_at(
         above.append(" ".join(words))
     above += [""] * (CAPTION_LINES - len(above))
     block = Block(sheet, header, body, side, span, titles, above)
-    return block.spelt(states or set(block.column(side)))
+    return block.respelled(states or set(block.column(side)))
 
 
-def _body(
+def _body_lines(
     lines: list[list[str]], header: int, side: int, top: list[str], known: Set[str]
 ) -> list[int]:
     """The lines up to the next block's header or caption, without blank ones and totals."""
@@ -155,7 +168,7 @@ def _body(
         if not label and not any(cells):
             parted = True
             continue
-        numeric, is_state = any(map(is_figure, cells)), label in known
+        numeric, is_state = any(map(_is_numeric_cell, cells)), label in known
         heads_next = number + 1 < len(lines) and lines[number + 1][columns] == top
         if (
             (cells == top and (parted or not is_state or label in seen))
@@ -170,7 +183,7 @@ def _body(
     return body
 
 
-def is_figure(cell: str) -> bool:
+def _is_numeric_cell(cell: str) -> bool:
     return parse_number(cell) is not None or is_placeholder(cell) or cell == UNCOMPUTED
 
 
@@ -181,10 +194,10 @@ def stray_line(sheet: Sheet, blocks: Iterable[Block], names: Set[str]) -> int | 
     """
     own = [block for block in blocks if block.sheet is sheet]
     for number, line in enumerate(sheet.lines):
-        near = [block for block in own if _covers(block, number, block.side)]
+        near = [block for block in own if block.covers(number, block.side)]
         loose = {i: c for i, c in enumerate(line) if c and not any(i in b.span for b in near)}
         cells = list(loose.values())
-        named = cells[1:] and (cells[0] in names or spelling(cells[0]) in _PAYOFFS)
+        named = cells[1:] and (cells[0] in names or normalized(cells[0]) in _REWARD_TITLES)
         if named and parse_number(cells[1]) is not None:
             return number
         for block, i in product(near, loose):

@@ -1,4 +1,4 @@
-"""A table's cells as names, numbers and flags."""
+"""Parsing a table's cells as names, numbers and flags."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import polars as pl
 
 from qladder.model.arrays import Bools, Floats, Ints
 from qladder.model.names import Names
-from qladder.readers.tables.columns import categorical, set_aside
+from qladder.readers.tables.columns import categorical, ignore_hint
 from qladder.readers.tables.rows import Rows
 from qladder.runtime.errors import Error, suggest
 from qladder.runtime.export import FORMULA
@@ -29,11 +29,8 @@ _NOISE |= {ord(plain) + 0xFEE0: ord(plain) for plain in "0123456789.,-/%"}  # fu
 _GAP = re.compile(r"\d[\s']+(?!\d{3}(?![\d/]))\d")
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|PLN|CZK|SEK|NOK|DKK|Rs|kr"
 CURRENCY = rf"(?:(?:US|R|C|A)?[$€£¥\uffe5₹元₽₩₺]|zł|Kč|\b(?:{_CODES})\.?)"
-# An accountant's zero, as in $-; and the dash that stands for no cents, as in 900,-.
-_NIL, _NO_CENTS = (
-    re.compile(rf"\s*({CURRENCY}\s*[-\u2013]+|[-\u2013]+\s*{CURRENCY})\s*"),
-    r"([.,])-+$",
-)
+_NIL = re.compile(rf"\s*({CURRENCY}\s*[-\u2013]+|[-\u2013]+\s*{CURRENCY})\s*")  # zero, as in $-
+_NO_CENTS = r"([.,])-+$"  # as in 900,-
 _TRUE = "true yes y t 1 1.0 x ✓ ✔ wahr vrai verdadero ja oui sí sì sim tak да 是 はい 예"
 _FALSE = "false no n f 0 0.0 falsch faux falso nein nee non não nie нет 否 いいえ 아니오"
 _FALSE += " continue non-terminal"
@@ -49,168 +46,154 @@ MISSING |= {"unbekannt", "inconnu", "desconocido", "неизвестно", "不�
 MISSING |= {"#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!"}
 # These may mean that too, but are as often names: for doing nothing, say.
 NOTHING = {"none", "nil", "unknown", "-", "--", "---", "\u2013", "\u2014"}
+PLACEHOLDERS = MISSING | NOTHING
 
 
-def names(table: Rows, kind: str, *roles: str, gaps: bool = False) -> tuple[Names, list[Ints]]:
+def names(rows: Rows, kind: str, *roles: str, blanks: bool = False) -> tuple[Names, list[Ints]]:
     """The names that some columns share, and each cell's position among them.
 
     Plain integers give ints, sorted. Anything else gives strings, in order of first appearance.
-    An empty cell is refused, or with `gaps` gets the position -1.
+    An empty cell is refused, or with `blanks` gets the position -1.
     """
-    given = _alike([table.frame[role] for role in roles])
-    if not gaps:
+    given = _unify_numbers([rows.frame[role] for role in roles])
+    if not blanks:
         for role, cells in zip(roles, given, strict=True):
-            require(table, role, cells.is_null().to_numpy())
-    columns = [_coded(cells) for cells in given]
+            rows.refuse_any(cells.is_null(), role)
+    columns = [_factorize(cells) for cells in given]
     typed = pl.concat([distinct for distinct, _ in columns])
     if any(len(cells) and cells.str.contains(_INTEGER).all() for cells, _ in columns):
         # pandas writes a column of integers that has a blank as 1.0, 2.0 and so on.
-        floats = [cells.str.contains(r"^-?\d+\.0$").all() for cells, _ in columns]
-        whole = (
-            c.str.strip_suffix(".0") if f else c for (c, _), f in zip(columns, floats, strict=True)
+        typed = pl.concat(
+            cells.str.strip_suffix(".0") if cells.str.contains(r"^-?\d+\.0$").all() else cells
+            for cells, _ in columns
         )
-        typed = pl.concat(whole)
     if typed.str.contains(_INTEGER).all():
         typed = typed.cast(pl.Int64)
         known = shown = typed.unique().sort()
     else:
-        if table.separator is not None:
+        if rows.separator is not None:
             typed = typed.str.replace(f"^'({FORMULA})", "$1")
         # An accent is the same whether it is stored with its letter or after it.
         spelt, typed = typed, typed.str.normalize("NFC")
         known, shown = (column.filter(typed.is_first_distinct()) for column in (typed, spelt))
-    positions = typed.replace_strict(
-        known, pl.int_range(len(known), eager=True), return_dtype=pl.Int32
-    )
-    parts = np.split(positions.to_numpy(), np.cumsum([len(distinct) for distinct, _ in columns]))
-    return Names(kind, shown.to_list()), [
-        place(part) for (_, place), part in zip(columns, parts, strict=False)
-    ]
+    found = typed.replace_strict(known, pl.int_range(len(known), eager=True), return_dtype=pl.Int32)
+    parts = np.split(found.to_numpy(), np.cumsum([len(distinct) for distinct, _ in columns]))
+    codes = [expand(part) for (_, expand), part in zip(columns, parts, strict=False)]
+    return Names(kind, shown.to_list()), codes
 
 
-def positions(table: Rows, role: str, known: Names, *, gaps: bool = False) -> Ints:
+def positions(rows: Rows, role: str, known: Names, *, blanks: bool = False) -> Ints:
     """Each cell's position among a model's names. They match as text, so (0, 1) reads back."""
-    typed, (codes,) = names(table, known.kind, role, gaps=gaps)
+    typed, (codes,) = names(rows, known.kind, role, blanks=blanks)
     by_text = {text.strip(): position for position, text in enumerate(known.to_text())}
     texts = list(map(str, typed))
     if unknown := set(texts) - by_text.keys():
         # Each format spells floats, flags and dates in its own way.
         exact = {normalize("NFC", text): position for text, position in by_text.items()}
-        loose = {_loosely(str(name)): i for i, name in enumerate(known) if _is_spelt_freely(name)}
+        loose = {
+            _canonical(str(name)): i for i, name in enumerate(known) if _has_many_spellings(name)
+        }
         for text in unknown:
-            if (found := exact.get(normalize("NFC", text), loose.get(_loosely(text)))) is not None:
+            if (
+                found := exact.get(normalize("NFC", text), loose.get(_canonical(text)))
+            ) is not None:
                 by_text[text] = found
     for code, text in enumerate(texts):
         if text not in by_text:
             remedy = f"The model has no such {known.kind}.{suggest(text, by_text)}"
-            raise table.refuse(int(np.argmax(codes == code)), role, remedy)
+            raise rows.refuse(int(np.argmax(codes == code)), role, remedy)
     return np.array([*(by_text[text] for text in texts), -1])[codes]
 
 
-def _is_spelt_freely(name: object) -> bool:
+def _has_many_spellings(name: object) -> bool:
     return isinstance(name, bool | float) or re.match(_DATE, str(name)) is not None
 
 
-def _loosely(text: str) -> str:
+def _canonical(text: str) -> str:
     try:
         return f"{float(text):.15g}"
     except ValueError:
         return text.lower().removesuffix(" 00:00:00")
 
 
-def require(table: Rows, role: str, empty: Bools) -> None:
-    """Refuse the first of the `empty` cells."""
-    if empty.any():
-        raise table.refuse(int(np.argmax(empty)), role, "Fill it in.")
-
-
-def payoff(table: Rows) -> str | None:
-    """Whether the table has a reward column, a cost column or neither."""
-    if "reward" in table and "cost" in table:
-        raise Error(
-            f"There is both a reward column and a cost column in {table.name}. Keep one: "
-            f"the reward less the cost, say, or {table.titles['reward']!r} without "
-            f"{table.titles['cost']!r}. {set_aside(table.titles['cost'])}"
-        )
-    return next((role for role in ("reward", "cost") if role in table), None)
-
-
-def as_typed(known: Names, chosen: object) -> object:
-    """Let "3" stand for the name 3, as it must on a command line."""
+def typed_names(known: Names, chosen: object) -> object:
+    """The user's names with "3" turned into the name 3, as a command line needs."""
     if isinstance(chosen, str):
         whole = chosen not in known and chosen.removeprefix("-").isdecimal()
         return int(chosen) if whole else chosen
     if isinstance(chosen, list | set):
-        return type(chosen)(as_typed(known, name) for name in chosen)
+        return type(chosen)(typed_names(known, name) for name in chosen)
     return chosen
 
 
-def numbers(table: Rows, column: str, *, gaps: bool = False) -> Floats:
+def numbers(rows: Rows, role: str, *, blanks: bool = False) -> Floats:
     """A column of numbers, typed as 0.25, 0,25, 25%, 1/4 or 1,250.00.
 
-    With `gaps`, a cell that is empty or says that it is missing gives NaN.
+    With `blanks`, a cell that is empty or says that it is missing gives NaN.
     """
-    cells = table.frame[column]
+    cells = rows.frame[role]
     if isinstance(cells.dtype, pl.Categorical | pl.Enum | pl.Null):
         cells = cells.cast(pl.String)
     if cells.dtype != pl.String and not cells.dtype.is_numeric():
-        raise table.refuse(0, column, "Give a number.")
+        raise rows.refuse(0, role, "Give a number.")
     values = cells.cast(pl.Float64, strict=False)
     if cells.dtype == pl.String:
         doubtful = cells.filter(values.is_null() | cells.str.contains(f"^{_AMBIGUOUS.pattern}$"))
         if texts := doubtful.drop_nulls().unique(maintain_order=True).to_list():
-            parsed = _parsed(table, column, cells, texts)
-            parsed |= {text: math.nan for text in texts if gaps and is_placeholder(text)}
+            parsed = _parse_texts(rows, role, cells, texts)
+            parsed |= {text: math.nan for text in texts if blanks and is_placeholder(text)}
             values = cells.replace_strict(parsed, default=values, return_dtype=pl.Float64)
-    if values.null_count() > gaps * cells.null_count():
-        row = (values.is_null() & (cells.is_not_null() | (not gaps))).arg_true()[0]
+    if values.null_count() > (cells.null_count() if blanks else 0):
+        row = (values.is_null() & (cells.is_not_null() | (not blanks))).arg_true()[0]
         remedy = "Give a number, such as 0, 0.25, 25% or 1/4."
         if re.match(_DATE, str(cells[row])):
             remedy = "A spreadsheet takes 1/4 for a date. Type =1/4 or 0.25."
-        raise table.refuse(row, column, remedy)
+        raise rows.refuse(row, role, remedy)
     return values.to_numpy(writable=True)
 
 
-def _parsed(
-    table: Rows, column: str, cells: pl.Series, texts: list[str]
+def _parse_texts(
+    rows: Rows, role: str, cells: pl.Series, texts: list[str]
 ) -> dict[str, float | None]:
     """The value of each text that is no plain number, or whose mark may be for thousands."""
 
     def refuse(text: str, remedy: str) -> Error:
-        return table.refuse((cells == text).arg_true()[0], column, remedy)
+        return rows.refuse((cells == text).arg_true()[0], role, remedy)
 
     signs = {found[0]: text for text in texts if (found := re.search(CURRENCY, text))}
     if len(signs) > 1:
         raise refuse(list(signs.values())[1], "Other cells are in another currency. Convert them.")
-    mark, unclear = None, [text for text in texts if _AMBIGUOUS.fullmatch(_bare(text))]
+    mark, unclear = None, [text for text in texts if _AMBIGUOUS.fullmatch(_strip_number(text))]
     if unclear:
-        mark = _decimal_mark(table, cells, unclear)
+        mark = _decimal_mark(rows, cells, unclear)
         if mark is None:
             remedy = "Its mark may be decimal or for thousands. Drop it, or add a last digit."
             raise refuse(unclear[0], remedy)
     return {text: parse_number(text, mark) for text in texts}
 
 
-def is_placeholder(name: object) -> bool:
-    return isinstance(name, str) and (name.casefold() in MISSING or name.casefold() in NOTHING)
+def is_placeholder(text: str) -> bool:
+    return text.casefold() in PLACEHOLDERS
 
 
-def flags(table: Rows, role: str) -> Bools:
+def placeholders(text: pl.Series) -> pl.Series:
+    """Which cells hold a word such as "n/a" or "none"."""
+    return text.str.to_lowercase().is_in(PLACEHOLDERS)
+
+
+def flags(rows: Rows, role: str) -> Bools:
     """A column of true and false. An empty cell is false, and so is a missing column."""
-    if role not in table:
-        return np.zeros(len(table.frame), bool)
-    if table.frame[role].dtype == pl.Boolean:
-        return table.frame[role].fill_null(False).to_numpy()
-    distinct, place = _coded(*_alike([table.frame[role]]))
-    meaning = place(np.array([FLAGS.get(cell.casefold(), 2) for cell in distinct], np.int32))
-    if meaning.max() == 2:
-        raise table.refuse(
-            int(np.argmax(meaning)), role, f"Give true or false. {set_aside(table.titles[role])}"
-        )
+    if role not in rows:
+        return np.zeros(len(rows.frame), bool)
+    if rows.frame[role].dtype == pl.Boolean:
+        return rows.frame[role].fill_null(False).to_numpy()
+    distinct, expand = _factorize(*_unify_numbers([rows.frame[role]]))
+    meaning = expand(np.array([FLAGS.get(cell.casefold(), 2) for cell in distinct], np.int32))
+    rows.refuse_any(meaning == 2, role, f"Give true or false. {ignore_hint(rows.titles[role])}")
     return np.equal(meaning, 1)
 
 
-def _alike(columns: list[pl.Series]) -> list[pl.Series]:
+def _unify_numbers(columns: list[pl.Series]) -> list[pl.Series]:
     """Columns of names with their numbers all whole or else all floats, so that 1 meets 1.0."""
     columns = [cells.fill_nan(None) if cells.dtype.is_float() else cells for cells in columns]
     floats = [cells for cells in columns if cells.dtype.is_float()]
@@ -219,8 +202,8 @@ def _alike(columns: list[pl.Series]) -> list[pl.Series]:
     return [cells.cast(pl.Float64) if cells.dtype.is_integer() else cells for cells in columns]
 
 
-def _coded(cells: pl.Series) -> tuple[pl.Series, Callable[[Ints], Ints]]:
-    """A column's distinct cells as text, and a function that spreads their numbers over it."""
+def _factorize(cells: pl.Series) -> tuple[pl.Series, Callable[[Ints], Ints]]:
+    """A column's distinct cells as text, and a map from a number for each to one for each row."""
     if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Duration, pl.Binary):
         texts = [None if cell is None else str(cell) for cell in cells.to_list()]
         cells = pl.Series(texts, dtype=pl.String)
@@ -229,7 +212,7 @@ def _coded(cells: pl.Series) -> tuple[pl.Series, Callable[[Ints], Ints]]:
         cells = cells.cast(pl.String).cast(categorical())
     distinct = cells.unique(maintain_order=True).drop_nulls()
 
-    def place(numbers: Ints) -> Ints:
+    def expand(numbers: Ints) -> Ints:
         codes, keys = cells.to_physical(), distinct.to_physical().to_numpy()
         if not len(keys) or keys.min() < 0 or keys.max() > 1000 + 4 * len(cells):
             return codes.replace_strict(keys, numbers, default=-1, return_dtype=pl.Int32).to_numpy()
@@ -237,60 +220,52 @@ def _coded(cells: pl.Series) -> tuple[pl.Series, Callable[[Ints], Ints]]:
         lookup[keys] = numbers
         return pl.Series(lookup).gather(codes).fill_null(-1).to_numpy()
 
-    return distinct.cast(pl.String), place
+    return distinct.cast(pl.String), expand
 
 
-def _bare(text: str) -> str:
+def _strip_number(text: str) -> str:
+    """A number without its currency or spaces, and with a plain minus sign."""
     text = re.sub(CURRENCY, "", text).translate(_NOISE)
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = "-" + text[1:-1]
     return re.sub(_NO_CENTS, r"\g<1>00", text)
 
 
-def shows_decimal_point(cells: pl.Series) -> bool:
-    return _marks(cells) == {"."}
+def decimal_marks(cells: pl.Series) -> set[str]:
+    """Which of "." and "," some cell of a column shows to be the decimal mark."""
+    bare = cells.unique().str.replace_all(rf"{CURRENCY}|[^-+0-9.,/e]", "")
+    bare = bare.str.replace(_NO_CENTS, "")
+    clear = bare.filter(~bare.str.contains(f"^{_AMBIGUOUS.pattern}$|\\..*\\.|,.*,"))
+    return set(clear.str.extract(r"([.,])[^.,]*$").drop_nulls().unique())
 
 
-def _marks(cells: pl.Series) -> set[str]:
-    """The marks that some cell of a column shows to be decimal."""
-    cells = (
-        cells.unique().str.replace_all(rf"{CURRENCY}|[^-+0-9.,/e]", "").str.replace(_NO_CENTS, "")
-    )
-    cells = cells.filter(~cells.str.contains(f"^{_AMBIGUOUS.pattern}$|\\..*\\.|,.*,"))
-    return set(cells.str.extract(r"([.,])[^.,]*$").drop_nulls().unique())
-
-
-def _decimal_mark(table: Rows, cells: pl.Series, unclear: list[str]) -> str | None:
+def _decimal_mark(rows: Rows, cells: pl.Series, unclear: list[str]) -> str | None:
     """The decimal mark of a column with cells such as 1.500, or None if that is left open."""
-    if own := _marks(cells):
+    if own := decimal_marks(cells):
         return own.pop() if len(own) == 1 else None
-    amounts = (table.frame[role] for role in ("probability", "reward", "cost") if role in table)
+    amounts = (rows.frame[role] for role in ("probability", "reward", "cost") if role in rows)
     texts = [column for column in amounts if column.dtype == pl.String]
-    shown = {mark for column in texts for mark in _marks(column)}
-    commas = table.separator == ";" or any(column.str.contains(",").any() for column in texts)
+    shown = {mark for column in texts for mark in decimal_marks(column)}
+    commas = rows.separator == ";" or any(column.str.contains(",").any() for column in texts)
     if len(shown) > 1 or (commas and not shown):
         return None
     mark = shown.pop() if shown else "."
     # Other columns are weak evidence against money with three decimals, or 1.500 beside 900.
     decimals = [text for text in unclear if mark in text]
-    plain = (
-        cells.unique()
-        .str.replace_all(rf"{CURRENCY}|[\s()]|[.,]-+", "")
-        .cast(pl.Int64, strict=False)
-    )
-    largest = max(plain.drop_nulls().abs(), default=0)
-    padded = any(_bare(text).endswith("0") for text in decimals)
+    plain = cells.unique().str.replace_all(rf"{CURRENCY}|[\s()]|[.,]-+", "")
+    largest = max(plain.cast(pl.Int64, strict=False).drop_nulls().abs(), default=0)
+    padded = any(_strip_number(text).endswith("0") for text in decimals)
     grouped = (1 if padded else 100) <= largest < 1000
     return None if decimals and (grouped or re.search(CURRENCY, decimals[0])) else mark
 
 
 def parse_number(text: str, mark: str | None = None) -> float | None:
-    """`mark` is the decimal one, which says how to read 1.500. By default that is 1.5."""
+    """The number in a cell, or None. 1.500 is read by the decimal `mark`, or else as 1.5."""
     if _NIL.fullmatch(text):
         return 0.0
     if _GAP.search(text):
         return None
-    text = _bare(text)
+    text = _strip_number(text)
     if text.endswith("%"):
         text = text[:-1] + "/100"
     parts = []

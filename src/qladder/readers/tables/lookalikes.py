@@ -13,30 +13,27 @@ from qladder.model.arrays import Bools
 from qladder.model.names import Names
 
 # With more different words than this, names are codes, and nearness says nothing.
-MOST_WORDS = 300
-AS_TYPED = "If all the names are right as typed, pass exact_names=True (--exact-names)."
+MAX_WORDS = 300
+EXACT_NAMES_HINT = "If all the names are right as typed, pass exact_names=True (--exact-names)."
 
 
 def lookalikes(names: Names) -> list[list[int]]:
     """Groups of positions whose names differ only in case, spacing or stray punctuation."""
     if not isinstance(names[0], str):
         return []
-    plain = _plain(names)
+    plain = _simplified(names)
     frame = pl.DataFrame({"plain": plain}).with_row_index().filter(plain.is_duplicated())
-    groups: list[list[int]] = (
-        frame.group_by("plain", maintain_order=True).agg("index")[:, 1].to_list()
-    )
-    return groups
+    return frame.group_by("plain", maintain_order=True).agg("index")["index"].to_list()
 
 
-def _plain(names: Names) -> pl.Series:
+def _simplified(names: Names) -> pl.Series:
+    """Each name without the differences that are likely to be slips of the keyboard."""
     unseen = r"\p{Cf}|\x00|\x1b\[[\d;]*m"  # The last is a terminal's colour code.
     typed = names.to_series("name").str.normalize("NFKC").str.replace_all(unseen, "")
     # Signs belong to a name, as in -1, <5 and BBB-. So does a point before a digit.
     text = typed.str.replace_all(r"""^[,;:!?*#_~`'"\s]+|[.,;:!?*#_~`'"/\\\s]+$""", "")
-    text = text.str.replace(r"^(-?)0*(\d+)([.,]0+)?$", "$1$2").str.replace(
-        r"^[-.]+(\p{L}{3})", "$1"
-    )
+    text = text.str.replace(r"^(-?)0*(\d+)([.,]0+)?$", "$1$2")
+    text = text.str.replace(r"^[-.]+(\p{L}{3})", "$1")
     text = text.str.replace(r"(\p{Ll}{3})-$", "$1").str.replace_all(r"(\p{L})[-_](\p{L})", "$1$2")
     text = text.str.replace_all(r"(\D)[\s_]+", "$1").str.replace_all(r"[\s_]+(\D)", "$1")
     text = text.zip_with(text.str.contains(r"^-?\d+$|\p{L}"), typed)
@@ -51,29 +48,22 @@ def misspellings(names: Names, suspect: Bools) -> Iterator[tuple[int, list[int]]
     if not isinstance(names[0], str) or not suspect.any():
         return
     text = names.to_series("name").str.to_lowercase()
-    frame = pl.DataFrame(
-        {
-            "words": text.str.replace_all(r"\d+", "0"),
-            "digits": text.str.replace_all(r"\D+", " ").str.strip_chars(),
-            "suspect": suspect,
-        }
-    ).with_row_index()
-    every = frame["words"].unique(maintain_order=True)
-    if len(every) > MOST_WORDS:
+    words, digits = text.str.replace_all(r"\d+", "0"), text.str.replace_all(r"\D+", " ")
+    if len(every := words.unique(maintain_order=True)) > MAX_WORDS:
         return
+    columns = {"words": words, "digits": digits.str.strip_chars(), "suspect": suspect}
+    frame = pl.DataFrame(columns).with_row_index()
     doubted = frame.filter("suspect")
-    near = [(a, b) for a in doubted["words"].unique() for b in every if is_slip(a, b)]
+    near = [(a, b) for a in doubted["words"].unique() for b in every if is_typo(a, b)]
     pairs = pl.DataFrame(near, {"words": pl.String, "near": pl.String}, orient="row")
-    found = doubted.join(pairs, "words").join(
-        frame, left_on=["near", "digits"], right_on=["words", "digits"]
-    )
+    found = doubted.join(pairs, "words").join(frame.rename({"words": "near"}), ["near", "digits"])
     for position, others in found.group_by("index").agg("index_right").sort("index").rows():
         yield position, sorted(others)
 
 
 def elaborations(names: Names, suspect: Bools, usual: Bools) -> Iterator[tuple[int, list[int]]]:
-    """Each suspect that is a usual name with more typed round it, as in "run (late)"."""
-    if np.count_nonzero(suspect | usual) <= MOST_WORDS:
+    """Each suspect's position, and those of the `usual` names it adds words to: "run (late)"."""
+    if np.count_nonzero(suspect | usual) <= MAX_WORDS:
         both = np.flatnonzero(suspect | usual).tolist()
         words = {i: set(re.findall(r"\w+", names[i])) for i in both}
         for name in np.flatnonzero(suspect).tolist():
@@ -82,7 +72,7 @@ def elaborations(names: Names, suspect: Bools, usual: Bools) -> Iterator[tuple[i
                 yield name, near
 
 
-def is_slip(one: str, other: str) -> bool:
+def is_typo(one: str, other: str) -> bool:
     """Whether two names differ by a mistyped word, and not as "stage a" does from "stage b"."""
     words = [re.findall(r"[^\W\d_]+", name) for name in (one, other)]
     a, b = sorted(("".join(w for w in x if w not in y) for x, y in (words, words[::-1])), key=len)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence, Set
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,41 +14,38 @@ from qladder.readers.tables.blocks import Block, Sheet, find_blocks, stray_line
 from qladder.readers.tables.columns import (
     HEADER_LINES,
     IGNORED,
-    ROLES,
     Reading,
-    claims,
-    set_aside,
-    spelling,
+    candidates,
+    columns_for,
+    ignore_hint,
+    normalized,
 )
-from qladder.readers.tables.margins import TOTAL, with_repeats
-from qladder.readers.tables.reader import as_rows, read_sheets
-from qladder.readers.tables.rewards import COLUMNS as REWARD_COLUMNS
+from qladder.readers.tables.formats.base import Request
+from qladder.readers.tables.margins import TOTAL, fill_repeated_names
+from qladder.readers.tables.reader import TableSource, assign_roles, read_cells
+from qladder.readers.tables.rewards import REWARD_COLUMNS
 from qladder.readers.tables.rows import ROW, Rows
 from qladder.readers.tables.unused import check_unused
 from qladder.runtime.errors import Error, listing
 
 # The columns that may stand beside a matrix.
-BESIDE = {role: ROLES[role] for role in ("state", "action", "reward", "cost", "terminated")}
-PAYOFFS = {role: ROLES[role] for role in ("reward", "cost")}
+_BESIDE = columns_for("state", "action", "reward", "cost", "terminated")
+_AMOUNTS = columns_for("reward", "cost")
 
 
-class Matrices(NamedTuple):
-    """A row for each outcome, any rewards that were laid out apart, and notes on what was used."""
-
-    moves: Rows
-    rewards: Rows | None
-    notes: list[str]
+# A row for each outcome, any rewards that were laid out apart, and notes on the outcomes' source.
+ModelRows = tuple[Rows, Rows | None, list[str]]
 
 
-def is_matrix(source: Any, reading: Reading, sheet: str | None) -> bool:
-    """By its first lines, so that a long table of another kind is not read through."""
-    most = 2 * HEADER_LINES
-    return bool(_states([Sheet.of(s, most) for s in read_sheets(source, reading, sheet, most)]))
+def is_matrix(source: TableSource, reading: Reading, sheet: str | None) -> bool:
+    """Whether a table starts with a matrix. A long table of another kind is not read through."""
+    request = Request(None, reading.encoding, sheet, max_rows=2 * HEADER_LINES)
+    return bool(_states([Sheet.of(s, request.max_rows) for s in read_cells(source, request)]))
 
 
 def read_matrices(
-    source: Any, reading: Reading, sheet: str | None, rewards_apart: bool
-) -> Matrices | None:
+    source: TableSource, reading: Reading, sheet: str | None, rewards_apart: bool
+) -> ModelRows | None:
     """The model in a matrix for each action, or None if the source has no such matrix.
 
     Args:
@@ -57,80 +53,67 @@ def read_matrices(
     """
     if not is_matrix(source, reading, sheet):
         return None
-    sheets = _sheets(source, reading, sheet)
+    sheets = _read_sheets(source, reading, sheet)
     states = _states(sheets)
     found = [block for sheet in sheets for block in find_blocks(sheet, states)]
-    blocks = _kept(found, reading)
-    moving = [block for block in blocks if _holds_transitions(block, states, reading)]
-    paying = [block for block in blocks if not any(block is other for other in moving)]
-    if not moving:
+    kept = [block for block in found if _caption_role(block.captions, reading) != IGNORED]
+    matrices, others = list[Block](), list[Block]()
+    for block in kept:
+        (matrices if _holds_transitions(block, states, reading) else others).append(block)
+    if not matrices:
         return None
-    _check_connected(moving)
-    listed = {label for block in moving for label in block.column(block.side)}
-    tables = [_outcomes(block, listed, reading) for block in moving]
-    notes = list(dict.fromkeys(table.columns_used() for table in tables if len(tables) == 1))
-    if len(moving) > 1 and not all("action" in table for table in tables):
-        actions = _actions(moving)
+    _check_connected(matrices)
+    listed = {label for block in matrices for label in block.column(block.side)}
+    tables, notes = [_outcomes(block, listed, reading) for block in matrices], []
+    if len(tables) > 1 and not all("action" in table for table in tables):
+        actions = _action_names(matrices)
         tables = [_with_action(table, name) for table, name in zip(tables, actions, strict=True)]
         notes = [f"A matrix was read for each action: {listing(actions, 20)}."]
-    moves = _joined(tables)
-    if len(moving) > 1:
-        notes.append(moves.columns_used())
-    _check_strays(sheets, found, states | _names(moves, "action"))
-    if rewards_apart or not paying:
-        return Matrices(moves, None, notes)
-    rewards = _rewards(paying, moves, reading, None)
-    return Matrices(moves, rewards, [*notes, rewards.columns_used()])
+    rows = _concatenated(tables)
+    _check_strays(sheets, found, states | _names(rows, "action"))
+    rewards = None if rewards_apart or not others else _joined_rewards(others, rows, reading, None)
+    return rows, rewards, [*notes, rows.columns_used()]
 
 
 def read_reward_matrices(
-    source: Any, moves: Rows, reading: Reading, sheet: str | None
+    source: TableSource, transitions: Rows, reading: Reading, sheet: str | None
 ) -> Rows | None:
     """The rewards in a matrix of states by actions or by next states, or None if there is none."""
-    states = _names(moves, "state") | _names(moves, "next_state")
-    sheets, across = _sheets(source, reading, sheet), states | _names(moves, "action")
+    states = _names(transitions, "state", "next_state")
+    sheets, across = _read_sheets(source, reading, sheet), states | _names(transitions, "action")
     found = [block for page in sheets for block in find_blocks(page, states)]
-    spelt = (block.spelt(across) for block in _kept(found, reading))
-    paying = [b for b in spelt if across & b.top.keys() and (sheet or not _adds_up(b, states))]
-    if not paying:
+    kept = (b.respelled(across) for b in found if _caption_role(b.captions, reading) != IGNORED)
+    blocks = [b for b in kept if b.under(across) and (sheet or not _rows_sum_to_one(b, states))]
+    if not blocks:
         return None
-    _check_strays([block.sheet for block in paying], found, across)
-    return _rewards(paying, moves, reading, "reward")
+    _check_strays([block.sheet for block in blocks], found, across)
+    return _joined_rewards(blocks, transitions, reading, "reward")
 
 
-def _names(rows: Rows, role: str) -> set[str]:
-    return set(rows.frame[role].cast(pl.String).drop_nulls()) if role in rows else set()
+def _read_sheets(source: TableSource, reading: Reading, sheet: str | None) -> list[Sheet]:
+    tables = read_cells(source, Request(None, reading.encoding, sheet, None))
+    return [Sheet.of(t) for t in tables if _caption_role([t.sheet or ""], reading) != IGNORED]
+
+
+def _names(rows: Rows, *roles: str) -> set[str]:
+    return {name for r in roles if r in rows for name in rows.frame[r].cast(pl.String).drop_nulls()}
 
 
 def _states(sheets: Sequence[Sheet]) -> set[str]:
     """The names down the side of each block that has numbers under the same names."""
     states = set()
     for block in (block for sheet in sheets for block in find_blocks(sheet, None)):
-        side = set(block.column(block.side)) - {""}
-        shared = [block.column(i) for title, i in block.top.items() if title in side]
-        figures = [cells.parse_number(cell) for column in shared for cell in column if cell]
-        if 2 * sum(figure is not None for figure in figures) > len(figures):
-            states |= side
+        typed = [cell for i in block.under(block.states) for cell in block.column(i) if cell]
+        if 2 * sum(cells.parse_number(cell) is not None for cell in typed) > len(typed):
+            states |= block.states
     return states
-
-
-def _sheets(source: Any, reading: Reading, sheet: str | None) -> list[Sheet]:
-    tables = read_sheets(source, reading, sheet)
-    return [Sheet.of(t) for t in tables if _claimed([t.sheet or ""], reading) != IGNORED]
-
-
-def _kept(blocks: Sequence[Block], reading: Reading) -> list[Block]:
-    return [block for block in blocks if _claimed(block.captions, reading) != IGNORED]
 
 
 def _check_connected(blocks: Sequence[Block]) -> None:
     """Refuse a matrix that spells all its states in a way of its own."""
-    sides = [set(block.column(block.side)) - {""} for block in blocks]
-    for i, block in enumerate(blocks if blocks[1:] else ()):
-        others = ((sides[j], other) for j, other in enumerate(blocks) if j != i)
-        if not any(
-            sides[i] & other.top.keys() or side & block.top.keys() for side, other in others
-        ):
+    for block in blocks if len(blocks) > 1 else ():
+        others = (other for other in blocks if other is not block)
+        if not any(other.under(block.states) or block.under(other.states) for other in others):
             raise Error(
                 f"The matrix at {block.where()} has no state in common with the others. Give them "
                 "the same names, or delete it."
@@ -147,21 +130,17 @@ def _check_strays(sheets: Sequence[Sheet], blocks: Sequence[Block], names: Set[s
             )
 
 
-def _claimed(captions: Sequence[str], reading: Reading) -> str | None:
-    """Whether some captions set a block aside, or call it rewards or costs."""
+def _caption_role(captions: Sequence[str], reading: Reading) -> str | None:
+    """The role that some captions give a block: `IGNORED`, "reward", "cost" or None."""
     titles = [part for text in filter(None, captions) for part in (text, *re.findall(r"\w+", text))]
-    found = claims(titles, reading.applied(PAYOFFS))
+    found = candidates(titles, reading.applied(_AMOUNTS))
     reading.seen.update({titles[i]: True for matches in found.values() for i in matches})
     return IGNORED if IGNORED in found else min(found, key=found.__getitem__, default=None)
 
 
-def _numbers(block: Block, column: int) -> Any:
-    return np.array([cells.parse_number(cell) or 0.0 for cell in block.column(column)])
-
-
-def _adds_up(block: Block, states: Set[str]) -> bool:
-    """Whether most of its rows add up to 1, or to 100, under these titles."""
-    columns = [_numbers(block, i) for title, i in block.top.items() if title in states]
+def _rows_sum_to_one(block: Block, states: Set[str]) -> bool:
+    """Whether most of a block's rows add up to 1, or to 100, under the states' titles."""
+    columns = [block.numbers(i) for i in block.under(states)]
     sums = np.sum(columns, axis=0) if columns else np.zeros(0)
     sums = sums[sums != 0]
     return any(2 * np.sum(np.abs(sums / whole - 1) <= 0.02) > len(sums) for whole in (1, 100))
@@ -170,83 +149,67 @@ def _adds_up(block: Block, states: Set[str]) -> bool:
 def _holds_transitions(block: Block, states: Set[str], reading: Reading) -> bool:
     if states.isdisjoint(block.top):
         return False
-    called = _claimed(block.captions, reading)
+    if _caption_role(block.captions, reading) is None:
+        return True
     # A sheet's heading may speak of costs, and costs may add up to 100.
-    return called is None or (
-        _adds_up(block, states)
-        and all(_numbers(block, i).max() <= 1 for i in _under(block, states))
-    )
+    small = all(block.numbers(i).max() <= 1 for i in block.under(states))
+    return small and _rows_sum_to_one(block, states)
 
 
-def _under(block: Block, titles: Set[str]) -> list[int]:
-    return [i for title, i in block.top.items() if title in titles]
-
-
-def _next_states(block: Block, listed: Set[str]) -> list[int]:
-    """Its columns of probabilities. One for a state with no rows is known by the rows' sums."""
-    columns = _under(block, listed)
-    sums = np.sum([_numbers(block, i) for i in columns] or [np.zeros(1)], axis=0)
+def _next_state_columns(block: Block, listed: Set[str]) -> list[int]:
+    """A block's columns of probabilities. The sums show those of states with no rows."""
+    columns = block.under(listed)
+    sums = np.sum([block.numbers(i) for i in columns] or [np.zeros(1)], axis=0)
     whole = 100 if sums.max() > 1.5 else 1
     for title, i in block.top.items():
-        is_role = spelling(title) in ("action", "reward", "cost") or TOTAL.search(title)
-        values = np.zeros(1) if i in columns or is_role else _numbers(block, i)
+        is_role = normalized(title) in ("action", "reward", "cost") or TOTAL.search(title)
+        values = np.zeros(1) if i in columns or is_role else block.numbers(i)
         if values.any() and values.min() >= 0 and (sums + values <= 1.02 * whole).all():
             columns, sums = [*columns, i], sums + values
     return sorted(columns)
 
 
-def _beside(block: Block, apart: Sequence[int], reading: Reading) -> Rows:
-    """Its states, and the columns beside them that are not among `apart`."""
-    titles = {i: block.title(i) for i in block.span if i not in apart} | {block.side: "state"}
+def _side_columns(block: Block, apart: Sequence[int], reading: Reading) -> Rows:
+    """A block's states, and its columns that are not among `apart`, as a table."""
+    titles = {i: block.titles[i] for i in block.span if i not in apart} | {block.side: "state"}
     side = list(filter(None, block.column(block.side)))
-    if block.span.start < block.side and not block.title(block.span.start):
-        acts = len(set(side)) < len(side) and "action" not in claims(list(block.top), BESIDE)
+    if block.span.start < block.side and not block.titles[block.span.start]:
+        acts = len(set(side)) < len(side) and "action" not in candidates(list(block.top), _BESIDE)
         titles[block.span.start] = "action" if acts else "column 1"
     if apart:
         titles = {i: title for i, title in titles.items() if not TOTAL.search(title)}
-    reading.seen[block.title(block.side)] = True
-    table = block.cells(titles)
-    # Without this column, a row whose state is left blank would be dropped as empty.
-    table = table._replace(
-        cells=table.cells.with_columns(line=pl.lit(0)), titles=[*table.titles, "\0"]
-    )
-    columns = {
-        **reading.applied(BESIDE if apart else REWARD_COLUMNS),
-        "line": ROLES["step"]._replace(chosen=["\0"]),
-    }
-    rows = as_rows(table, columns, reading)
-    named = {role: title for role, title in rows.titles.items() if role != "line"}
-    rows = replace(rows, frame=rows.frame.drop("line"), titles=named, locate=block.where)
-    return with_repeats(rows, "state", "action")
+    reading.seen[block.titles[block.side]] = True
+    frame = pl.DataFrame([block.series([i]).alias(str(i)) for i in titles])
+    table = block.sheet.source._replace(frame=frame, titles=list(titles.values()))
+    columns = reading.applied(_BESIDE if apart else REWARD_COLUMNS)
+    # A row may be blank here and have its numbers in the matrix.
+    rows = assign_roles(table, columns, reading, keep_blank=True)
+    return fill_repeated_names(replace(rows, locate=block.where))
 
 
-def _melted(rows: Rows, block: Block, columns: Sequence[int], key: str, amount: str) -> Rows:
-    """A row for each cell under `columns`, with its title as `key`."""
-    titles = pl.Series([block.title(i) for i in columns], dtype=pl.String)
-    figures = pl.Series(
-        [cell or None for i in columns for cell in block.column(i)], dtype=pl.String
-    )
+def _unpivoted(rows: Rows, block: Block, columns: Sequence[int], key: str, amount: str) -> Rows:
+    """A row for each cell under `columns`, with its title as `key` and its text as `amount`."""
+    titles = pl.Series([block.titles[i] for i in columns], dtype=pl.String)
+    figures = block.series(columns)
     row, column = np.divmod(np.arange(len(rows) * len(columns)), len(columns))
     place = column * len(block.body) + rows.frame[ROW].to_numpy()[row]
     frame = rows.frame[row].with_columns(**{key: titles[column], amount: figures[place]})
-    return replace(rows, frame=frame, titles={**rows.titles, key: key, amount: amount}, others=[])
+    return replace(rows, frame=frame, titles={**rows.titles, key: key, amount: amount}, unused=[])
 
 
 def _outcomes(block: Block, listed: Set[str], reading: Reading) -> Rows:
-    """A blank, a dash or 0 is no outcome. So a row of nothing else is an unavailable action."""
-    columns = _next_states(block, listed)
-    beside = _beside(block, columns, reading)
-    check_unused(beside, cells.payoff(beside) is not None)
-    rows = _melted(beside, block, columns, "next_state", "probability")
+    """A row for each of a matrix's cells but blanks, dashes and zeros."""
+    columns = _next_state_columns(block, listed)
+    beside = _side_columns(block, columns, reading)
+    check_unused(beside, beside.reward_role() is not None)
+    rows = _unpivoted(beside, block, columns, "next_state", "probability")
     typed = rows.frame["probability"]
-    nothing = [
-        c for c in typed.drop_nulls().unique() if c in cells.NOTHING or cells.parse_number(c) == 0
-    ]
-    return rows.filter(typed.is_not_null() & ~typed.is_in(nothing))
+    zeros = [cell for cell in typed.drop_nulls().unique() if cells.parse_number(cell) == 0]
+    return rows.filter(typed.is_not_null() & ~typed.is_in([*zeros, *cells.NOTHING]))
 
 
-def _actions(blocks: Sequence[Block]) -> list[str]:
-    """From the first kind of caption that tells all the blocks apart."""
+def _action_names(blocks: Sequence[Block]) -> list[str]:
+    """Each matrix's action, from the first kind of caption that tells them all apart."""
     kinds = list(zip(*(block.captions for block in blocks), strict=True))
     named_sheets = not any(re.fullmatch(r"Sheet ?\d+", title) for title in kinds[-1])
     for captions in kinds[-1:] * named_sheets + kinds:
@@ -264,7 +227,7 @@ def _with_action(rows: Rows, name: str) -> Rows:
     return rows.with_cells("action", pl.repeat(name, len(rows), eager=True))
 
 
-def _joined(tables: Sequence[Rows]) -> Rows:
+def _concatenated(tables: Sequence[Rows]) -> Rows:
     for table in tables:
         if differ := table.titles.keys() ^ tables[0].titles.keys():
             raise Error(
@@ -277,39 +240,40 @@ def _joined(tables: Sequence[Rows]) -> Rows:
     return replace(
         tables[0],
         frame=frame.drop(ROW).with_row_index(ROW),
-        others=tables[0].others if len(tables) == 1 else [],
+        unused=tables[0].unused if len(tables) == 1 else [],
         name=tables[0].name if len(sources) == 1 else tables[0].name.rpartition("' of ")[2],
         locate=lambda position: tables[owner[position]].locate(row[position]),
     )
 
 
-def _rewards(blocks: Sequence[Block], moves: Rows, reading: Reading, default: str | None) -> Rows:
-    """`default` is what a matrix holds if no caption says so."""
-    tables = [_reward_rows(block, moves, reading, default) for block in blocks]
+def _joined_rewards(
+    blocks: Sequence[Block], transitions: Rows, reading: Reading, default: str | None
+) -> Rows:
+    """The blocks as one table of rewards. `default` is their role if no caption gives one."""
+    tables = [_reward_rows(block, transitions, reading, default) for block in blocks]
     if len(tables) > 1 and not all("next_state" in t and "action" in t for t in tables):
-        caption = next(filter(None, blocks[1].captions[::-1]), "")
         raise Error(
             f"The blocks at {blocks[0].where()} and {blocks[1].where()} each hold amounts, and a "
-            f"model has one reward or cost. Work them into one. {set_aside(caption)}"
+            f"model has one reward or cost. Work them into one. {ignore_hint(blocks[1].name)}"
         )
-    return _joined(tables)
+    return _concatenated(tables)
 
 
-def _reward_rows(block: Block, moves: Rows, reading: Reading, default: str | None) -> Rows:
-    states, actions = _names(moves, "state") | _names(moves, "next_state"), _names(moves, "action")
-    if claims(list(block.top), reading.applied(PAYOFFS)).keys() - {IGNORED}:
-        return _beside(block, [], reading)
-    block = block.spelt(states | actions)
-    paid, across = _claimed(block.captions, reading) or default, block.top.keys()
+def _reward_rows(block: Block, transitions: Rows, reading: Reading, default: str | None) -> Rows:
+    """A block as a table of rewards: it is one, or has actions or next states across its top."""
+    states, actions = _names(transitions, "state", "next_state"), _names(transitions, "action")
+    if candidates(list(block.top), reading.applied(_AMOUNTS)).keys() - {IGNORED}:
+        return _side_columns(block, [], reading)
+    block = block.respelled(states | actions)
+    role, across = _caption_role(block.captions, reading) or default, block.top.keys()
     words = " ".join(block.captions)
     named = [a for a in actions if re.search(rf"(?<!\w){re.escape(a)}(?!\w)", words)]
     by_action = not named and len(across & actions) >= max(1, len(across & states))
-    if paid is None or not (by_action or across & states):
-        caption = next(filter(None, block.captions[::-1]), "")
+    if role is None or not (by_action or across & states):
         raise Error(
             f"The block at {block.where()} has numbers for each state. If they are the rewards or "
             f"costs, write 'reward' or 'cost' in its corner, and the actions or the next states "
-            f"across its top. {set_aside(caption)}"
+            f"across its top. {ignore_hint(block.name)}"
         )
     if by_action and actions == states:
         raise Error(
@@ -317,16 +281,17 @@ def _reward_rows(block: Block, moves: Rows, reading: Reading, default: str | Non
             "as a table of state, action, reward."
         )
     key, columns = (
-        ("action", _under(block, actions)) if by_action else ("next_state", _under(block, states))
+        "action" if by_action else "next_state",
+        block.under(actions if by_action else states),
     )
-    beside = _beside(block, columns, reading)
+    beside = _side_columns(block, columns, reading)
     check_unused(beside, True)
-    rows = _melted(beside, block, columns, key, paid)
+    rows = _unpivoted(beside, block, columns, key, role)
     if by_action:
-        return rows.filter(rows.frame[paid].is_not_null() & ~rows.frame[paid].is_in(cells.NOTHING))
+        return rows.filter(rows.frame[role].is_not_null() & ~rows.frame[role].is_in(cells.NOTHING))
     # A matrix has a cell for each next state, whether or not it can follow.
     rows = _with_action(rows, max(named, key=len)) if named else rows
-    keys = [role for role in ("state", "action", "next_state") if role in rows]
-    possible = moves.frame.select(pl.col(keys).cast(pl.String))
-    frame = rows.frame.join(possible, keys, "semi").with_columns(pl.col(paid).fill_null("0"))
+    keys = [key for key in ("state", "action", "next_state") if key in rows]
+    possible = transitions.frame.select(pl.col(keys).cast(pl.String))
+    frame = rows.frame.join(possible, keys, "semi").with_columns(pl.col(role).fill_null("0"))
     return replace(rows, frame=frame)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from itertools import compress
 
 import numpy as np
 
@@ -14,29 +14,34 @@ from qladder.model.build import Draft, build, check_terminal_rewards, state_mask
 from qladder.model.mdp import MDP, Spaces
 from qladder.model.names import Names
 from qladder.readers.tables import cells, contents
-from qladder.readers.tables.columns import ROLES, MissingColumn, Reading, Titles, spelling
-from qladder.readers.tables.lookalikes import AS_TYPED, elaborations, lookalikes, misspellings
-from qladder.readers.tables.margins import with_repeats
-from qladder.readers.tables.matrices import read_matrices, read_reward_matrices
-from qladder.readers.tables.reader import is_workbook, read_table
-from qladder.readers.tables.rewards import COLUMNS as REWARD_COLUMNS
-from qladder.readers.tables.rewards import join_rewards
-from qladder.readers.tables.rounding import sum_tolerance, undo_rounding, with_percentages
+from qladder.readers.tables.columns import MissingColumn, Reading, Titles, columns_for, normalized
+from qladder.readers.tables.contents import group_ids
+from qladder.readers.tables.lookalikes import (
+    EXACT_NAMES_HINT,
+    elaborations,
+    lookalikes,
+    misspellings,
+)
+from qladder.readers.tables.margins import fill_repeated_names
+from qladder.readers.tables.matrices import ModelRows, read_matrices, read_reward_matrices
+from qladder.readers.tables.probabilities import read_probabilities, sum_tolerance, undo_rounding
+from qladder.readers.tables.reader import TableSource, has_sheets, read_table
+from qladder.readers.tables.rewards import REWARD_COLUMNS, join_rewards
 from qladder.readers.tables.rows import Rows
-from qladder.readers.tables.unused import check_unused, splitting_column
+from qladder.readers.tables.unused import check_unused, splitting_hint
 from qladder.runtime.errors import Error, listing, suggest
 from qladder.runtime.forks import fork_safe
 
-COLUMNS = {
-    role: ROLES[role]._replace(required=role in ("state", "next_state", "probability"))
-    for role in ("state", "action", "next_state", "probability", "reward", "cost", "terminated")
-}
+COLUMNS = columns_for(
+    *("state", "action", "next_state", "probability", "reward", "cost", "terminated"),
+    required=["next_state", "probability"],
+)
 
 
 @fork_safe
 def from_table(
-    table: Any,
-    rewards: Any = None,
+    table: TableSource,
+    rewards: TableSource | None = None,
     *,
     columns: Mapping[str, Titles] | None = None,
     ignore: Titles = None,
@@ -68,91 +73,68 @@ def from_table(
     The other arguments are those of `from_arrays`.
     """
     reading = Reading.of(columns, ignore, encoding, exact_names)
-    options = {"start": start, "terminal": terminal, "discount": discount, "minimize": minimize}
-    mdp = read_model_table(table, rewards, reading, sheet, rewards_sheet, **options)
+    sheets = sheet, rewards_sheet
+    mdp = read_model_table(table, rewards, reading, *sheets, start, terminal, discount, minimize)
     reading.check()
     return mdp
 
 
 def read_model_table(
-    table: Any,
-    rewards: Any,
+    table: TableSource,
+    rewards: TableSource | None,
     reading: Reading,
     sheet: str | None,
     rewards_sheet: str | None,
-    **options: Any,
-) -> MDP:
-    """`from_table`, but for the check of the user's titles, which a later table may yet have."""
-    apart = rewards is not None or rewards_sheet is not None
-    second, notes = None, []
-    try:
-        rows = with_repeats(read_table(table, COLUMNS, reading, sheet), "state", "action")
-        notes.append(rows.columns_used())
-        if not apart and sheet is None and is_workbook(table) and cells.payoff(rows) is None:
-            with suppress(MissingColumn):  # Rewards on a sheet of their own must not be missed.
-                second = read_table(table, REWARD_COLUMNS, reading)
-                notes.append(second.columns_used())
-    except MissingColumn as error:
-        if (matrices := read_matrices(table, reading, sheet, apart)) is None:
-            layout = "A matrix needs the same states down its left side and across its top."
-            raise Error(f"{error} {layout}") from None
-        rows, second, notes = matrices
-    _check_is_model(rows)
-    if apart:
-        second = _rewards(table if rewards is None else rewards, rows, reading, rewards_sheet)
-        notes.append(second.columns_used())
-    return _model(rows, second, notes, reading.exact_names, **options)
-
-
-def _rewards(source: Any, moves: Rows, reading: Reading, sheet: str | None) -> Rows:
-    try:
-        return read_table(source, REWARD_COLUMNS, reading, sheet)
-    except MissingColumn:
-        if (matrix := read_reward_matrices(source, moves, reading, sheet)) is None:
-            raise
-        return matrix
-
-
-def _model(
-    rows: Rows,
-    second: Rows | None,
-    sources: list[str],
-    exact_names: bool,
-    *,
     start: object,
     terminal: object,
     discount: float | None,
     minimize: bool,
 ) -> MDP:
+    """`from_table` without `reading.check()`, since a later table may yet have the titles."""
+    apart = rewards is not None or rewards_sheet is not None
+    rows, reward_rows, sources = _read_transitions(table, reading, sheet, apart)
+    _check_is_model(rows)
+    if apart:
+        reward_rows = _read_rewards(
+            table if rewards is None else rewards, rows, reading, rewards_sheet
+        )
+    if reward_rows is not None:
+        sources.append(reward_rows.columns_used())
+
     states, (state, next_state) = cells.names(rows, "state", "state", "next_state")
     actions, action = Names("action", range(1)), np.zeros_like(state)
     if "action" in rows:
         actions, (action,) = cells.names(rows, "action", "action")
+    positions = {"state": state, "action": action, "next_state": next_state}
     ends = cells.flags(rows, "terminated")
-    rows, probability = with_percentages(rows, state, action)
-    if np.isnan(probability).any():
-        raise rows.refuse(int(np.argmax(np.isnan(probability))), "probability", "Give a number.")
-    paid = cells.payoff(rows if second is None else second)
-    check_unused(rows, paid is not None)
+    rows, probability = read_probabilities(rows, state, action)
+    rows.refuse_any(np.isnan(probability), "probability", "Give a number.")
+    reward_role = (rows if reward_rows is None else reward_rows).reward_role()
+    check_unused(rows, reward_role is not None)
 
-    spaces, start = Spaces(states, actions), cells.as_typed(states, start)
-    declared = state_mask(states, cells.as_typed(states, terminal))
+    spaces, start = Spaces(states, actions), cells.typed_names(states, start)
+    declared = state_mask(states, cells.typed_names(states, terminal))
     possible = (probability != 0) & ~declared[state]
-    notes = _dead_ends(rows, states, state, next_state, possible & ~ends, declared)
-    if not exact_names:
-        _check_slips(rows, states, state, action, next_state, probability, start)
-    if second is None:
-        reward = cells.numbers(rows, paid) if paid else _no_rewards(rows)
+    notes = _check_dead_ends(rows, states, positions, possible & ~ends, declared)
+    if not reading.exact_names and isinstance(states[0], str):
+        _check_typos(rows, states, positions, probability, start)
+    if reward_rows is not None:
+        reward = join_rewards(reward_rows, rows, positions, spaces, possible)
+    elif reward_role is None and "action" in rows:
+        raise Error(
+            f"There is no column 'reward' or 'cost' in {rows.name}. Add one. If they are in a "
+            "table of their own, give it as rewards= (--rewards on the command line)."
+        )
     else:
-        positions = {"state": state, "action": action, "next_state": next_state}
-        reward = join_rewards(second, rows, positions, spaces, possible)
+        reward = cells.numbers(rows, reward_role) if reward_role else np.zeros(len(rows))
+
     draft = Draft.from_rows(state, action, next_state, probability, reward, ends, rows.where)
     assert draft.origin is not None
-    by_state = second is not None and "action" not in second and "next_state" not in second
+    by_state = reward_rows is not None and {"action", "next_state"}.isdisjoint(reward_rows.titles)
     check_terminal_rewards(draft, spaces, declared, by_state)
     place = partial(draft.place, spaces)
     notes += undo_rounding(rows, draft.probability, draft.first_outcome, draft.origin, place)
-    alike = [] if exact_names else _alike(spaces)
+    alike = [] if reading.exact_names else _lookalike_notes(spaces)
     try:
         return build(
             draft,
@@ -160,54 +142,69 @@ def _model(
             start=start,
             terminal=declared,
             discount=discount,
-            minimize=minimize or paid == "cost",
+            minimize=minimize or reward_role == "cost",
             notes=notes + alike + sources,
             sum_tolerance=sum_tolerance(rows),
         )
     except Error as error:
-        if contents.adds_up(probability, contents.codes(state, action)):
+        if contents.sums_to_one(probability, pairs := group_ids(state, action)):
             raise
-        hints = *alike, _why_sums_miss(rows, probability, state, action, next_state)
-        raise Error(" ".join([str(error), *filter(None, hints)])) from None
+        why = _why_sums_miss(rows, probability, pairs, group_ids(next_state, action))
+        raise Error(" ".join(filter(None, [str(error), *alike, why]))) from None
 
 
-def _why_sums_miss(
-    rows: Rows, probability: Floats, state: Ints, action: Ints, next_state: Ints
-) -> str:
-    if contents.adds_up(probability, contents.codes(next_state, action)):
+def _read_transitions(
+    table: TableSource, reading: Reading, sheet: str | None, apart: bool
+) -> ModelRows:
+    """From rows or else from matrices. Unless the rewards are given `apart`, they are sought."""
+    try:
+        rows, rewards = fill_repeated_names(read_table(table, COLUMNS, reading, sheet)), None
+    except MissingColumn as error:
+        if (matrices := read_matrices(table, reading, sheet, apart)) is None:
+            layout = "A matrix needs the same states down its left side and across its top."
+            raise Error(f"{error} {layout}") from None
+        return matrices
+    if not apart and sheet is None and has_sheets(table) and rows.reward_role() is None:
+        with suppress(MissingColumn):  # Rewards on a sheet of their own must not be missed.
+            rewards = read_table(table, REWARD_COLUMNS, reading)
+    return rows, rewards, [rows.columns_used()]
+
+
+def _read_rewards(source: TableSource, rows: Rows, reading: Reading, sheet: str | None) -> Rows:
+    try:
+        return read_table(source, REWARD_COLUMNS, reading, sheet)
+    except MissingColumn:
+        if (matrix := read_reward_matrices(source, rows, reading, sheet)) is None:
+            raise
+        return matrix
+
+
+def _why_sums_miss(rows: Rows, probability: Floats, pairs: Ints, transposed: Ints) -> str:
+    """Advice for probabilities that miss 1. Rows are grouped by action and state, or next state."""
+    if contents.sums_to_one(probability, transposed):
         return (
             "They add up for each next state instead. Swap the two: a matrix has a row per state."
         )
-    pairs = contents.codes(state, action)
     if np.bincount(pairs, probability).max() > 5 and probability.max() <= 1:
         return "If this is a log, read it with read_log, or name its episodes: --column episode=..."
-    return splitting_column(rows, probability, pairs)
+    return splitting_hint(rows, probability, pairs)
 
 
 def _check_is_model(rows: Rows) -> None:
-    for column in rows.others:
-        if spelling(column.name) in ("episode", "truncated"):
+    for column in rows.unused:
+        if normalized(column.name) in ("episode", "truncated"):
             raise Error(
                 f"With its column {column.name!r}, {rows.name} is a log and not a model. Read it "
                 "with read_log, or run qladder train on it."
             )
-        if spelling(column.name) == "idoutcome" and column.drop_nulls().n_unique() > 1:
+        if normalized(column.name) == "idoutcome" and column.drop_nulls().n_unique() > 1:
             raise Error(
                 f"The column {column.name!r} of {rows.name} numbers several models in one table. "
                 "Keep the rows of one of them."
             )
 
 
-def _no_rewards(rows: Rows) -> Floats:
-    if "action" in rows:
-        raise Error(
-            f"There is no column 'reward' or 'cost' in {rows.name}. Add one. If they are in a "
-            "table of their own, give it as rewards= (--rewards on the command line)."
-        )
-    return np.zeros(len(rows))
-
-
-def _alike(spaces: Spaces) -> list[str]:
+def _lookalike_notes(spaces: Spaces) -> list[str]:
     """Notes on names such as "run" and "Run", each of which has rows that hold together."""
     return [
         f"These {names.kind}s look alike, and are kept apart: "
@@ -218,24 +215,16 @@ def _alike(spaces: Spaces) -> list[str]:
     ]
 
 
-def _check_slips(
-    rows: Rows,
-    states: Names,
-    state: Ints,
-    action: Ints,
-    next_state: Ints,
-    probability: Floats,
-    start: object,
+def _check_typos(
+    rows: Rows, states: Names, positions: Mapping[str, Ints], probability: Floats, start: object
 ) -> None:
     """Refuse a state that is spelt nearly as another, and has just the actions which that lacks.
 
     It must differ only in case or punctuation, or else be one to which no other state leads.
     """
-    if not isinstance(states[0], str):
-        return
-    arrivals = np.bincount(
-        next_state[(next_state != state) & (probability != 0)], None, len(states)
-    )
+    state, action, next_state = positions.values()
+    leaves = (next_state != state) & (probability != 0)
+    arrivals = np.bincount(next_state[leaves], minlength=len(states))
     unreached = arrivals == 0
     if isinstance(start, str) and start in states:
         unreached[states.index(start)] = False
@@ -251,31 +240,26 @@ def _check_slips(
     for stray, usual in pairs:
         own, other = (order[first[i] : first[i + 1]] for i in (stray, usual))
         if len(own) and len(other) and set(action[own]).isdisjoint(action[other]):
-            advice = f"Did you mean {states[usual]!r}, which lacks its actions? {AS_TYPED}"
+            advice = f"Did you mean {states[usual]!r}, which lacks its actions? {EXACT_NAMES_HINT}"
             raise rows.refuse(int(own[0]), "state", advice)
 
 
-def _dead_ends(
-    rows: Rows, states: Names, state: Ints, next_state: Ints, possible: Bools, declared: Bools
+def _check_dead_ends(
+    rows: Rows, states: Names, positions: Mapping[str, Ints], goes_on: Bools, terminal: Bools
 ) -> list[str]:
-    """Refuse a state with no rows unless it is terminal: a slip must not be a free exit."""
+    """Refuse a next state that has no rows and is not terminal, or return a note if allowed."""
+    state, _, next_state = positions.values()
     has_rows = np.bincount(state, minlength=len(states)) > 0
-    dangling = np.flatnonzero(possible & ~(has_rows | declared)[next_state])
+    dangling = np.flatnonzero(goes_on & ~(has_rows | terminal)[next_state])
     if not len(dangling):
         return []
-    if spelling(rows.titles["state"]) == "idstatefrom":
-        listed = _named(states, np.unique(next_state[dangling]))
-        return [f"These states have no rows, so they are terminal: {listing(listed, 20)}."]
+    if normalized(rows.titles["state"]) == "idstatefrom":  # by that format's own rule
+        listed = listing((states[i] for i in np.unique(next_state[dangling])), 20)
+        return [f"These states have no rows, so they are terminal: {listed}."]
     name = states[next_state[dangling[0]]]
-    nearest = (
-        suggest(name, _named(states, np.flatnonzero(has_rows))) if isinstance(name, str) else ""
-    )
+    nearest = suggest(name, compress(states, has_rows)) if isinstance(name, str) else ""
     raise Error(
         f"At {rows.where(int(dangling[0]))}, the next state {name!r} has no rows of its own."
         f"{nearest} If the episode ends there, declare it with terminal={name!r} (--terminal on "
         "the command line) or a terminated column."
     )
-
-
-def _named(states: Names, positions: Ints) -> Iterable[Any]:
-    return (states[position] for position in positions)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,34 +12,25 @@ from qladder.model.arrays import Floats, Ints, offsets, reduce_rows
 from qladder.model.mdp import MDP, Spaces
 from qladder.model.policy import NO_ACTION, Policy
 from qladder.readers.tables import cells, contents
-from qladder.readers.tables.columns import (
-    ACTION,
-    PROBABILITY,
-    STATE,
-    Column,
-    Reading,
-    Titles,
-    remedy,
-)
-from qladder.readers.tables.margins import with_outline
-from qladder.readers.tables.reader import read_table
-from qladder.readers.tables.rounding import undo_rounding, with_percentages
+from qladder.readers.tables.columns import ROLES, Column, Reading, Titles, columns_for, role_hint
+from qladder.readers.tables.contents import group_ids
+from qladder.readers.tables.margins import fill_down
+from qladder.readers.tables.probabilities import read_probabilities, undo_rounding
+from qladder.readers.tables.reader import TableSource, read_table
 from qladder.readers.tables.rows import Rows
 from qladder.runtime.errors import Error
 from qladder.runtime.forks import fork_safe
 from qladder.runtime.memory import check_size
 
-COLUMNS = {
-    "state": STATE,
-    "action": Column((*ACTION.titles, "best action", "policy"), True),
-    "probability": PROBABILITY,
+COLUMNS = columns_for("state", "action", "probability") | {
+    "action": Column([*ROLES["action"].titles, "best action", "policy"], required=True),
     "t": Column(["t"], numeric=True),
 }
 
 
 @fork_safe
 def read_policy(
-    table: Any,
+    table: TableSource,
     model: MDP | Spaces,
     encoding: str | None = None,
     *,
@@ -49,7 +39,10 @@ def read_policy(
     sheet: str | None = None,
     report: Callable[[str], object] = warnings.warn,
 ) -> Policy | Floats:
-    """From the columns `state, action`, with `probability` if it is stochastic or `t` for time.
+    """A policy from a table of `state, action`.
+
+    A `probability` column makes it stochastic, and it is then returned as an array of states by
+    actions. A `t` column gives the step, for a finite horizon.
 
     Args:
         table: The path of a CSV, TSV, xlsx or Parquet file, or a polars or pandas frame.
@@ -65,36 +58,38 @@ def read_policy(
 
 
 def policy_from(rows: Rows, spaces: Spaces, report: Callable[[str], object]) -> Policy | Floats:
+    """The policy in a table that was read with `COLUMNS`."""
     # Only where a state or a step has several rows can a blank repeat the one above.
     if "t" in rows or "probability" in rows:
-        rows = with_outline(rows, "t" if "t" in rows else "state")
+        rows = fill_down(rows, "t" if "t" in rows else "state")
     state = cells.positions(rows, "state", spaces.states)
-    action = cells.positions(rows, "action", spaces.actions, gaps=True)
+    action = cells.positions(rows, "action", spaces.actions, blanks=True)
     if "probability" in rows:
         return _stochastic(rows, spaces, state, action, report)
     step = cells.numbers(rows, "t") if "t" in rows else np.zeros(len(state))
-    if (wrong := ~((step >= 0) & (step < 2**53) & (step == np.floor(step)))).any():
-        raise rows.refuse(int(np.argmax(wrong)), "t", "Give a step: 0, 1, 2 and so on.")
+    whole = (step >= 0) & (step < 2**53) & (step == np.floor(step))
+    rows.refuse_any(~whole, "t", "Give a step: 0, 1, 2 and so on.")
     check_size("The policy", 8 * (step.max() + 1) * len(spaces.states), "Check its column t.")
     cell = step.astype(np.int64), state
     choices = np.full((int(step.max()) + 1, len(spaces.states)), NO_ACTION)
     choices[cell] = action
     if (clash := choices[cell] != action).any():
-        advice = f"Another row gives it another action. {_telling_apart(rows, state)}"
-        raise rows.refuse(int(np.argmax(clash)), "state", advice)
+        advice = f"Another row gives it another action. {_repeats_hint(rows, state)}"
+        rows.refuse_any(clash, "state", advice)
     return Policy(spaces, choices if "t" in rows else choices[0])
 
 
-def _telling_apart(rows: Rows, state: Ints) -> str:
+def _repeats_hint(rows: Rows, state: Ints) -> str:
     """Advice on a state's several rows, which names the unused column that may explain them."""
-    for column in rows.others:
-        if (values := contents.as_numbers(rows, column)) is None:
+    for column in rows.unused:
+        title, values = column.name, contents.as_numbers(rows, column)
+        if values is None:
             continue
-        if contents.adds_up(values, contents.codes(state)):
-            return f"The column {column.name!r} adds up to 1. {remedy('probability', column.name)}"
-        distinct = contents.codes(state, contents.as_codes(column)).max() + 1 == len(state)
-        if distinct and (values % 1 == 0).all() and not contents.is_label(rows, column):
-            return f"The column {column.name!r} may count the steps. {remedy('t', column.name)}"
+        if contents.sums_to_one(values, group_ids(state)):
+            return f"The column {title!r} adds up to 1. {role_hint('probability', title)}"
+        distinct = group_ids(state, contents.as_codes(column)).max() + 1 == len(state)
+        if distinct and (values % 1 == 0).all() and not contents.is_identifier(rows, column):
+            return f"The column {title!r} may count the steps. {role_hint('t', title)}"
     return "Keep one, or add a probability column."
 
 
@@ -105,18 +100,18 @@ def _stochastic(
         raise Error(f"There is both a probability column and a t column in {rows.name}. Keep one.")
     acts = action != NO_ACTION
     rows, state, action = rows.filter(pl.Series(acts)), state[acts], action[acts]
-    rows, chance = with_percentages(rows, state)
-    if (wrong := ~((chance >= 0) & (chance <= 1 + 1e-6))).any():
-        raise rows.refuse(int(np.argmax(wrong)), "probability", "Give a number from 0 to 1.")
+    rows, probability = read_probabilities(rows, state)
+    in_range = (probability >= 0) & (probability <= 1 + 1e-6)
+    rows.refuse_any(~in_range, "probability", "Give a number from 0 to 1.")
     order = np.argsort(state, kind="stable")
     listed, counts = np.unique(state[order], return_counts=True)
-    first, chance = offsets(counts), chance[order]
+    first, probability = offsets(counts), probability[order]
 
     def place(group: int) -> str:
         return f"State {spaces.states[listed[group]]!r} ({rows.where(int(order[first[group]]))})"
 
-    notes = undo_rounding(rows, chance, first, order, place)
-    sums = reduce_rows(np.add, chance, first)
+    notes = undo_rounding(rows, probability, first, order, place)
+    sums = reduce_rows(np.add, probability, first)
     if (wrong := np.abs(sums - 1) > 1e-6).any():
         group = int(np.argmax(wrong))
         raise Error(
@@ -125,6 +120,6 @@ def _stochastic(
         )
     for note in notes:
         report(note)
-    odds = spaces.table(0.0)
-    np.add.at(odds, (state[order], action[order]), chance)
-    return odds
+    table = spaces.table(0.0)
+    np.add.at(table, (state[order], action[order]), probability)
+    return table

@@ -1,4 +1,4 @@
-"""Probabilities that miss 1 only because they were rounded, or are percentages."""
+"""Reading probabilities that are percentages, or that miss 1 only because they were rounded."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import polars as pl
 
 from qladder.model.arrays import Floats, Ints, reduce_rows, row_lengths, take_rows
 from qladder.model.build import SINGLE_SUM_TOLERANCE, SUM_TOLERANCE
-from qladder.readers.tables import cells, contents
+from qladder.readers.tables import cells
+from qladder.readers.tables.contents import group_ids
 from qladder.readers.tables.rows import Rows
 
 # The most that rounding is ever allowed to explain.
@@ -18,25 +19,24 @@ MAX_ROUNDING = 0.01
 _TYPED = re.compile(r"\+?\d*(?:[.,](\d*))?(?:e([-+]?\d{1,3}))?\s*(%?)", re.IGNORECASE)
 
 
-def with_percentages(rows: Rows, *keys: Ints) -> tuple[Rows, Floats]:
-    """The table and its probabilities, with a percent sign on those that were typed without.
+def read_probabilities(rows: Rows, *keys: Ints) -> tuple[Rows, Floats]:
+    """The table and its probabilities, with a percent sign added to percentages that lack one.
 
-    They were if the title says so, or if they add up to 100 among the rows that share `keys`.
+    They are percentages if the title says so, or if they add up to 100 in rows that share `keys`.
     """
-    probability = cells.numbers(rows, "probability", gaps=True)
+    probability = cells.numbers(rows, "probability", blanks=True)
     if not np.nanmax(probability, initial=0) > 1.5:
         return rows, probability
     by_title = re.search(r"%|\uff05|per ?cent|pct", rows.titles["probability"], re.IGNORECASE)
-    sums = np.bincount(contents.codes(*keys), np.nan_to_num(probability)) if keys else [0]
+    sums = np.bincount(group_ids(*keys), np.nan_to_num(probability)) if keys else [0]
     if not by_title and np.mean(np.abs(np.subtract(sums, 100)) <= 2) < 0.5:
         return rows, probability
     typed = rows.frame["probability"]
     if typed.dtype.is_float():
         spelt = {value: f"{value:.15g}" for value in typed.drop_nulls().unique()}
         typed = typed.replace_strict(spelt, default=None, return_dtype=pl.String)
-    signed = typed.cast(pl.String).str.replace(r"^([^/%]*\d)$", "$1%")
-    rows = rows.with_cells("probability", signed)
-    return rows, cells.numbers(rows, "probability", gaps=True)
+    rows = rows.with_cells("probability", typed.cast(pl.String).str.replace(r"^([^/%]*\d)$", "$1%"))
+    return rows, cells.numbers(rows, "probability", blanks=True)
 
 
 def sum_tolerance(rows: Rows) -> float:
@@ -52,7 +52,7 @@ def undo_rounding(
     Args:
         first: Where each group starts in `probability`.
         origin: Each probability's row in the table.
-        place: Words for a group.
+        place: Describes a group, for the note.
 
     Returns:
         A note, if any were rescaled.
@@ -67,8 +67,10 @@ def undo_rounding(
     if typed.dtype not in (pl.Float64, pl.String):
         typed = typed.cast(pl.String)
     distinct = typed.unique()
-    slack = typed.replace_strict(distinct, pl.Series(map(_slack, distinct), dtype=pl.Float64))
-    rescaled = near[gap[near] < reduce_rows(np.add, slack.to_numpy(), packed) - 1e-12]
+    error = typed.replace_strict(
+        distinct, pl.Series(map(_rounding_error, distinct), dtype=pl.Float64)
+    )
+    rescaled = near[gap[near] < reduce_rows(np.add, error.to_numpy(), packed) - 1e-12]
     if not len(rescaled):
         return []
     packed, entries = take_rows(first, rescaled)
@@ -78,7 +80,7 @@ def undo_rounding(
     return [f"Rounded probabilities were rescaled to add up to 1. {places}{more}."]
 
 
-def _slack(cell: float | str) -> float:
+def _rounding_error(cell: float | str) -> float:
     """How far rounding may have moved a number. With under two decimals, it is taken as exact."""
     # A spreadsheet stores 33.3% as 0.33299999999999996, and shows 15 digits.
     parts = _TYPED.fullmatch(cell if isinstance(cell, str) else f"{cell:.15g}")

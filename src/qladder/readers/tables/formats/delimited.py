@@ -1,4 +1,4 @@
-"""The cells of a CSV or TSV file."""
+"""Reading a CSV, TSV or other delimited text file."""
 
 from __future__ import annotations
 
@@ -9,35 +9,34 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from fileinput import hook_compressed
+from functools import partial
 from itertools import islice, pairwise, zip_longest
 from json import detect_encoding
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from qladder.readers.tables.cells import shows_decimal_point
+from qladder.readers.tables.cells import decimal_marks
 from qladder.readers.tables.columns import (
-    CELL_BYTES,
     HEADER_LINES,
-    Cells,
     Column,
     Columns,
-    check_cells,
-    expected,
-    lacking,
-    match,
-    set_aside,
-    spelling,
+    count_missing,
+    ignore_hint,
+    match_columns,
+    needs_hint,
+    normalized,
 )
+from qladder.readers.tables.formats.base import CELL_BYTES, Cells, Request, check_cells
 from qladder.readers.tables.rows import Rows
 from qladder.runtime.errors import Error
 from qladder.runtime.memory import MAX_TABLE_BYTES, check_size
 
 SEPARATORS = ",;\t|"
 PACKED = ".gz", ".bz2"
-MOST_UNPACKED = 2**30
+MAX_UNPACKED_BYTES = 2**30
 # The two sides of the comma in 1,150 or $1,150.50.
 _THOUSANDS, _UNITS = r"^\W*[1-9]\d{0,2}$", r"^\d{3}(\.\d+)?\W*$"
 
@@ -49,70 +48,77 @@ class _Header(NamedTuple):
     line_end: str
 
 
-def read_delimited(
-    path: Path, columns: Columns | None, encoding: str | None, most: int | None
-) -> Cells:
+def read_delimited(path: Path, request: Request) -> list[Cells]:
+    """Find the encoding, the separator and the header, and read the rows under it."""
+    columns, encoding, _, max_rows = request
     try:
         source = _as_utf8(path, encoding)
-        with _opened(source) as file:
+        with _open_text(source) as file:
             top = [file.readline(100_000) for _ in range(HEADER_LINES)]
-        header = _header(top, columns or {}, path)
+        header = _find_header(top, columns or {}, path)
         size = len(source) if isinstance(source, bytes) else path.stat().st_size
         if CELL_BYTES * len(header.titles) * size > MAX_TABLE_BYTES:  # at a byte to a row
-            check_cells(path.name, _count(source, header.line_end), len(header.titles))
+            check_cells(path.name, _count_lines(source, header.line_end), len(header.titles))
         if columns is None:
-            return _every_cell(source, header.separator, path, most)
-        found = match(header.titles, columns, path.name)
-        cells = _cells(source, header, {i: columns[role] for role, i in found.items()}, path, most)
+            with _open_text(source) as file:
+                lines = csv.reader(file, delimiter=header.separator, skipinitialspace=True)
+                cells = enumerate(zip_longest(*islice(lines, max_rows)))
+                frame = pl.DataFrame([pl.Series(str(i), column, pl.String) for i, column in cells])
+            return [Cells(frame, [], path.name, 1, header.separator)]
+        wanted = {
+            i: columns[r] for r, i in match_columns(header.titles, columns, path.name).items()
+        }
+        frame = _read_body(source, header, wanted, path, max_rows)
     except (UnicodeError, LookupError):
         raise Error(
             f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV in UTF-8, or give its "
             "encoding, such as cp1252 or gbk."
         ) from None
-    return Cells(cells, header.titles, path.name, header.line + 2, header.separator)
+    return [Cells(frame, header.titles, path.name, header.line + 2, header.separator)]
 
 
 def _as_utf8(path: Path, encoding: str | None) -> Path | bytes:
     """The file itself if polars can read it as it is, and else its text."""
     check_size(f"Reading {path}", path.stat().st_size, "Select a part, and pass the frame.")
     packed = path.suffix in PACKED
-    file: Any = hook_compressed(path, "rb")
-    with file:
+    with hook_compressed(path, "rb") as file:
         data: bytes = file.read(4)
         # This knows each form of Unicode by its first bytes, whether or not the text is JSON.
         encoding = encoding or detect_encoding(data)
         if not packed and encoding in ("utf-8", "utf-8-sig"):
             return path
-        data += file.read(MOST_UNPACKED if packed else -1)
-    if packed and len(data) > MOST_UNPACKED:
+        data += file.read(MAX_UNPACKED_BYTES if packed else -1)
+    if packed and len(data) > MAX_UNPACKED_BYTES:
         raise Error(f"{path} unpacks to over 1 GiB, which is the limit. Unpack it first.")
     return str(data, encoding).encode()
 
 
-def _opened(source: Path | bytes) -> io.TextIOWrapper:
+def _open_text(source: Path | bytes) -> io.TextIOWrapper:
     file = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
     return io.TextIOWrapper(file, "utf-8-sig", newline="")
 
 
-def _count(source: Path | bytes, line_end: str) -> int:
-    if isinstance(source, bytes):
-        return source.count(line_end.encode())
-    with source.open("rb") as file:
-        blocks = iter(lambda: file.read(2**18), b"")
+def _count_lines(source: Path | bytes, line_end: str) -> int:
+    with _open_text(source) as file:
+        blocks = iter(lambda: bytes(file.buffer.read(2**18)), b"")
         return sum(
-            int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(line_end)))
-            for block in blocks
+            int(np.count_nonzero(np.frombuffer(b, np.uint8) == ord(line_end))) for b in blocks
         )
 
 
-def _header(lines: Sequence[str], columns: Columns, path: Path) -> _Header:
+def _find_header(lines: Sequence[str], columns: Columns, path: Path) -> _Header:
     """The line and separator that give the most of the required titles."""
 
     def fit(header: _Header) -> tuple[int, ...]:
         titles = header.titles
         if not columns:  # a matrix, whose titles may start with no more than the words of a title
             return (sum(bool(re.search(r"[^\W\d]|^\d+$", title)) for title in titles),)
-        return -lacking(titles, columns), any(map(spelling, titles)), -header.line, len(titles)
+        return (
+            -count_missing(titles, columns),
+            any(map(normalized, titles)),
+            -header.line,
+            len(titles),
+        )
 
     readings = (
         _Header([t.strip() for t in titles], number, mark, "\r" if line.endswith("\r") else "\n")
@@ -122,53 +128,43 @@ def _header(lines: Sequence[str], columns: Columns, path: Path) -> _Header:
     )
     header = max(readings, key=fit)
     if not any(header.titles):
-        raise Error(f"{path} is empty. Start it with a header. {expected(columns)}")
+        raise Error(f"{path} is empty. Start it with a header. {needs_hint(columns)}")
     return header
 
 
-def _every_cell(source: Path | bytes, separator: str, path: Path, most: int | None) -> Cells:
-    with _opened(source) as file:
-        rows = islice(csv.reader(file, delimiter=separator, skipinitialspace=True), most)
-        columns = [pl.Series(str(i), c, pl.String) for i, c in enumerate(zip_longest(*rows))]
-    return Cells(pl.DataFrame(columns), [], path.name, 1, separator)
-
-
-def _cells(
+def _read_body(
     source: Path | bytes,
     header: _Header,
     wanted: Mapping[int, Column],
     path: Path,
-    most: int | None,
+    max_rows: int | None,
 ) -> pl.DataFrame:
+    """The rows under the header: typed if polars can parse them, or else as text."""
     places = range(len(header.titles))
-
-    def read(data: Any, skip: int, types: Mapping[int, Any], n_rows: int | None) -> pl.DataFrame:
-        return pl.read_csv(
-            data,
-            separator=header.separator,
-            eol_char=header.line_end,
-            skip_lines=skip,
-            new_columns=[str(i) for i in places],
-            schema_overrides=[types.get(i) or pl.String for i in places],
-            infer_schema=False,
-            n_rows=n_rows,
-            glob=False,
-        )
-
+    read = partial(
+        pl.read_csv,
+        separator=header.separator,
+        eol_char=header.line_end,
+        skip_lines=header.line,
+        new_columns=[str(i) for i in places],
+        schema_overrides=[pl.String for _ in places],
+        infer_schema=False,
+        n_rows=max_rows,
+        glob=False,
+    )
     with suppress(pl.exceptions.PolarsError):
-        sample = read(source, header.line, {}, 100)
-        quick = {i: _quick(sample[:, i], column, header) for i, column in wanted.items()}
-        for types in (quick, {i: kind for i, kind in quick.items() if not wanted[i].numeric}):
+        sample = read(source, n_rows=100)
+        fast = {i: _fast_type(sample[:, i], column) for i, column in wanted.items()}
+        for types in (fast, {i: kind for i, kind in fast.items() if not wanted[i].numeric}):
             with suppress(pl.exceptions.PolarsError):
-                return read(source, header.line, types, most)
-        return read(source, header.line, {}, most)
-    with _opened(source) as file:
-        return read(_tidied(islice(file, header.line, None), header, path), 0, {}, most)
+                return read(source, schema_overrides=[types.get(i, pl.String) for i in places])
+        return read(source)
+    with _open_text(source) as file:
+        return read(_tidied(islice(file, header.line, None), header, path), skip_lines=0)
 
 
 def _tidied(lines: Iterator[str], header: _Header, path: Path) -> bytes:
-    """From the header on, without what polars neither takes nor places: a quote inside a cell,
-    as in 5" pipe, or a row that is too long."""
+    """The lines written again for polars, which fails on 5" pipe or on a row that is too long."""
     rows = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
     tidy, width, line = io.StringIO(), len(header.titles), header.line + 1
     writer = csv.writer(tidy, delimiter=header.separator, lineterminator=header.line_end)
@@ -219,17 +215,17 @@ def check_split_numbers(rows: Rows, role: str, beside: pl.Series) -> None:
         row = split.arg_true()[0]
         doubt = f"The next cell holds {beside[row]!r}, which may be its last digits."
         remedy = f"If so, drop the comma. If not, the column is {beside.name!r}."
-        raise rows.refuse(row, role, f"{doubt} {remedy} {set_aside(beside.name)}")
+        raise rows.refuse(row, role, f"{doubt} {remedy} {ignore_hint(beside.name)}")
 
 
-def _quick(sample: pl.Series, column: Column, header: _Header) -> Any:
-    """The first of a column's quick types that its first cells fit."""
-    for kind in column.quick:
+def _fast_type(sample: pl.Series, column: Column) -> pl.DataType | type[pl.DataType]:
+    """The first of a column's fast types that its first cells fit, or else text."""
+    for kind in column.fast_types:
         if kind == pl.Boolean:
             fits = sample.drop_nulls().str.to_lowercase().is_in(["true", "false"]).all()
         else:
             fits = sample.cast(kind, strict=False).null_count() == sample.null_count()
         # Until the column shows otherwise, a point may mark thousands.
-        if fits and (kind != pl.Float64 or shows_decimal_point(sample)):
+        if fits and (kind != pl.Float64 or decimal_marks(sample) == {"."}):
             return kind
-    return None
+    return pl.String

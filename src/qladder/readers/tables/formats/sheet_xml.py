@@ -1,7 +1,7 @@
-"""What must be known of a workbook, and fastexcel does not tell.
+"""What fastexcel does not report about a workbook, read from its XML.
 
-It fills the whole rectangle that a sheet's cells span, however few they are, and aborts if that
-does not fit. And it reads an error such as #REF!, or the rest of a merged cell, as empty.
+fastexcel fills the whole rectangle that a sheet's cells span, and aborts if that does not fit. And
+it reads an error such as #REF!, or the rest of a merged cell, as empty.
 """
 
 from __future__ import annotations
@@ -14,41 +14,41 @@ from zipfile import ZipFile
 
 import polars as pl
 
+from qladder.readers.tables.cells import UNCOMPUTED
 from qladder.runtime.memory import check_size
 
 # Memory taken for each byte of XML, and for each place in the rectangle.
 EXPANSION, PLACE_BYTES = 10, 100
 _PLACE = r'\sr="([A-Z]+)(\d+)"'
 _FILLED = r"<(\w+:)?c\s[^>]*[^/>]>"
+_FORMULA = _FILLED + r"<(\w+:)?f\b([^>]*/>|[^>]*>[^<]*</(\w+:)?f>)"
 # A formula with no result, unless that is the empty text.
-_UNCOMPUTED = r"<(\w+:)?f\b([^>]*/>|[^>]*>[^<]*</(\w+:)?f>)(<(\w+:)?v(\s*/>|></)|</(\w+:)?c>)"
+_NO_RESULT = _FORMULA + r"(<(\w+:)?v(\s*/>|></)|</(\w+:)?c>)"
 # A formula with the result 0, which is what a program stores that cannot work one out.
-_ZERO = r"<(\w+:)?f\b([^>]*/>|[^>]*>[^<]*</(\w+:)?f>)<(\w+:)?v>0</"
+_ZERO = _FORMULA + r"<(\w+:)?v>0</"
 
 
-class Sheet(NamedTuple):
-    """`stale` is whether the workbook asks for its formulas to be worked out when it is opened."""
+class SheetEntry(NamedTuple):
+    """A sheet's file in the archive. If `stale`, its formulas are recalculated on opening."""
 
     part: str
     visible: bool
     stale: bool
 
 
-class Survey(NamedTuple):
-    """Places in a sheet, with rows and columns counted from 0.
+class SpecialCells(NamedTuple):
+    """The cells of a sheet that fastexcel misreads. Rows and columns count from 0.
 
     Attributes:
-        errors: The row and column of each cell that shows an error.
-        uncomputed: Those of each formula that has no result.
+        faults: By row and column, a text for each error and each formula that has no result.
         merges: The column, first row and last row of each merged cell.
     """
 
-    errors: list[tuple[int, int]]
-    uncomputed: list[tuple[int, int]]
+    faults: dict[tuple[int, int], str]
     merges: list[tuple[int, int, int]]
 
 
-def sheets(archive: ZipFile) -> dict[str, Sheet]:
+def list_sheets(archive: ZipFile) -> dict[str, SheetEntry]:
     """The sheets of cells, by name. A workbook that unpacks to too much is refused."""
     unpacked = sum(part.file_size for part in archive.infolist() if part.filename.endswith(".xml"))
     remedy = "Save the table alone, as CSV or Parquet."
@@ -62,7 +62,7 @@ def sheets(archive: ZipFile) -> dict[str, Sheet]:
     book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     stale = any(c.get("fullCalcOnLoad") in ("1", "true") for c in book.iterfind("{*}calcPr"))
     return {
-        sheet.attrib["name"]: Sheet(
+        sheet.attrib["name"]: SheetEntry(
             f"xl/{parts[link]}", sheet.get("state", "visible") == "visible", stale
         )
         for sheet in book.iterfind("{*}*/{*}sheet")
@@ -71,8 +71,8 @@ def sheets(archive: ZipFile) -> dict[str, Sheet]:
     }
 
 
-def survey(archive: ZipFile, sheet: Sheet, name: str) -> Survey:
-    """Look over a sheet, and refuse it if its cells lie too far apart to be read."""
+def special_cells(archive: ZipFile, sheet: SheetEntry, name: str) -> SpecialCells:
+    """Find a sheet's special cells, and refuse it if its cells lie too far apart to be read."""
     xml = pl.Series([archive.read(sheet.part)]).cast(pl.String)
 
     def every(pattern: str) -> pl.Series:
@@ -81,30 +81,29 @@ def survey(archive: ZipFile, sheet: Sheet, name: str) -> Survey:
     filled = every(_FILLED)
     letters, rows = filled.str.extract_groups(_PLACE).struct.unnest().drop_nulls()
     if len(rows):
-        last, height = max(letters.unique(), key=_column), max(rows.unique().cast(pl.Int64))
+        last, height = max(letters.unique(), key=_column_number), max(rows.unique().cast(pl.Int64))
         check_size(
             f"Reading A1 to {last}{height} of {name}",
-            PLACE_BYTES * height * (_column(last) + 1),
+            PLACE_BYTES * height * (_column_number(last) + 1),
             f"Delete any stray cell in column {last} or row {height}.",
         )
     errors = filled.filter(filled.str.contains('t="e"', literal=True))
-    uncomputed = every(_FILLED + _UNCOMPUTED)
+    uncomputed = every(_NO_RESULT)
     uncomputed = uncomputed.filter(~uncomputed.str.contains('t="str"', literal=True))
-    zeros = every(_FILLED + _ZERO).to_list() if sheet.stale else []
+    zeros = every(_ZERO).to_list() if sheet.stale else []
     merges = re.findall(r'"([A-Z]+)(\d+):[A-Z]+(\d+)"', "".join(every(r"mergeCell\s[^>]*")))
-    return Survey(
-        _places(errors),
-        _places([*uncomputed, *zeros]),
-        [(_column(column), int(top) - 1, int(bottom) - 1) for column, top, bottom in merges],
+    return SpecialCells(
+        _marked(errors, "#N/A") | _marked([*uncomputed, *zeros], UNCOMPUTED),
+        [(_column_number(column), int(top) - 1, int(bottom) - 1) for column, top, bottom in merges],
     )
 
 
-def _places(cells: Iterable[str]) -> list[tuple[int, int]]:
+def _marked(cells: Iterable[str], mark: str) -> dict[tuple[int, int], str]:
     found = re.findall(_PLACE, "".join(cells))
-    return sorted((int(row) - 1, _column(column)) for column, row in found)
+    return {(int(row) - 1, _column_number(column)): mark for column, row in found}
 
 
-def _column(letters: str) -> int:
+def _column_number(letters: str) -> int:
     number = 0
     for letter in letters:
         number = 26 * number + ord(letter) - ord("A") + 1
