@@ -112,6 +112,11 @@ class Draft:
         return text
 
 
+def tolerance_for(single_precision: bool) -> float:
+    """How far from 1 a pair's probabilities may add up."""
+    return SINGLE_SUM_TOLERANCE if single_precision else SUM_TOLERANCE
+
+
 def build(
     draft: Draft,
     spaces: Spaces,

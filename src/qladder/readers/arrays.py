@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,14 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from qladder.model.arrays import Bools, Floats, Ints, as_floats, check_unmasked, row_of_each
-from qladder.model.build import (
-    SINGLE_SUM_TOLERANCE,
-    SUM_TOLERANCE,
-    Draft,
-    build,
-    check_terminal_rewards,
-    state_mask,
-)
+from qladder.model.build import Draft, build, check_terminal_rewards, state_mask, tolerance_for
 from qladder.model.mdp import MDP, Spaces
 from qladder.model.names import Names
 from qladder.runtime.errors import Error, listing
@@ -55,16 +49,15 @@ def from_arrays(
         discount: The discount that the problem states.
         minimize: Whether `rewards` are costs.
     """
-    labels = _row_labels(transitions)
-    named = labels if states is None else states
-    order = states = None if named is None else Names("state", named)
-    if labels is not None and states is not None and set(map(str, states)) != set(map(str, labels)):
-        order = Names("state", labels)  # The user's names stand for the labels, in their order.
-    if states is not None:
-        _check_unlabelled_rows(transitions, states)
-    matrix, shape = _as_matrix(
-        "transitions", _aligned(transitions, order) if order else transitions
-    )
+    parts = transitions if isinstance(transitions, list | tuple) and transitions else [transitions]
+    labels, order = _axes(parts[0]).get(0), None  # the states down a pandas frame's side
+    if (named := labels if states is None else states) is not None:
+        order = states = Names("state", named)
+        if labels is not None and set(map(str, states)) != set(map(str, labels)):
+            order = Names("state", labels)  # The user's names stand for the labels, in order.
+        _check_unlabelled_rows(parts, states)
+        transitions = _aligned(transitions, order) if order else transitions
+    matrix, shape = _as_matrix("transitions", transitions)
     n_states, n_actions, axis = _read_shape(shape, action_axis)
     names = Names.checked("state", states, n_states), Names.checked("action", actions, n_actions)
     rewards = _aligned(rewards, order or names[0], names[1])
@@ -99,12 +92,6 @@ def _transpose_hint(matrix: sparse.csr_array, state: Ints, action: Ints) -> str:
     if np.allclose(matrix.sum(axis=1), 1, atol=1e-4) or not np.allclose(down, 1, atol=1e-4):
         return ""
     return " The columns do add up to 1. Transpose it: a row is a state, and a column the next."
-
-
-def _row_labels(transitions: object) -> Sequence[Hashable] | None:
-    """The states down the side of a pandas frame, or of the first of several."""
-    first = transitions[0] if isinstance(transitions, list | tuple) and transitions else transitions
-    return _axes(first).get(0)
 
 
 def _aligned(array: Any, *orders: Sequence[Hashable]) -> Any:
@@ -151,11 +138,9 @@ def _check_not_crossed(labels: Sequence[Hashable], order: Sequence[Hashable]) ->
             )
 
 
-def _check_unlabelled_rows(transitions: Arrays, states: Names) -> None:
+def _check_unlabelled_rows(parts: Iterable[object], states: Names) -> None:
     """Refuse unnamed rows, which may follow the order of the columns or of `states`."""
-    for frame in transitions if isinstance(transitions, list | tuple) else [transitions]:
-        if not (axes := _axes(frame)):
-            return
+    for axes in takewhile(bool, map(_axes, parts)):
         places = _positions(axes.get(1, ()), states)
         if places and places != sorted(places) and not _positions(axes.get(0, ()), states):
             raise Error(
@@ -242,12 +227,10 @@ def _from_rows(
     if len(dropped):
         draft = draft.with_pairs(np.delete(np.arange(len(state)), dropped))
         bare = np.setdiff1d(state[dropped], draft.pair_state)
-        bare = bare[~terminal[bare]]
-        if len(bare):
-            listed = listing(spaces.states[s] for s in bare)
+        if listed := listing(spaces.states[s] for s in bare[~terminal[bare]]):
             notes.append(f"With no available action, these states are terminal, worth 0: {listed}.")
     check_terminal_rewards(draft, spaces, terminal, by_state)
-    tolerance = SINGLE_SUM_TOLERANCE if matrix.dtype == np.float32 else SUM_TOLERANCE
+    tolerance = tolerance_for(single_precision=matrix.dtype == np.float32)
     return build(draft, spaces, notes=notes, sum_tolerance=tolerance, **options)
 
 

@@ -122,9 +122,8 @@ def from_function(
 
     declared = _declared(terminal)
     is_terminal = terminal if callable(terminal) else set(declared).__contains__
-    draft = _explore(
-        outcomes, _actions_function(actions, states.room), is_terminal, states, action_names
-    )
+    offered = _actions_function(actions, states.room)
+    draft = _explore(outcomes, offered, is_terminal, states, action_names)
     spaces = Spaces(Names("state", states.names), Names("action", action_names.names))
     for name in declared:
         if name not in states:
@@ -236,8 +235,9 @@ def _explore(
             if len(probabilities) + skipped > 4096:
                 if len(probabilities) + skipped >= widest:
                     raise Error(
-                        f"State {_short_repr(state)}, action {action!r}: outcomes gave about {widest:,} "
-                        "or more. If they never end, cut off the tail. If not, raise max_states."
+                        f"State {_clipped(state)}, action {action!r}: outcomes gave about "
+                        f"{widest:,} or more. If they never end, cut off the tail. If not, raise "
+                        "max_states."
                     )
                 packed, skipped = pack(), 0
         first_pair.append(len(pair_action))
@@ -277,12 +277,12 @@ def _malformed(state: object, action: object, outcome: object) -> Error:
 
 def _too_large(limit: str, last: object) -> Error:
     return Error(
-        f"Exploring has passed {limit}, and has got as far as {_short_repr(last)}. If they go on for "
+        f"Exploring has passed {limit}, and has got as far as {_clipped(last)}. If they go on for "
         "ever, cap what grows. If not, raise max_states."
     )
 
 
-def _short_repr(name: object) -> str:
+def _clipped(name: object) -> str:
     try:
         return repr(name)[:200]
     except (ValueError, RecursionError):  # too many digits, or nested too deep

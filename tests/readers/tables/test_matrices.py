@@ -46,6 +46,7 @@ def read(tmp_path):
         f"run from/to,good,bad,Total good,.7,.3,1 bad,0,1,1 "
         f"fix from/to,bad,good,Total bad,.1,.9,1 good,0,1,1 , {COSTS}",
         f"run,good,bad,,fix,good,bad good,.7,.3,,good,1,0 bad,0,1,,bad,.9,.1 , {COSTS}",
+        f"run,,,fix ,good,bad,,good,bad good,.7,.3,good,1,0 bad,0,1,bad,.9,.1 , {COSTS}",
         "State,Action,Good,Bad,Cost good,run,.7,.3,5 ,fix,1,0,20 , bad,run,0,1,40 ,fix,.9,.1,30",
         "action,state,good,bad,cost,notes run,good,.7,.3,5,ok ,bad,0,1,40 "
         "fix,good,1,0,20 ,bad,.9,.1,30",

@@ -1,12 +1,13 @@
-"""Random tables in random dress read as they were made, and damaged ones raise only `ql.Error`."""
+"""Random tables in random dress read as they were made, and damaged ones are refused."""
 
 import csv
 import io
 import os
 import random
-from contextlib import suppress
+import re
 from datetime import date, time, timedelta
 from decimal import Decimal
+from functools import partial
 from zipfile import ZipFile
 
 import pandas as pd
@@ -15,7 +16,6 @@ import pytest
 from xlsxwriter import Workbook
 
 import qladder as ql
-from qladder.readers.tables.policies import read_policy
 
 SEEDS = range(int(os.environ.get("QLADDER_SEEDS", 60)))
 WORDS = ["NA", "007", "1.0", "null", "né", "坏", "a,b", "c;d", 'e "f"', "g|h", "=1+1", "to", "x y"]
@@ -31,6 +31,7 @@ TITLES = {
 FORMS = ["csv", "csv", "xlsx", "parquet", "polars", "pandas"]
 JUNK = [None, "", " ", "nan", "inf", "-1", "1e999", "1/0", "%", "1,234", "1.2.3", '"', "\n", "\0"]
 JUNK += ["2024-13-45", "9" * 30, "²", "()", "1e-99999999999999999999", "'", "true", "sNaN"]
+NUMBERS = {"inf", "-1", "1e999", "1,234", "9" * 30, "1e-99999999999999999999"}
 
 
 def model_rows(rng):
@@ -128,28 +129,71 @@ def test_a_policy_reads_as_it_was_made(tmp_path):
     for seed, rng, rows, form in cases():
         mdp, policy = ql.from_table(pl.DataFrame(rows)), {r["state"]: r["action"] for r in rows}
         chosen = [{"state": state, "action": action} for state, action in policy.items()]
-        assert read_policy(dress(rng, chosen, tmp_path, form), mdp).to_dict() == policy, seed
+        assert ql.read_policy(dress(rng, chosen, tmp_path, form), mdp).to_dict() == policy, seed
 
 
-def read_every_way(table, mdp):
-    """Whatever is accepted must be sound."""
-    with suppress(ql.Error):
-        found = ql.from_table(table)
+def refusal(kind, table, mdp):
+    """The message with which a table is refused, or "" if it is read. It must then be sound."""
+    try:
+        if kind == "model":
+            found = ql.from_table(table)
+        elif kind == "log":
+            found = ql.read_log(table, exact_names=True)
+        else:
+            found = ql.read_policy(table, mdp, report=print)
+    except ql.Error as error:
+        return str(error)
+    if kind == "model":
         for state in found.states:
             for action in found.available(state):
                 assert sum(o.probability for o in found.outcomes(state, action)) == pytest.approx(1)
-    with suppress(ql.Error):
-        assert ql.read_log(table).to_frame()["reward"].is_finite().all()
-    with suppress(ql.Error):
-        read_policy(table, mdp, report=print)
+    elif kind == "log":
+        assert found.to_frame()["reward"].is_finite().all()
+    return ""
+
+
+def read_every_way(rows, make_table):
+    """The refusals of a model's rows, and of a log and a policy like them, once made a table."""
+    mdp, policy = ql.from_table(pl.DataFrame(rows)), {r["state"]: r["action"] for r in rows}
+    kinds = {
+        "model": rows,
+        "log": [row | {"probability": 0.11} for row in rows],
+        "policy": [{"state": state, "action": action} for state, action in policy.items()],
+    }
+    return {kind: refusal(kind, make_table(own), mdp) for kind, own in kinds.items()}
+
+
+def with_junk(rng, folder, form, role, junk, rows):
+    if role in rows[0]:
+        rows = [row | {role: str(row[role])} for row in rows]
+        rng.choice(rows)[role] = junk
+    return dress(rng, rows, folder, form)
 
 
 def test_junk_in_a_cell(tmp_path):
-    for _, rng, rows, form in cases():
-        mdp, role = ql.from_table(pl.DataFrame(rows)), rng.choice(list(rows[0]))
-        rows = [row | {role: str(row[role])} for row in rows]
-        rng.choice(rows)[role] = rng.choice(JUNK)
-        read_every_way(dress(rng, rows, tmp_path, form), mdp)
+    for seed, rng, rows, form in cases():
+        role, junk = rng.choice(list(rows[0])), rng.choice(JUNK)
+        said = read_every_way(rows, partial(with_junk, rng, tmp_path, form, role, junk))
+        names_the_column = re.compile(f"column '({'|'.join(map(re.escape, titles_of(role)))})'")
+        blank = not (junk or "").strip()
+        if role in ("state", "action", "next_state"):
+            # Any text is a name in a log, but a policy must keep to its model's.
+            assert blank or not said["log"], seed
+            assert blank or role == "next_state" or names_the_column.search(said["policy"]), seed
+            continue
+        assert not said["policy"], seed
+        if (role == "terminated" and (blank or junk == "true")) or (role, junk) == ("reward", "-1"):
+            assert (said["model"], said["log"]) == ("", ""), seed
+        elif role == "terminated" or junk not in NUMBERS:
+            assert names_the_column.search(said["model"]), seed
+            assert names_the_column.search(said["log"]), seed
+        elif role == "probability" or junk in ("inf", "1e999"):
+            assert said["model"], seed
+            assert names_the_column.search(said["log"]), seed
+
+
+def titles_of(role):
+    return [title.strip() for title in TITLES[role]]
 
 
 def damaged(rng, data):
@@ -158,29 +202,52 @@ def damaged(rng, data):
     return data[:start] + rng.choice([b"", b'"', b"\n", b",", b"9", rng.randbytes(1)]) + data[stop:]
 
 
-def test_a_damaged_file(tmp_path):
-    for seed, rng, rows, _ in cases():
-        path = dress(rng, rows, tmp_path, ["csv", "xlsx", "parquet"][seed % 3])
-        if seed % 6 == 1:  # inside a sound archive
-            with ZipFile(io.BytesIO(path.read_bytes())) as whole, ZipFile(path, "w") as archive:
-                hit = rng.choice([name for name in whole.namelist() if name.startswith("xl/")])
-                for name in whole.namelist():
-                    data = whole.read(name)
-                    archive.writestr(name, damaged(rng, data) if name == hit else data)
+def damaged_file(rng, folder, form, rows):
+    path = dress(rng, rows, folder, form)
+    if form == "xlsx" and rng.random() < 0.5:  # inside a sound archive
+        with ZipFile(io.BytesIO(path.read_bytes())) as whole, ZipFile(path, "w") as archive:
+            hit = rng.choice([name for name in whole.namelist() if name.startswith("xl/")])
+            for name in whole.namelist():
+                data = whole.read(name)
+                archive.writestr(name, damaged(rng, data) if name == hit else data)
+    else:
+        path.write_bytes(damaged(rng, path.read_bytes()))
+    return path
+
+
+@pytest.mark.parametrize("form", ["csv", "xlsx", "parquet"])
+def test_a_damaged_file(tmp_path, form):
+    """Some damage is harmless, as in a note or a workbook's theme. Most is not."""
+    said = []
+    for _, rng, rows, _ in list(cases())[::3]:
+        said += read_every_way(rows, partial(damaged_file, rng, tmp_path, form)).values()
+    refusals = [message for message in said if message]
+    assert 0.3 * len(said) < len(refusals) < len(said)
+    assert sum(f"table.{form}" in message for message in refusals) >= 0.9 * len(refusals)
+
+
+ROW = {"state": 1, "action": 1, "next_state": 1, "probability": 1, "reward": 1, "done": 0}
+# Each with the columns that cannot hold it.
+AMOUNTS, ORDERS = {"probability", "reward", "done"}, {"step", "date", "t"}
+ODD_CELLS = [
+    (None, {"state", "action", "probability", "reward", "episode"} | ORDERS),
+    *((cell, AMOUNTS | ORDERS) for cell in ([1], {"a": 1}, b"\xff")),
+    *((cell, AMOUNTS) for cell in (date(2024, 3, 1), time(9), timedelta(1))),
+    (Decimal("1.0"), set()),
+    (2**100, {"probability", "done"}),
+]
+
+
+@pytest.mark.parametrize(("cell", "unfit"), ODD_CELLS, ids=[repr(cell) for cell, _ in ODD_CELLS])
+def test_a_column_of_any_type(cell, unfit):
+    for role in [*ROW, "episode", "notes", *ORDERS]:
+        changed = {"episode": 1} if role in ORDERS else {}
+        changed[role] = cell
+        said = read_every_way([ROW], lambda rows, c=changed: pl.DataFrame([rows[0] | c]))
+        if role in unfit:
+            assert f"column {role!r}" in said["log"]
+            assert said["model"]
         else:
-            path.write_bytes(damaged(rng, path.read_bytes()))
-        read_every_way(path, ql.from_table(pl.DataFrame(rows)))
-
-
-@pytest.mark.parametrize(
-    "cell",
-    [None, [1], {"a": 1}, b"\xff", date(2024, 3, 1), time(9), timedelta(1), Decimal("1.0"), 2**100],
-    ids=repr,
-)
-def test_a_column_of_any_type(cell):
-    row = {"state": 1, "action": 1, "next_state": 1, "probability": 1, "reward": 1, "done": 0}
-    mdp = ql.from_table(pl.DataFrame([row]))
-    for role in [*row, "episode", "notes"]:
-        read_every_way(pl.DataFrame([row | {role: cell}]), mdp)
-    for role in ["step", "date", "t"]:
-        read_every_way(pl.DataFrame([row | {"episode": 1, role: cell}]), mdp)
+            assert not said["log"], role
+        if role in ("action", "done") and role not in unfit:
+            assert not said["model"], role

@@ -113,7 +113,7 @@ def test_a_packed_file_reads(tmp_path, monkeypatch, suffix, module):
     path.write_bytes(packed)
     assert ql.from_table(path).outcomes("né", "go") == OUTCOMES
     with monkeypatch.context() as patch:
-        patch.setattr("qladder.readers.tables.delimited.MOST_UNPACKED", 20)
+        patch.setattr("qladder.readers.tables.formats.delimited.MAX_UNPACKED_BYTES", 20)
         with pytest.raises(ql.Error, match="Unpack it first"):
             ql.from_table(path)
     for damaged in (packed[:-12], CLEAN.encode()):

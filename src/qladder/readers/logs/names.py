@@ -1,4 +1,4 @@
-"""Keeping stray spellings, and placeholders for missing values, out of names and rewards."""
+"""Reading a log's states and actions, and keeping stray spellings and placeholders out."""
 
 from __future__ import annotations
 
@@ -8,19 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from qladder.model.arrays import Bools, Ints
-from qladder.model.log import Log
+from qladder.model.arrays import Bools, Floats, Ints
+from qladder.model.log import UNKNOWN, Log
 from qladder.model.names import Names
 from qladder.readers.logs.dependence import MAX_TEST_ROWS, dependence
 from qladder.readers.logs.steps import Order
 from qladder.readers.tables import cells
+from qladder.readers.tables.columns import as_titles
 from qladder.readers.tables.contents import group_ids
-from qladder.readers.tables.lookalikes import (
-    EXACT_NAMES_HINT,
-    elaborations,
-    lookalikes,
-    misspellings,
-)
+from qladder.readers.tables.lookalikes import EXACT_HINT, elaborations, lookalikes, misspellings
 from qladder.readers.tables.rows import Rows
 from qladder.runtime.errors import Error
 
@@ -49,10 +45,53 @@ class NameColumns(NamedTuple):
 
     def refuse(self, rows: Rows, name: int, remedy: str) -> Error:
         role, codes = next(c for c in zip(self.roles, self.codes, strict=True) if name in c[1])
-        return rows.refuse(int(np.argmax(codes == name)), role, f"{remedy} {EXACT_NAMES_HINT}")
+        return rows.refuse(int(np.argmax(codes == name)), role, f"{remedy} {EXACT_HINT}")
 
 
-def mend_names(
+def read_names(
+    rows: Rows, reward: Floats, exact_names: bool, terminal: object
+) -> tuple[Rows, list[NameColumns], NameColumns, list[str]]:
+    """The names of each part of the state, and of the actions; and notes on any mended."""
+    n_parts = sum(role.startswith("state") for role in rows.titles)
+    has_next = [f"next_state {i}" in rows for i in range(n_parts)]
+    if any(has_next) and not all(has_next):
+        raise Error(
+            f"Only some of the state's columns have a next in {rows.name}. Give all or none."
+        )
+    kinds = ["state", "next_state"] if all(has_next) else ["state"]
+    groups = [("state", [f"{kind} {i}" for kind in kinds]) for i in range(n_parts)]
+    groups.append(("action", ["action"]))
+    if "episode" in rows and rows.frame["episode"].dtype == pl.String and not exact_names:
+        groups.append(("episode", ["episode"]))
+    found, notes = [], []
+    for kind, roles in groups:
+        named = NameColumns.read(rows, kind, roles)
+        if kind == "state":
+            rows.refuse_any(named.codes[0] < 0, roles[0])
+        if not exact_names and len(named.names):
+            idle = np.isnan(reward) if kind == "action" else None
+            rows, named, said = _mend_names(rows, named, idle, as_titles(terminal))
+            notes += said
+        found.append(named)
+    if not len(found[n_parts].names):
+        raise rows.refuse(0, "action", "Fill it in.")
+    return rows, found[:n_parts], found[n_parts], notes
+
+
+def join_states(parts: list[NameColumns]) -> tuple[Names, Ints, Ints | None]:
+    """The states, which are tuples if they have several parts; each row's; and any next."""
+    _, names, codes = parts[0]
+    if len(parts) > 1:
+        table = pl.DataFrame([np.concatenate(part.codes) for part in parts], orient="col")
+        seen = table.filter(pl.all_horizontal(pl.all() >= 0)).unique().sort(pl.all())
+        found = table.join(seen.with_row_index(), table.columns, "left", maintain_order="left")
+        codes = np.split(found["index"].cast(pl.Int32).fill_null(UNKNOWN).to_numpy(), len(codes))
+        columns = ([part.names[i] for i in c] for part, c in zip(parts, seen, strict=True))
+        names = Names("state", zip(*columns, strict=True))
+    return names, codes[0], codes[1] if codes[1:] else None
+
+
+def _mend_names(
     rows: Rows, named: NameColumns, idle: Bools | None, declared: Collection[object]
 ) -> tuple[Rows, NameColumns, list[str]]:
     """Read a rare lookalike as the usual name, and a certain placeholder as blank, with a note.
@@ -167,7 +206,7 @@ def check_names(rows: Rows, named: NameColumns, evidence: Sequence[Ints], ends: 
             raise named.refuse(rows, name, f"Did you mean {names[usual]!r}?")
 
 
-def check_sentinel_rewards(rows: Rows, role: str, log: Log, order: Order) -> None:
+def check_rewards(rows: Rows, role: str, log: Log, order: Order) -> None:
     """Refuse a reward such as -999 that stands apart, and comes now and then on many transitions.
 
     A true penalty comes with all the rows of a few.

@@ -14,16 +14,9 @@ import numpy as np
 import polars as pl
 
 from qladder.model.arrays import Ints
-from qladder.readers.logs.steps import (
-    ADD_STEPS,
-    LogSteps,
-    Order,
-    persistence,
-    sort_steps,
-    time_direction,
-)
-from qladder.readers.logs.time_order import order_by_time, titled_times
-from qladder.readers.logs.times import Times, read_times, unused_times
+from qladder.readers.logs.steps import ADD_STEPS, LogSteps, Order, sort_steps
+from qladder.readers.logs.time_order import order_by_time
+from qladder.readers.logs.times import Times, read_times, titled_times, unused_times
 from qladder.readers.tables import cells, contents
 from qladder.readers.tables.rows import Rows
 from qladder.runtime.errors import Error
@@ -149,7 +142,7 @@ def check_not_rearranged(rows: Rows, order: Order) -> None:
     # Scattered episodes neither stand together nor take turns in one order.
     jumps = np.diff(table.episode.astype(np.int64))
     scattered = order.linked.sum() >= 100 and min(np.mean(jumps > 0), np.mean(jumps < 0)) > 0.4
-    if scattered and np.ptp(table.state) and persistence(order).weak:
+    if scattered and np.ptp(table.state) and order.persistence().weak:
         raise Error(
             f"The rows of {rows.name} seem to be shuffled: its episodes are mixed, and no row's "
             f"state bears on the next. {ADD_STEPS}"
@@ -163,4 +156,4 @@ def _is_alphabetical(rows: Rows, order: Order) -> bool:
     if len(names) < 3 or not names.str.contains(r"^\p{L}{3,}$").all():
         return False
     rising = (words[1:] >= words[:-1]).to_numpy()[order.linked].all()
-    return bool(rising) and time_direction(order) <= 0
+    return bool(rising) and order.direction <= 0

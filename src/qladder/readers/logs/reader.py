@@ -8,19 +8,18 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from qladder.model.arrays import Bools, Floats, Ints
+from qladder.model.arrays import Bools, Ints
 from qladder.model.build import MAX_REWARD, state_mask
 from qladder.model.log import UNKNOWN, Log
 from qladder.model.mdp import Spaces
-from qladder.model.names import Names
 from qladder.readers.logs.dependence import MAX_TEST_ROWS, binned
 from qladder.readers.logs.endings import check_endings, check_unused_flags, done_includes_truncation
 from qladder.readers.logs.names import (
-    NameColumns,
     check_last_states,
     check_names,
-    check_sentinel_rewards,
-    mend_names,
+    check_rewards,
+    join_states,
+    read_names,
 )
 from qladder.readers.logs.order import check_not_rearranged, put_in_order
 from qladder.readers.logs.steps import LogSteps, Order
@@ -30,12 +29,12 @@ from qladder.readers.tables import cells
 from qladder.readers.tables.columns import (
     ROLES,
     Column,
+    Columns,
     MissingColumn,
     Reading,
     Titles,
     as_titles,
     categorical,
-    columns_for,
 )
 from qladder.readers.tables.contents import group_ids
 from qladder.readers.tables.margins import fill_down
@@ -47,7 +46,9 @@ from qladder.runtime.display import counted
 from qladder.runtime.errors import Error, suggest
 from qladder.runtime.forks import fork_safe
 
-_BEHAVIOUR = ["action probability", "action prob", "behaviour probability", "behavior probability"]
+# Titles for the probability with which the behaviour policy took the action.
+_PROPENSITY = ["probability", "prob", "action probability", "action prob", "propensity"]
+_PROPENSITY += ["behaviour probability", "behavior probability"]
 
 
 @fork_safe
@@ -109,8 +110,8 @@ def looks_like_log(
     reading = reading or Reading()
     if any(len(reading.columns.get(role, ())) > 1 for role in ("state", "episode")):
         return True
-    telling = columns_for("state", "probability", "episode", "truncated")
-    telling |= {"next_state": ROLES["next_state"]._replace(required=True, unless="episode")}
+    telling = ROLES.select("state probability episode truncated")
+    telling["next_state"] = ROLES["next_state"]._replace(required=True, unless="episode")
     try:
         found = read_table(table, telling, reading, sheet, max_rows=1000)
     except MissingColumn:
@@ -122,7 +123,7 @@ def looks_like_log(
     return "episode" in found or "truncated" in found or not ("probability" in found or misspelt)
 
 
-def _log_columns(reading: Reading) -> dict[str, Column]:
+def _log_columns(reading: Reading) -> Columns:
     """The columns to look for. The parts of a state are "state 0", "state 1" and so on."""
     state, next_state = (reading.columns.get(role, ()) for role in ("state", "next_state"))
     if next_state and len(next_state) != (len(state) or 1):
@@ -136,20 +137,19 @@ def _log_columns(reading: Reading) -> dict[str, Column]:
         after[0] = after[0]._replace(required=True, unless="episode")
     named = {f"state {i}": column for i, column in enumerate(now)}
     named |= {f"next_state {i}": column for i, column in enumerate(after)}
-    named |= columns_for("action", required=["action"])
+    named |= ROLES.select("action", required="action")
     flag, number = [pl.Boolean, pl.Int8], [pl.Int64, pl.Float64]
-    probability = ["probability", "prob", *_BEHAVIOUR, "propensity"]
-    columns = {
-        **{role: column._replace(fast_types=[categorical()]) for role, column in named.items()},
-        "episode": ROLES["episode"]._replace(fast_types=[pl.Int64]),
-        "step": ROLES["step"]._replace(fast_types=number),
-        "timestamp": ROLES["timestamp"],
-        "terminated": ROLES["terminated"]._replace(fast_types=flag),
-        "truncated": ROLES["truncated"]._replace(fast_types=flag),
-        "reward": ROLES["reward"]._replace(required=True, fast_types=number),
-        "cost": ROLES["cost"]._replace(fast_types=number),
-        "probability": Column(probability, fast_types=[pl.Float64], numeric=True),
-    }
+    columns = Columns(
+        {role: column._replace(fast_types=[categorical()]) for role, column in named.items()},
+        episode=ROLES["episode"]._replace(fast_types=[pl.Int64]),
+        step=ROLES["step"]._replace(fast_types=number),
+        timestamp=ROLES["timestamp"],
+        terminated=ROLES["terminated"]._replace(fast_types=flag),
+        truncated=ROLES["truncated"]._replace(fast_types=flag),
+        reward=ROLES["reward"]._replace(required=True, fast_types=number),
+        cost=ROLES["cost"]._replace(fast_types=number),
+        probability=Column(_PROPENSITY, fast_types=[pl.Float64], numeric=True),
+    )
     # Several columns may make up one of these: a site and an id, or a year and a week.
     for role in ("episode", "step", "timestamp"):
         for i, title in enumerate(reading.columns.get(role, ())[1:], 1):
@@ -188,8 +188,8 @@ def _make_log(rows: Rows, exact_names: bool, terminal: object, minimize: bool) -
     terminated, truncated = cells.flags(rows, "terminated"), cells.flags(rows, "truncated")
     if done_includes_truncation(rows):
         terminated = terminated & ~truncated
-    rows, parts, actions, notes = _read_names(rows, reward, exact_names, terminal)
-    states, state, next_state = _join_states(parts)
+    rows, parts, actions, notes = read_names(rows, reward, exact_names, terminal)
+    states, state, next_state = join_states(parts)
     # One longer than the states, for the position -1 of a blank.
     is_terminal = np.append(state_mask(states, cells.typed_names(states, terminal)), False)
     ends = terminated
@@ -212,8 +212,9 @@ def _make_log(rows: Rows, exact_names: bool, terminal: object, minimize: bool) -
         check_not_rearranged(rows, order)
     else:
         check_next_states(rows, order, next_state, ends)
-        for part in parts if order.episode is not None and not exact_names else ():
-            check_last_states(rows, part, order, ends)
+        if order.episode is not None and not exact_names:
+            for part in parts:
+                check_last_states(rows, part, order, ends)
 
     rows, probability = read_probabilities(rows) if "probability" in rows else (rows, None)
     first, next_state, terminated, truncated = _link(order, terminated, truncated)
@@ -240,52 +241,9 @@ def _make_log(rows: Rows, exact_names: bool, terminal: object, minimize: bool) -
     acts = (log.action >= 0) & ~in_terminal
     _check_cells(rows, log, order, acts, amount)
     if not exact_names:
-        check_sentinel_rewards(rows, amount, log, order)
+        check_rewards(rows, amount, log, order)
     # An empty identity is made afresh, from the steps that are left.
     return log if acts.all() else replace(log.where(acts), identity="")
-
-
-def _read_names(
-    rows: Rows, reward: Floats, exact_names: bool, terminal: object
-) -> tuple[Rows, list[NameColumns], NameColumns, list[str]]:
-    """The names of each part of the state, and of the actions; and notes on any mended."""
-    n_parts = sum(role.startswith("state") for role in rows.titles)
-    has_next = [f"next_state {i}" in rows for i in range(n_parts)]
-    if any(has_next) and not all(has_next):
-        raise Error(
-            f"Only some of the state's columns have a next in {rows.name}. Give all or none."
-        )
-    kinds = ["state", "next_state"] if all(has_next) else ["state"]
-    groups = [("state", [f"{kind} {i}" for kind in kinds]) for i in range(n_parts)]
-    groups.append(("action", ["action"]))
-    if "episode" in rows and rows.frame["episode"].dtype == pl.String and not exact_names:
-        groups.append(("episode", ["episode"]))
-    found, notes = [], []
-    for kind, roles in groups:
-        named = NameColumns.read(rows, kind, roles)
-        if kind == "state":
-            rows.refuse_any(named.codes[0] < 0, roles[0])
-        if not exact_names and len(named.names):
-            idle = np.isnan(reward) if kind == "action" else None
-            rows, named, said = mend_names(rows, named, idle, as_titles(terminal))
-            notes += said
-        found.append(named)
-    if not len(found[n_parts].names):
-        raise rows.refuse(0, "action", "Fill it in.")
-    return rows, found[:n_parts], found[n_parts], notes
-
-
-def _join_states(parts: list[NameColumns]) -> tuple[Names, Ints, Ints | None]:
-    """The states, which are tuples if they have several parts; each row's; and any next."""
-    _, names, codes = parts[0]
-    if len(parts) > 1:
-        table = pl.DataFrame([np.concatenate(part.codes) for part in parts], orient="col")
-        seen = table.filter(pl.all_horizontal(pl.all() >= 0)).unique().sort(pl.all())
-        found = table.join(seen.with_row_index(), table.columns, "left", maintain_order="left")
-        codes = np.split(found["index"].cast(pl.Int32).fill_null(UNKNOWN).to_numpy(), len(codes))
-        columns = ([part.names[i] for i in c] for part, c in zip(parts, seen, strict=True))
-        names = Names("state", zip(*columns, strict=True))
-    return names, codes[0], codes[1] if codes[1:] else None
 
 
 def _link(order: Order, terminated: Bools, truncated: Bools) -> tuple[Bools, Ints, Bools, Bools]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from qladder.model.arrays import Bools, Floats, Ints
 from qladder.readers.logs.dependence import MAX_TEST_ROWS, Dependence, dependence
-from qladder.readers.logs.times import Times, find_gaps
+from qladder.readers.logs.times import Times, same_episode, sorted_rows
 from qladder.readers.tables.contents import group_ids
 
 ADD_STEPS = "Put the rows in order of time, or number them in a step column."
@@ -63,7 +63,7 @@ class Order:
     @cached_property
     def linked(self) -> Bools:
         """Whether each step but the last is in the same episode as the next."""
-        return _same_episode(self.episode, len(self.late))
+        return same_episode(self.episode, len(self.late))
 
     def by(self, time: Times) -> Order:
         """The same rows in the order of another column."""
@@ -78,34 +78,38 @@ class Order:
         last, lengths = run_ends(~self.linked)
         return last if isinstance(self.rows, slice) else self.rows[last], lengths
 
+    def persistence(self) -> Dependence:
+        """How far each step's state depends on that of the step before."""
+        steps, links = self._sample
+        return dependence(steps.state[links], steps.state[links + 1])
+
+    def action_effect(self, offset: int) -> Dependence:
+        """How far the state `offset` steps away depends on a step's action, given its state."""
+        (state, action, *_), links = self._sample
+        here = links + (offset < 0)
+        here = here[action[here] >= 0]
+        return dependence(action[here], state[here + offset], given=state[here])
+
+    @cached_property
+    def direction(self) -> int:
+        """1 if the steps are seen to run forwards, -1 if backwards, and 0 if they do not show it.
+
+        An action can change what follows it. Given the state, it says nothing of what came before.
+        """
+        backward, forward = self.action_effect(-1), self.action_effect(1)
+        return (forward.strong and backward.weak) - (backward.strong and forward.weak)
+
+    @cached_property
+    def _sample(self) -> tuple[LogSteps, Ints]:
+        """Enough steps for a test, and the positions of those that have a next."""
+        steps = self.table.take(np.arange(len(self.late))[self.rows][: MAX_TEST_ROWS + 1])
+        return steps, np.flatnonzero(self.linked[:MAX_TEST_ROWS] & ~steps.ended[:-1])
+
 
 def run_ends(cuts: Bools) -> tuple[Ints, Ints]:
     """The last step and the length of each run, given the steps but the last that end one."""
     last = np.flatnonzero(np.append(cuts, True))
     return last, np.diff(last, prepend=-1)
-
-
-def _same_episode(episode: Ints | None, count: int) -> Bools:
-    return np.ones(count - 1, bool) if episode is None else episode[1:] == episode[:-1]
-
-
-def sorted_rows(episode: Ints | None, times: Floats | None) -> Ints | slice:
-    """The rows by episode and then by time, or a slice of all if they stand so. Ties stay put."""
-    keys = [key for key in (times, episode) if key is not None]
-    if not keys:
-        return slice(None)
-    rising = np.ones(len(keys[0]) - 1, bool) if times is None else times[1:] >= times[:-1]
-    if episode is not None:
-        rising = (episode[1:] > episode[:-1]) | (rising & (episode[1:] == episode[:-1]))
-    return slice(None) if rising.all() else np.lexsort(keys)
-
-
-def ties(time: Times, episode: Ints | None) -> Ints:
-    """The rows that repeat a time of their episode."""
-    rows = sorted_rows(episode, time.values)
-    linked = _same_episode(None if episode is None else episode[rows], len(time.values))
-    tied = 1 + np.flatnonzero(linked & (np.diff(time.values[rows]) == 0))
-    return tied if isinstance(rows, slice) else rows[tied]
 
 
 def sort_steps(table: LogSteps, time: Times | None = None) -> Order:
@@ -114,7 +118,7 @@ def sort_steps(table: LogSteps, time: Times | None = None) -> Order:
     episode = None if table.episode is None else table.episode[rows]
     time = time and time.take(rows)
     order = Order(table, rows, episode, time, np.zeros(count - 1, bool), np.zeros(count, bool))
-    if time is None or (gaps := find_gaps(time, linked := order.linked)) is None or not gaps.any():
+    if time is None or (gaps := time.gaps(linked := order.linked)) is None or not gaps.any():
         return order
     # An action after which a period is always skipped takes that long. No row is lost there.
     pair = group_ids(table.state[rows][:-1], table.action[rows][:-1])
@@ -127,32 +131,3 @@ def sort_steps(table: LogSteps, time: Times | None = None) -> Order:
     late = opens & (time.values > time.values.min() + period / 2)
     together = (opens & ~late).sum() >= max(2, opens.sum() * (1 - gaps.sum() / linked.sum()) / 2)
     return replace(order, gaps=gaps, late=late & together & gaps.any())
-
-
-def _first_steps(order: Order) -> tuple[LogSteps, Ints]:
-    """Enough steps for a test, and the positions of those that have a next."""
-    steps = order.table.take(np.arange(len(order.late))[order.rows][: MAX_TEST_ROWS + 1])
-    return steps, np.flatnonzero(order.linked[:MAX_TEST_ROWS] & ~steps.ended[:-1])
-
-
-def persistence(order: Order) -> Dependence:
-    """How far each step's state depends on that of the step before."""
-    steps, links = _first_steps(order)
-    return dependence(steps.state[links], steps.state[links + 1])
-
-
-def action_effect(order: Order, offset: int) -> Dependence:
-    """How far the state `offset` steps away depends on a step's action, given its state."""
-    steps, links = _first_steps(order)
-    here = links + (offset < 0)
-    here = here[steps.action[here] >= 0]
-    return dependence(steps.action[here], steps.state[here + offset], given=steps.state[here])
-
-
-def time_direction(order: Order) -> int:
-    """1 if the steps are seen to run forwards, -1 if backwards, and 0 if they do not show it.
-
-    An action can change what comes after it. Given the state, it says nothing of what came before.
-    """
-    backward, forward = action_effect(order, -1), action_effect(order, 1)
-    return (forward.strong and backward.weak) - (backward.strong and forward.weak)

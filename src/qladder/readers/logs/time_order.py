@@ -11,25 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from qladder.model.arrays import Floats, Ints
-from qladder.readers.logs.steps import (
-    STATE_AFTER,
-    LogSteps,
-    Order,
-    action_effect,
-    persistence,
-    sort_steps,
-    sorted_rows,
-    ties,
-    time_direction,
-)
-from qladder.readers.logs.times import (
-    Times,
-    find_gaps,
-    holds_clock,
-    read_times,
-    time_of_day,
-    unused_times,
-)
+from qladder.readers.logs.steps import STATE_AFTER, LogSteps, Order, sort_steps
+from qladder.readers.logs.times import Times, sorted_rows, titled_times, unused_times, with_clock
 from qladder.readers.tables import contents
 from qladder.readers.tables.columns import ignore_hint
 from qladder.readers.tables.rows import Rows
@@ -39,7 +22,7 @@ from qladder.runtime.errors import Error
 def order_by_time(rows: Rows, steps: LogSteps, role: str | None) -> Order:
     """The order by the column with `role`, or by an unused one, or else as the rows stand."""
     order = _likeliest_order(rows, sort_steps(steps), role)
-    if time_direction(order) < 0:
+    if order.direction < 0:
         by = "" if order.time is None else f", going by the column {order.time.title!r}"
         raise Error(
             f"The rows of {rows.name} seem to run newest first{by}: each action bears on the state "
@@ -49,30 +32,10 @@ def order_by_time(rows: Rows, steps: LogSteps, role: str | None) -> Order:
     return order
 
 
-def titled_times(rows: Rows, role: str, episode: Ints | None) -> Times:
-    """The times in the step or timestamp column. A step that an episode repeats is refused."""
-    time = read_times(rows, role)
-    if role == "step" and not time.dated and len(tied := ties(time, episode)):
-        remedy = (
-            "Its episode has that step already. Drop or renumber one. If it takes a further "
-            "column to tell episodes apart, name both: columns={'episode': ['site', 'id']}."
-        )
-        raise rows.refuse(int(tied[0]), role, remedy)
-    return _with_clock(rows, time, episode)
-
-
-def _with_clock(rows: Rows, time: Times, episode: Ints | None) -> Times:
-    """Plain dates with the time of day from a column of its own, if they tie without it."""
-    clocks = [column for column in rows.unused if holds_clock(column)] if time.dated else []
-    if len(clocks) != 1 or (time.values % 1).any() or not ties(time, episode).size:
-        return time
-    return time._replace(values=time.values + time_of_day(clocks[0]), clock=clocks[0].name)
-
-
 def _likeliest_order(rows: Rows, as_given: Order, role: str | None) -> Order:
     episode = as_given.table.episode
     titled = titled_times(rows, role, episode) if role else None
-    if titled and not ties(titled, episode).size:
+    if titled and not titled.ties(episode).size:
         order = as_given.by(titled)
         if role not in rows.chosen and _is_measurement(titled, as_given, order):
             doubt = "would put the rows in another order, though they follow each other as they are"
@@ -89,14 +52,14 @@ def _likeliest_order(rows: Rows, as_given: Order, role: str | None) -> Order:
             why = str(error).removesuffix(f". {ignore_hint(column.name)}").removesuffix(".")
             doubt = f"holds dates, which may give the rows' order. {why}"
             raise rows.refuse_column(column.name, doubt, "step")
-    dates = [_with_clock(rows, time, episode) for time in others if time.dated]
+    dates = [with_clock(rows, time, episode) for time in others if time.dated]
     if not dates:
         return _by_counts(rows, as_given, others)
-    date = min(dates, key=lambda time: ties(time, episode).size)
+    date = min(dates, key=lambda time: time.ties(episode).size)
     rising = {(trend > 0).any() for time in dates if _is_monotonic(trend := _trend(time, as_given))}
     if len(rising) > 1 or not _is_monotonic(_trend(date, as_given)):
         raise rows.refuse_column(date.title, "holds dates, which may give the order", "step")
-    if ties(date, episode).size:
+    if date.ties(episode).size:
         return _by_tied_dates(rows, as_given, date, others, titled=False)
     return as_given.by(date)
 
@@ -107,7 +70,7 @@ def _by_tied_dates(
     """The order by a finer column that agrees with the dates, or else as the rows stand."""
     by_date, episode = as_given.by(date), as_given.table.episode
     dates = date.values[by_date.rows]
-    for finer in (time for time in others if not ties(time, episode).size):
+    for finer in (time for time in others if not time.ties(episode).size):
         agrees = np.array_equal(date.values[sorted_rows(episode, finer.values)], dates)
         if agrees and not _is_row_number(finer):
             return _without_gaps(rows, as_given.by(finer))
@@ -120,7 +83,7 @@ def _by_tied_dates(
             f"At {place}, the time in {date.title!r}, the state and the action all "
             "repeat another row's. Drop the repeats, or number the rows in a step column."
         )
-    backward, forward = action_effect(days, -1), action_effect(days, 1)
+    backward, forward = days.action_effect(-1), days.action_effect(1)
     unclear = backward.strong and 3 * backward.statistic > forward.statistic
     if unclear or (_trend(date, as_given) < 0).any():
         raise Error(
@@ -129,7 +92,7 @@ def _by_tied_dates(
         )
     for time in others:
         disagrees = _counts_down(time, days) or _is_shuffled_count(time, days)
-        if disagrees and time_direction(days) <= 0:
+        if disagrees and days.direction <= 0:
             doubt = f"may give the order of the rows that share a {date.title!r}"
             raise rows.refuse_column(time.title, doubt, "step")
     # A date that nobody named, and that many rows share, may be that of a last repair.
@@ -138,7 +101,7 @@ def _by_tied_dates(
 
 def _by_counts(rows: Rows, as_given: Order, others: list[Times]) -> Order:
     """The order by an unused column that counts the steps, or else as the rows stand."""
-    direction = time_direction(as_given)
+    direction = as_given.direction
     for time in others:
         if direction <= 0 and _counts_down(time, as_given):
             doubt = "counts down, as if the newest came first"
@@ -161,12 +124,12 @@ def _by_counts(rows: Rows, as_given: Order, others: list[Times]) -> Order:
 def _check_no_better_order(rows: Rows, as_given: Order, others: list[Times]) -> None:
     """Where the rows show no direction of time, refuse a column by which they follow better."""
     episode, draws = as_given.table.episode, np.random.default_rng(0).random(len(rows))
-    by_chance = persistence(replace(as_given, rows=sorted_rows(episode, draws)))
-    shuffled = not persistence(as_given).exceeds(by_chance)
+    by_chance = replace(as_given, rows=sorted_rows(episode, draws)).persistence()
+    shuffled = not as_given.persistence().exceeds(by_chance)
     for time in others:
-        if 2 * ties(time, episode).size < as_given.linked.sum():
+        if 2 * time.ties(episode).size < as_given.linked.sum():
             order = as_given.by(time)
-            if time_direction(order) or (shuffled and persistence(order).exceeds(by_chance)):
+            if order.direction or (shuffled and order.persistence().exceeds(by_chance)):
                 doubt = "may give the order, for the rows follow each other better by it"
                 raise rows.refuse_column(time.title, doubt, "step")
 
@@ -216,7 +179,7 @@ def _is_row_number(time: Times) -> bool:
 
 
 def _has_period(order: Order) -> bool:
-    return order.time is not None and find_gaps(order.time, order.linked) is not None
+    return order.time is not None and order.time.gaps(order.linked) is not None
 
 
 def _is_running_total(time: Times, as_given: Order) -> bool:
@@ -232,7 +195,7 @@ def _is_measurement(time: Times, as_given: Order, order: Order) -> bool:
     """Whether a column of numbers with a title such as t is a temperature, say, and no time."""
     if time.dated or _is_monotonic(_trend(time, as_given)):
         return False
-    return not _has_period(order) and persistence(as_given).strong and time_direction(order) <= 0
+    return not _has_period(order) and as_given.persistence().strong and order.direction <= 0
 
 
 def _counts_down(time: Times, order: Order) -> bool:
@@ -252,7 +215,7 @@ def _is_better_count(time: Times, as_given: Order) -> bool:
     """Whether the rows are only partly in a count's order, as when Week 10 sorts before Week 2."""
     if _is_monotonic(_trend(time, as_given)) or not _is_count(time, as_given):
         return False
-    return persistence(as_given.by(time)).statistic > persistence(as_given).statistic + 30
+    return as_given.by(time).persistence().statistic > as_given.persistence().statistic + 30
 
 
 def _is_count(time: Times, order: Order) -> bool:
@@ -261,4 +224,4 @@ def _is_count(time: Times, order: Order) -> bool:
         return False
     time = time.take(order.rows)
     time = time.take(sorted_rows(order.episode, time.values))
-    return not ties(time, order.episode).size and find_gaps(time, order.linked) is not None
+    return not time.ties(order.episode).size and time.gaps(order.linked) is not None

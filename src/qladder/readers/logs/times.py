@@ -65,6 +65,53 @@ class Times(NamedTuple):
     def take(self, rows: Ints | slice) -> Times:
         return self._replace(values=self.values[rows])
 
+    def ties(self, episode: Ints | None) -> Ints:
+        """The rows that repeat a time of their episode."""
+        rows = sorted_rows(episode, self.values)
+        linked = same_episode(None if episode is None else episode[rows], len(self.values))
+        tied = 1 + np.flatnonzero(linked & (np.diff(self.values[rows]) == 0))
+        return tied if isinstance(rows, slice) else rows[tied]
+
+    def gaps(self, linked: Bools) -> Bools | None:
+        """Whether a period is skipped after each of these sorted times, or None if they keep none.
+
+        Args:
+            linked: Whether each row but the last is in the same episode as the next.
+        """
+        waits = np.diff(self.values)
+        usual = waits[:1_000_000][linked[:1_000_000]]
+        if not len(usual := usual[usual > 0]):
+            return None
+        low = np.quantile(usual, 0.1, method="lower")
+        near = usual[(low < 1.5 * usual) & (usual < 1.5 * low)]
+        period = float(np.quantile(near, 0.5, method="lower"))
+        gaps = linked & (waits > 1.5 * period)
+        if self.dated and period < 4 and gaps.any():
+            closed = gaps & _is_closed(self.values, period, 1 if period < 0.7 else 7)
+            gaps, usual = gaps & ~closed, waits[linked & ~closed & (waits > 0)]
+        periods = usual / period
+        ones = np.count_nonzero(np.round(periods) == 1)
+        regular = np.mean(np.abs(periods - np.maximum(1, np.round(periods))) <= 0.3)
+        # One step, or a week or more, is a period at first sight. Any other must recur.
+        recurs = ones >= (3 if (periods % 1 == 0).all() else 10)
+        plain = period >= 7 if self.dated else period == 1
+        return gaps if regular >= 0.75 and 5 * ones >= len(usual) and (plain or recurs) else None
+
+
+def same_episode(episode: Ints | None, count: int) -> Bools:
+    return np.ones(count - 1, bool) if episode is None else episode[1:] == episode[:-1]
+
+
+def sorted_rows(episode: Ints | None, times: Floats | None) -> Ints | slice:
+    """The rows by episode and then by time, or a slice of all if they stand so. Ties stay put."""
+    keys = [key for key in (times, episode) if key is not None]
+    if not keys:
+        return slice(None)
+    rising = np.ones(len(keys[0]) - 1, bool) if times is None else times[1:] >= times[:-1]
+    if episode is not None:
+        rising = (episode[1:] > episode[:-1]) | (rising & (episode[1:] == episode[:-1]))
+    return slice(None) if rising.all() else np.lexsort(keys)
+
 
 def read_times(rows: Rows, role: str) -> Times:
     """Read a column of numbers, numbered labels such as "Week 7", or dates and times."""
@@ -74,8 +121,8 @@ def read_times(rows: Rows, role: str) -> Times:
         column = column.cast(pl.String)
     if _holds_dates(column) and not column.dtype.is_temporal():
         column = _parse_dates(rows, role, column.cast(pl.String))
-    elif holds_clock(column):
-        return Times(title, time_of_day(column), True)
+    elif _holds_clock(column):
+        return Times(title, _time_of_day(column), True)
     if column.dtype.is_temporal():
         unit = pl.Duration("us") if column.dtype == pl.Duration else pl.Datetime("us")
         return Times(title, column.cast(unit).to_physical().to_numpy() / 86_400e6, True)
@@ -95,12 +142,32 @@ def unused_times(rows: Rows) -> Iterator[tuple[pl.Series, Times | Error]]:
         dated = _holds_dates(column)
         if dated and 2 * contents.as_text(column).count() <= len(column):
             continue  # the date of something that happens now and then
-        if dated or contents.holds_numbers(column) or _is_counter(column) or holds_clock(column):
+        if dated or contents.holds_numbers(column) or _is_counter(column) or _holds_clock(column):
             try:
                 yield column, read_times(rows.with_role("step", column), "step")
             except Error as error:
                 if dated:
                     yield column, error
+
+
+def titled_times(rows: Rows, role: str, episode: Ints | None) -> Times:
+    """The times in the step or timestamp column. A step that an episode repeats is refused."""
+    time = read_times(rows, role)
+    if role == "step" and not time.dated and len(tied := time.ties(episode)):
+        remedy = (
+            "Its episode has that step already. Drop or renumber one. If it takes a further "
+            "column to tell episodes apart, name both: columns={'episode': ['site', 'id']}."
+        )
+        raise rows.refuse(int(tied[0]), role, remedy)
+    return with_clock(rows, time, episode)
+
+
+def with_clock(rows: Rows, time: Times, episode: Ints | None) -> Times:
+    """Plain dates with the time of day from a column of its own, if they tie without it."""
+    clocks = [column for column in rows.unused if _holds_clock(column)] if time.dated else []
+    if len(clocks) != 1 or (time.values % 1).any() or not time.ties(episode).size:
+        return time
+    return time._replace(values=time.values + _time_of_day(clocks[0]), clock=clocks[0].name)
 
 
 def _holds_dates(column: pl.Series) -> bool:
@@ -111,12 +178,12 @@ def _holds_dates(column: pl.Series) -> bool:
     return bool(len(first) and (packed or 2 * first.str.contains(_DATED).sum() > len(first)))
 
 
-def holds_clock(column: pl.Series) -> bool:
+def _holds_clock(column: pl.Series) -> bool:
     first = contents.sample(column)
     return bool(len(first) and first.str.contains(_CLOCK).all())
 
 
-def time_of_day(column: pl.Series) -> Floats:
+def _time_of_day(column: pl.Series) -> Floats:
     """Clock times as shares of the day. A blank is midnight."""
     *parts, half = contents.as_text(column).str.extract_groups(_CLOCK).struct.unnest()
     hours = pl.DataFrame(parts).cast(pl.Float64).fill_null(0).to_numpy() @ [1, 1 / 60, 1 / 3600]
@@ -184,35 +251,6 @@ def _parse_dates(rows: Rows, role: str, text: pl.Series) -> pl.Series:
         remedy = "Its day or its month may come first. Write the dates as 2024-03-01."
         raise refuse(differ[0], remedy)
     return best
-
-
-def find_gaps(time: Times, linked: Bools) -> Bools | None:
-    """Whether a period is skipped after each row but the last, or None if there is no period.
-
-    Args:
-        time: Sorted by episode and then by time.
-        linked: Whether each row but the last is in the same episode as the next.
-    """
-    waits = np.diff(time.values)
-    usual = waits[:1_000_000][linked[:1_000_000]]
-    if not len(usual := usual[usual > 0]):
-        return None
-    low = np.quantile(usual, 0.1, method="lower")
-    near = usual[(low < 1.5 * usual) & (usual < 1.5 * low)]
-    period = float(np.quantile(near, 0.5, method="lower"))
-    gaps = linked & (waits > 1.5 * period)
-    if time.dated and period < 4 and gaps.any():
-        closed = gaps & _is_closed(time.values, period, 1 if period < 0.7 else 7)
-        gaps, usual = gaps & ~closed, waits[linked & ~closed & (waits > 0)]
-    periods = usual / period
-    ones = np.count_nonzero(np.round(periods) == 1)
-    regular = np.mean(np.abs(periods - np.maximum(1, np.round(periods))) <= 0.3)
-    # One step, or a week or more, is a period at first sight. Any other must recur.
-    recurs = ones >= (3 if (periods % 1 == 0).all() else 10)
-    plain = period >= 7 if time.dated else period == 1
-    if regular < 0.75 or 5 * ones < len(usual) or not (plain or recurs):
-        return None
-    return gaps
 
 
 def _is_closed(values: Floats, period: float, cycle: int) -> Bools:

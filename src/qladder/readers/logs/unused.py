@@ -13,7 +13,7 @@ import polars as pl
 from qladder.model.arrays import Bools, Ints
 from qladder.readers.logs.dependence import MAX_TEST_ROWS, dependence
 from qladder.readers.logs.names import NameColumns
-from qladder.readers.logs.steps import STATE_AFTER, Order, time_direction
+from qladder.readers.logs.steps import STATE_AFTER, Order
 from qladder.readers.tables import contents
 from qladder.readers.tables.columns import ignore_hint, role_option
 from qladder.readers.tables.contents import group_ids
@@ -93,12 +93,9 @@ def _check_not_shifted(rows: Rows, order: Order, next_state: Ints) -> None:
     last = last[~steps.ended[last] & (last + 1 < len(rows))]
     if len(last) < 5 or (next_state[last] != steps.state[last + 1]).any():
         return
-    is_last, kept = (
-        np.isin(np.arange(len(rows)), last),
-        np.flatnonzero(~steps.ended)[:MAX_TEST_ROWS],
-    )
+    kept = np.flatnonzero(~steps.ended)[:MAX_TEST_ROWS]
     pair = group_ids(steps.state[kept], steps.action[kept])
-    if dependence(is_last[kept].astype(int), next_state[kept], pair).strong:
+    if dependence(np.isin(kept, last).astype(int), next_state[kept], pair).strong:
         advice = "That is the next episode's first state, as on all last rows. Leave those blank."
         raise rows.refuse(int(last[0]), "next_state 0", advice)
 
@@ -129,7 +126,7 @@ def _next_state_column(rows: Rows, part: NameColumns, order: Order) -> pl.Series
             continue
         if behind > 0.98 > ahead and (earlier or order.time is not None):
             # A mere reminder of the last state is blank where an episode starts.
-            if (named[np.append(True, ~order.linked)] < 0).all() or time_direction(order) > 0:
+            if (named[np.append(True, ~order.linked)] < 0).all() or order.direction > 0:
                 continue
             doubt = f"holds the state of the row before. {STATE_AFTER.removesuffix('.')}"
             raise rows.refuse_column(column.name, doubt)

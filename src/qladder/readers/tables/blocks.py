@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Set
-from itertools import product
+from collections.abc import Iterable, Sequence, Set
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from qladder.readers.tables.columns import ROLES, normalized
 from qladder.readers.tables.contents import as_text
 from qladder.readers.tables.formats.base import Cells
 from qladder.readers.tables.margins import TOTAL
+from qladder.runtime.errors import Error
 
 # A block's name is looked for this many lines above it.
 CAPTION_LINES = 3
@@ -97,8 +98,10 @@ class Block(NamedTuple):
     def column(self, column: int) -> list[str]:
         return [self.sheet.lines[line][column] for line in self.body]
 
-    def numbers(self, column: int) -> Floats:
-        return np.array([parse_number(cell) or 0.0 for cell in self.column(column)])
+    def numbers(self, columns: Sequence[int]) -> Floats:
+        """A row of numbers for each of some columns, with 0 for a cell that holds none."""
+        numbers = [parse_number(cell) or 0.0 for i in columns for cell in self.column(i)]
+        return np.reshape(numbers, (len(columns), len(self.body)))
 
     def series(self, columns: Iterable[int]) -> pl.Series:
         """The cells of some columns, one column after another, with null for a blank."""
@@ -109,19 +112,19 @@ class Block(NamedTuple):
         return self.sheet.where(self.body[row] if row >= 0 else self.header)
 
 
-def find_blocks(sheet: Sheet, states: Set[str] | None) -> list[Block]:
+def find_blocks(sheets: Iterable[Sheet], states: Set[str] | None) -> list[Block]:
     """The blocks whose rows start with `states`, or else with names from their own headers."""
-    lines, blocks = sheet.lines, list[Block]()
-    for header, titles in enumerate(lines[:-1]):
-        column = 0
-        while column < len(titles) - 1:
-            column = max([column, *(b.span.stop for b in blocks if b.covers(header, column))])
-            anchored = column < len(titles) - 1 and titles[column + 1] and lines[header + 1][column]
-            if anchored and (block := _block_at(sheet, header, column, states, blocks)):
-                blocks.append(block)
-            elif not any(b.covers(header, column) for b in blocks):
-                column += 1
-    return blocks
+    found: list[Block] = []
+    for sheet in sheets:
+        blocks: list[Block] = []
+        for header, (titles, below) in enumerate(pairwise(sheet.lines)):
+            for side in range(len(titles) - 1):
+                free = not any(block.covers(header, side) for block in blocks)
+                anchored = free and titles[side + 1] and below[side]
+                if anchored and (block := _block_at(sheet, header, side, states, blocks)):
+                    blocks.append(block)
+        found += blocks
+    return found
 
 
 def _block_at(
@@ -187,22 +190,28 @@ def _is_numeric_cell(cell: str) -> bool:
     return parse_number(cell) is not None or is_placeholder(cell) or cell == UNCOMPUTED
 
 
-def stray_line(sheet: Sheet, blocks: Iterable[Block], names: Set[str]) -> int | None:
-    """The first line with a number that is in no block, and that may belong to the model.
+def check_no_strays(sheets: Iterable[Sheet], blocks: Sequence[Block], names: Set[str]) -> None:
+    """Refuse a number that is in no block, and that may belong to the model.
 
     That is one beside one of `names`, or in a full column that stands apart from a block's.
     """
-    own = [block for block in blocks if block.sheet is sheet]
-    for number, line in enumerate(sheet.lines):
-        near = [block for block in own if block.covers(number, block.side)]
-        loose = {i: c for i, c in enumerate(line) if c and not any(i in b.span for b in near)}
-        cells = list(loose.values())
-        named = cells[1:] and (cells[0] in names or normalized(cells[0]) in _REWARD_TITLES)
-        if named and parse_number(cells[1]) is not None:
-            return number
-        for block, i in product(near, loose):
-            titled = block.titles[i] and not TOTAL.search(block.titles[i])
-            filled = all(parse_number(cell) is not None for cell in block.column(i))
-            if titled and filled and number != block.header and len(set(block.column(i))) > 1:
-                return number
-    return None
+    for sheet in sheets:
+        own = [block for block in blocks if block.sheet is sheet]
+        for number, line in enumerate(sheet.lines):
+            near = [block for block in own if block.covers(number, block.side)]
+            loose = {i: c for i, c in enumerate(line) if c and not any(i in b.span for b in near)}
+            label, amount, *_ = *loose.values(), "", ""
+            named = label in names or normalized(label) in _REWARD_TITLES
+            apart = (_holds_amounts(b, i) for b, i in product(near, loose) if number != b.header)
+            if (named and parse_number(amount) is not None) or any(apart):
+                raise Error(
+                    f"At {sheet.where(number)}, there are numbers that are in no matrix. Each "
+                    "needs the states down its side, a header right above it, and no blank "
+                    "column. Mend that, or delete them."
+                )
+
+
+def _holds_amounts(block: Block, column: int) -> bool:
+    title, cells = block.titles[column], block.column(column)
+    varies = bool(title) and not TOTAL.search(title) and len(set(cells)) > 1
+    return varies and all(parse_number(cell) is not None for cell in cells)

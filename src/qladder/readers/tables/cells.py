@@ -23,6 +23,8 @@ _DATE = r"^\d{4}-\d\d-\d\d"
 # 1,234 or 1.234: a thousand or so, or one and a bit.
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:([.,])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+# The two sides of the comma in 1,150 or $1,150.50.
+_THOUSANDS, _UNITS = r"^\W*[1-9]\d{0,2}$", r"^\d{3}(\.\d+)?\W*$"
 _NOISE = str.maketrans("\u2212\u2013", "--", " \u00a0\u202f'")
 _NOISE |= {ord(plain) + 0xFEE0: ord(plain) for plain in "0123456789.,-/%"}  # full-width forms
 # Digits may be spaced in threes. Any other gap, as in 1 1/2, is not just noise.
@@ -278,3 +280,17 @@ def parse_number(text: str, mark: str | None = None) -> float | None:
         return float(Decimal(parts[0]) / Decimal(parts[1] if parts[1:] else 1))
     except (ArithmeticError, ValueError):
         return None
+
+
+def check_split_numbers(rows: Rows, role: str, beside: pl.Series) -> None:
+    """Refuse an unquoted 1,150, whose last digits have run into an unused column of notes."""
+    head = beside.head(1000)
+    if not beside.count() or 2 * head.str.contains(r"^\W*\d").sum() > len(head) >= 20:
+        return
+    amounts = rows.frame[role].cast(pl.String).str.strip_suffix(".0")
+    split = (beside.str.contains(_UNITS) & amounts.str.contains(_THOUSANDS)).fill_null(False)
+    if 0 < split.sum() == beside.str.contains(r"^\W*\d[\d.]*\W*$").sum() < len(beside):
+        row = split.arg_true()[0]
+        doubt = f"The next cell holds {beside[row]!r}, which may be its last digits."
+        remedy = f"If so, drop the comma. If not, the column is {beside.name!r}."
+        raise rows.refuse(row, role, f"{doubt} {remedy} {ignore_hint(beside.name)}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -39,34 +39,92 @@ class Column(NamedTuple):
     chosen: Sequence[str] = ()
 
 
-# The columns to look for, by role. Where several share a role, a number follows it: "state 0".
-Columns = Mapping[str, Column]
-
-
-ROLES = {
-    "state": Column(
-        ["state", "idstatefrom", "from", "from state", "state from", "current state", "s"], True
-    ),
-    "action": Column(["action", "idaction", "decision", "a"]),
-    "next_state": Column(["next_state", "idstateto", "to", "to state", "state to", "next", "s'"]),
-    "probability": Column(["probability", "prob", "p", "chance"], numeric=True),
-    "reward": Column(["reward", "rewards", "payoff", "r"], numeric=True, unless="cost"),
-    "cost": Column(["cost", "costs"], numeric=True),
-    "terminated": Column(["terminated", "done", "terminal"]),
-    "truncated": Column(["truncated", "timeout"]),
-    "episode": Column(["episode", "episode id", "trajectory"]),
-    "step": Column(["step", "t", "timestep"], numeric=True),
-    "timestamp": Column(["timestamp", "datetime", "date"]),
-}
-
-
-def columns_for(*roles: str, required: Collection[str] = ()) -> dict[str, Column]:
-    """The usual columns for some roles. A table must have the `required` ones, and the state."""
-    return {r: ROLES[r]._replace(required=True) if r in required else ROLES[r] for r in roles}
-
-
 class MissingColumn(Error):
     """A table lacks a column that it needs."""
+
+
+class Columns(dict[str, Column]):
+    """The columns to look for, by role. Where several share one, a number follows: "state 0"."""
+
+    def select(self, roles: str, required: str = "") -> Columns:
+        """Those of some roles, which are given with spaces between. More may become `required`."""
+        needed = {role: self[role]._replace(required=True) for role in required.split()}
+        return Columns({role: self[role] for role in roles.split()} | needed)
+
+    def candidates(self, titles: Sequence[str]) -> dict[str, list[int]]:
+        """The positions of the titles that could have each role. The user's choices go first."""
+        free, found = dict(enumerate(fill_titles(titles))), {}
+
+        def claim(role: str, matches: list[int]) -> None:
+            if matches:
+                found[role] = sorted(set(matches))
+                for i in found[role]:
+                    del free[i]
+
+        for role, column in self.items():
+            claim(role, [i for given in column.chosen for i in _titled_as(given, free)])
+        for role, column in self.items():
+            usual = list(map(normalized, column.titles))
+            for wanted in (usual[:1], usual[1:]):
+                if role not in found:
+                    claim(role, [i for i, title in free.items() if normalized(title) in wanted])
+        return {role: found[role] for role in self if role in found}
+
+    def n_missing(self, titles: Sequence[str]) -> int:
+        """How many of the required columns a header lacks."""
+        return len(self._missing(self.candidates(titles)))
+
+    def match(self, titles: Sequence[str], name: str) -> dict[str, int]:
+        """The position of each role's column. A missing or ambiguous one is refused."""
+        found, shown = self.candidates(titles), fill_titles(titles)
+        for role, matches in found.items():
+            if len(matches) > 1 and role != IGNORED:
+                raise Error(
+                    f"In {name}, the columns {listing(shown[i] for i in matches)} could each be "
+                    f"{role.split()[0]!r}. Keep one. {role_hint(role, shown[matches[0]])}"
+                )
+        for role in self._missing(found):
+            column, taken = self[role], {i for matches in found.values() for i in matches}
+            unused = [title for i, title in enumerate(titles) if title and i not in taken]
+            wanted = repr(column.chosen[0]) if column.chosen else self._either(role)
+            nearest = suggest((column.chosen or column.titles)[0], unused)
+            raise MissingColumn(
+                f"There is no column {wanted} in {name}, which has "
+                f"{listing(filter(None, titles), 12)}.{nearest} {self.hint()} If it has another "
+                f"title, pass {role_option(role, unused[0] if len(unused) == 1 else '...')}."
+            )
+        return {role: matches[0] for role, matches in found.items() if role != IGNORED}
+
+    def hint(self) -> str:
+        """A sentence that lists the required and the optional columns."""
+        needed = dict.fromkeys(self._either(role) for role in self if self[role].required)
+        rest = dict.fromkeys(repr(role.split()[0]) for role in self if role != IGNORED)
+        optional = [role for role in rest if role not in " ".join(needed)]
+        return f"It needs {', '.join(needed)}; and may have {', '.join(optional)}."
+
+    def _missing(self, found: Container[object]) -> list[str]:
+        absent = (role for role, column in self.items() if column.required and role not in found)
+        return [role for role in absent if self[role].unless not in found]
+
+    def _either(self, role: str) -> str:
+        return " or ".join(repr(r.split()[0]) for r in (role, self[role].unless) if r)
+
+
+ROLES = Columns(
+    state=Column(
+        ["state", "idstatefrom", "from", "from state", "state from", "current state", "s"], True
+    ),
+    action=Column(["action", "idaction", "decision", "a"]),
+    next_state=Column(["next_state", "idstateto", "to", "to state", "state to", "next", "s'"]),
+    probability=Column(["probability", "prob", "p", "chance"], numeric=True),
+    reward=Column(["reward", "rewards", "payoff", "r"], numeric=True, unless="cost"),
+    cost=Column(["cost", "costs"], numeric=True),
+    terminated=Column(["terminated", "done", "terminal"]),
+    truncated=Column(["truncated", "timeout"]),
+    episode=Column(["episode", "episode id", "trajectory"]),
+    step=Column(["step", "t", "timestep"], numeric=True),
+    timestamp=Column(["timestamp", "datetime", "date"]),
+)
 
 
 @dataclass(frozen=True)
@@ -116,7 +174,7 @@ class Reading:
         # Where a role has further columns, as "step 1", the first takes just the first title.
         firsts = {role: t[:1] if f"{role} 1" in columns else t for role, t in named.items() if t}
         chosen = {role: columns[role]._replace(chosen=titles) for role, titles in firsts.items()}
-        return {**columns, **chosen, IGNORED: Column((), chosen=self.ignore)}
+        return Columns({**columns, **chosen, IGNORED: Column((), chosen=self.ignore)})
 
     def check(self) -> None:
         """Once all tables are read, refuse a title that the user gave and none of them used."""
@@ -159,57 +217,6 @@ def _titled_as(given: str, titles: Mapping[int, str]) -> list[int]:
     return exact or [i for i, t in titles.items() if loose in (normalized(t), _squeezed(t))]
 
 
-def candidates(titles: Sequence[str], columns: Columns) -> dict[str, list[int]]:
-    """The positions of the columns that could have each role. The user's titles go first."""
-    free, found = dict(enumerate(fill_titles(titles))), {}
-
-    def claim(role: str, matches: list[int]) -> None:
-        if matches:
-            found[role] = sorted(set(matches))
-            for i in found[role]:
-                del free[i]
-
-    for role, column in columns.items():
-        claim(role, [i for given in column.chosen for i in _titled_as(given, free)])
-    for role, column in columns.items():
-        spelt = list(map(normalized, column.titles))
-        for wanted in (spelt[:1], spelt[1:]):
-            if role not in found:
-                claim(role, [i for i, title in free.items() if normalized(title) in wanted])
-    return {role: found[role] for role in columns if role in found}
-
-
-def count_missing(titles: Sequence[str], columns: Columns) -> int:
-    """How many of the required columns a header lacks."""
-    return len(_missing(candidates(titles, columns), columns))
-
-
-def _missing(found: Mapping[str, object], columns: Columns) -> list[str]:
-    absent = (role for role, column in columns.items() if column.required and role not in found)
-    return [role for role in absent if columns[role].unless not in found]
-
-
-def match_columns(titles: Sequence[str], columns: Columns, name: str) -> dict[str, int]:
-    """The position of each role's column. A missing or ambiguous one is refused."""
-    found, shown = candidates(titles, columns), fill_titles(titles)
-    for role, matches in found.items():
-        if len(matches) > 1 and role != IGNORED:
-            raise Error(
-                f"In {name}, the columns {listing(shown[i] for i in matches)} could each be "
-                f"{role.split()[0]!r}. Keep one. {role_hint(role, shown[matches[0]])}"
-            )
-    for role in _missing(found, columns):
-        column, taken = columns[role], {i for matches in found.values() for i in matches}
-        unused = [title for i, title in enumerate(titles) if title and i not in taken]
-        wanted = repr(column.chosen[0]) if column.chosen else _either(role, columns)
-        raise MissingColumn(
-            f"There is no column {wanted} in {name}, which has {listing(filter(None, titles), 12)}."
-            f"{suggest((column.chosen or column.titles)[0], unused)} {needs_hint(columns)} If it has "
-            f"another title, pass {role_option(role, unused[0] if len(unused) == 1 else '...')}."
-        )
-    return {role: matches[0] for role, matches in found.items() if role != IGNORED}
-
-
 def role_hint(role: str, title: str) -> str:
     """Advice on how to give a column a role, or else to ignore it."""
     return f"To use it, pass {role_option(role, title)}. {ignore_hint(title)}"
@@ -222,18 +229,6 @@ def ignore_hint(title: str) -> str:
 def role_option(role: str, title: str) -> str:
     role = role.split()[0]
     return f"columns={{{role!r}: {title!r}}} (--column {f'{role}={title}'!r})"
-
-
-def needs_hint(columns: Columns) -> str:
-    """A sentence that lists the required and the optional columns."""
-    needed = dict.fromkeys(_either(role, columns) for role, c in columns.items() if c.required)
-    rest = dict.fromkeys(repr(role.split()[0]) for role in columns if role != IGNORED)
-    optional = [role for role in rest if role not in " ".join(needed)]
-    return f"It needs {', '.join(needed)}; and may have {', '.join(optional)}."
-
-
-def _either(role: str, columns: Columns) -> str:
-    return " or ".join(repr(r.split()[0]) for r in (role, columns[role].unless) if r)
 
 
 def categorical() -> pl.Categorical:

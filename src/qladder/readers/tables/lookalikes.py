@@ -14,7 +14,7 @@ from qladder.model.names import Names
 
 # With more different words than this, names are codes, and nearness says nothing.
 MAX_WORDS = 300
-EXACT_NAMES_HINT = "If all the names are right as typed, pass exact_names=True (--exact-names)."
+EXACT_HINT = "If all the names are right as typed, pass exact_names=True (--exact-names)."
 
 
 def lookalikes(names: Names) -> list[list[int]]:
@@ -45,7 +45,7 @@ def _simplified(names: Names) -> pl.Series:
 
 def misspellings(names: Names, suspect: Bools) -> Iterator[tuple[int, list[int]]]:
     """Each suspect's position, and those of the other names that it is a letter or two from."""
-    if not isinstance(names[0], str) or not suspect.any():
+    if not suspect.any():
         return
     text = names.to_series("name").str.to_lowercase()
     words, digits = text.str.replace_all(r"\d+", "0"), text.str.replace_all(r"\D+", " ")

@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 
 from qladder.readers.tables import cells
-from qladder.readers.tables.blocks import Block, Sheet, find_blocks, stray_line
+from qladder.readers.tables.blocks import Block, Sheet, check_no_strays, find_blocks
 from qladder.readers.tables.columns import (
     HEADER_LINES,
     IGNORED,
+    ROLES,
+    Columns,
     Reading,
-    candidates,
-    columns_for,
     ignore_hint,
     normalized,
 )
@@ -29,9 +29,8 @@ from qladder.readers.tables.unused import check_unused
 from qladder.runtime.errors import Error, listing
 
 # The columns that may stand beside a matrix.
-_BESIDE = columns_for("state", "action", "reward", "cost", "terminated")
-_AMOUNTS = columns_for("reward", "cost")
-
+_BESIDE = ROLES.select("state action reward cost terminated")
+_AMOUNTS = ROLES.select("reward cost")
 
 # A row for each outcome, any rewards that were laid out apart, and notes on the outcomes' source.
 ModelRows = tuple[Rows, Rows | None, list[str]]
@@ -39,7 +38,7 @@ ModelRows = tuple[Rows, Rows | None, list[str]]
 
 def is_matrix(source: TableSource, reading: Reading, sheet: str | None) -> bool:
     """Whether a table starts with a matrix. A long table of another kind is not read through."""
-    request = Request(None, reading.encoding, sheet, max_rows=2 * HEADER_LINES)
+    request = Request(Columns(), reading.encoding, sheet, max_rows=2 * HEADER_LINES)
     return bool(_states([Sheet.of(s, request.max_rows) for s in read_cells(source, request)]))
 
 
@@ -55,7 +54,7 @@ def read_matrices(
         return None
     sheets = _read_sheets(source, reading, sheet)
     states = _states(sheets)
-    found = [block for sheet in sheets for block in find_blocks(sheet, states)]
+    found = find_blocks(sheets, states)
     kept = [block for block in found if _caption_role(block.captions, reading) != IGNORED]
     matrices, others = list[Block](), list[Block]()
     for block in kept:
@@ -70,7 +69,7 @@ def read_matrices(
         tables = [_with_action(table, name) for table, name in zip(tables, actions, strict=True)]
         notes = [f"A matrix was read for each action: {listing(actions, 20)}."]
     rows = _concatenated(tables)
-    _check_strays(sheets, found, states | _names(rows, "action"))
+    check_no_strays(sheets, found, states | _names(rows, "action"))
     rewards = None if rewards_apart or not others else _joined_rewards(others, rows, reading, None)
     return rows, rewards, [*notes, rows.columns_used()]
 
@@ -81,17 +80,17 @@ def read_reward_matrices(
     """The rewards in a matrix of states by actions or by next states, or None if there is none."""
     states = _names(transitions, "state", "next_state")
     sheets, across = _read_sheets(source, reading, sheet), states | _names(transitions, "action")
-    found = [block for page in sheets for block in find_blocks(page, states)]
+    found = find_blocks(sheets, states)
     kept = (b.respelled(across) for b in found if _caption_role(b.captions, reading) != IGNORED)
     blocks = [b for b in kept if b.under(across) and (sheet or not _rows_sum_to_one(b, states))]
     if not blocks:
         return None
-    _check_strays([block.sheet for block in blocks], found, across)
+    check_no_strays([block.sheet for block in blocks], found, across)
     return _joined_rewards(blocks, transitions, reading, "reward")
 
 
 def _read_sheets(source: TableSource, reading: Reading, sheet: str | None) -> list[Sheet]:
-    tables = read_cells(source, Request(None, reading.encoding, sheet, None))
+    tables = read_cells(source, Request(Columns(), reading.encoding, sheet, None))
     return [Sheet.of(t) for t in tables if _caption_role([t.sheet or ""], reading) != IGNORED]
 
 
@@ -102,7 +101,7 @@ def _names(rows: Rows, *roles: str) -> set[str]:
 def _states(sheets: Sequence[Sheet]) -> set[str]:
     """The names down the side of each block that has numbers under the same names."""
     states = set()
-    for block in (block for sheet in sheets for block in find_blocks(sheet, None)):
+    for block in find_blocks(sheets, None):
         typed = [cell for i in block.under(block.states) for cell in block.column(i) if cell]
         if 2 * sum(cells.parse_number(cell) is not None for cell in typed) > len(typed):
             states |= block.states
@@ -120,28 +119,17 @@ def _check_connected(blocks: Sequence[Block]) -> None:
             )
 
 
-def _check_strays(sheets: Sequence[Sheet], blocks: Sequence[Block], names: Set[str]) -> None:
-    for sheet in sheets:
-        if (line := stray_line(sheet, blocks, names)) is not None:
-            raise Error(
-                f"At {sheet.where(line)}, there are numbers that are in no matrix. Each needs the "
-                "states down its side, a header right above it, and no blank column. Mend that, or "
-                "delete them."
-            )
-
-
 def _caption_role(captions: Sequence[str], reading: Reading) -> str | None:
     """The role that some captions give a block: `IGNORED`, "reward", "cost" or None."""
     titles = [part for text in filter(None, captions) for part in (text, *re.findall(r"\w+", text))]
-    found = candidates(titles, reading.applied(_AMOUNTS))
+    found = reading.applied(_AMOUNTS).candidates(titles)
     reading.seen.update({titles[i]: True for matches in found.values() for i in matches})
     return IGNORED if IGNORED in found else min(found, key=found.__getitem__, default=None)
 
 
 def _rows_sum_to_one(block: Block, states: Set[str]) -> bool:
     """Whether most of a block's rows add up to 1, or to 100, under the states' titles."""
-    columns = [block.numbers(i) for i in block.under(states)]
-    sums = np.sum(columns, axis=0) if columns else np.zeros(0)
+    sums = block.numbers(block.under(states)).sum(axis=0)
     sums = sums[sums != 0]
     return any(2 * np.sum(np.abs(sums / whole - 1) <= 0.02) > len(sums) for whole in (1, 100))
 
@@ -152,18 +140,17 @@ def _holds_transitions(block: Block, states: Set[str], reading: Reading) -> bool
     if _caption_role(block.captions, reading) is None:
         return True
     # A sheet's heading may speak of costs, and costs may add up to 100.
-    small = all(block.numbers(i).max() <= 1 for i in block.under(states))
-    return small and _rows_sum_to_one(block, states)
+    return bool(block.numbers(block.under(states)).max() <= 1) and _rows_sum_to_one(block, states)
 
 
 def _next_state_columns(block: Block, listed: Set[str]) -> list[int]:
     """A block's columns of probabilities. The sums show those of states with no rows."""
     columns = block.under(listed)
-    sums = np.sum([block.numbers(i) for i in columns] or [np.zeros(1)], axis=0)
+    sums = block.numbers(columns).sum(axis=0)
     whole = 100 if sums.max() > 1.5 else 1
     for title, i in block.top.items():
         is_role = normalized(title) in ("action", "reward", "cost") or TOTAL.search(title)
-        values = np.zeros(1) if i in columns or is_role else block.numbers(i)
+        values = np.zeros(1) if i in columns or is_role else block.numbers([i])[0]
         if values.any() and values.min() >= 0 and (sums + values <= 1.02 * whole).all():
             columns, sums = [*columns, i], sums + values
     return sorted(columns)
@@ -174,7 +161,7 @@ def _side_columns(block: Block, apart: Sequence[int], reading: Reading) -> Rows:
     titles = {i: block.titles[i] for i in block.span if i not in apart} | {block.side: "state"}
     side = list(filter(None, block.column(block.side)))
     if block.span.start < block.side and not block.titles[block.span.start]:
-        acts = len(set(side)) < len(side) and "action" not in candidates(list(block.top), _BESIDE)
+        acts = len(set(side)) < len(side) and "action" not in _BESIDE.candidates(list(block.top))
         titles[block.span.start] = "action" if acts else "column 1"
     if apart:
         titles = {i: title for i, title in titles.items() if not TOTAL.search(title)}
@@ -190,10 +177,9 @@ def _side_columns(block: Block, apart: Sequence[int], reading: Reading) -> Rows:
 def _unpivoted(rows: Rows, block: Block, columns: Sequence[int], key: str, amount: str) -> Rows:
     """A row for each cell under `columns`, with its title as `key` and its text as `amount`."""
     titles = pl.Series([block.titles[i] for i in columns], dtype=pl.String)
-    figures = block.series(columns)
     row, column = np.divmod(np.arange(len(rows) * len(columns)), len(columns))
-    place = column * len(block.body) + rows.frame[ROW].to_numpy()[row]
-    frame = rows.frame[row].with_columns(**{key: titles[column], amount: figures[place]})
+    figures = block.series(columns)[column * len(block.body) + rows.frame[ROW].to_numpy()[row]]
+    frame = rows.frame[row].with_columns(**{key: titles[column], amount: figures})
     return replace(rows, frame=frame, titles={**rows.titles, key: key, amount: amount}, unused=[])
 
 
@@ -262,7 +248,7 @@ def _joined_rewards(
 def _reward_rows(block: Block, transitions: Rows, reading: Reading, default: str | None) -> Rows:
     """A block as a table of rewards: it is one, or has actions or next states across its top."""
     states, actions = _names(transitions, "state", "next_state"), _names(transitions, "action")
-    if candidates(list(block.top), reading.applied(_AMOUNTS)).keys() - {IGNORED}:
+    if reading.applied(_AMOUNTS).candidates(list(block.top)).keys() - {IGNORED}:
         return _side_columns(block, [], reading)
     block = block.respelled(states | actions)
     role, across = _caption_role(block.captions, reading) or default, block.top.keys()
@@ -280,13 +266,10 @@ def _reward_rows(block: Block, transitions: Rows, reading: Reading, default: str
             f"The columns at {block.where()} could be actions or next states. Give the rewards "
             "as a table of state, action, reward."
         )
-    key, columns = (
-        "action" if by_action else "next_state",
-        block.under(actions if by_action else states),
-    )
+    columns = block.under(actions if by_action else states)
     beside = _side_columns(block, columns, reading)
     check_unused(beside, True)
-    rows = _unpivoted(beside, block, columns, key, role)
+    rows = _unpivoted(beside, block, columns, "action" if by_action else "next_state", role)
     if by_action:
         return rows.filter(rows.frame[role].is_not_null() & ~rows.frame[role].is_in(cells.NOTHING))
     # A matrix has a cell for each next state, whether or not it can follow.

@@ -14,14 +14,9 @@ from qladder.model.build import Draft, build, check_terminal_rewards, state_mask
 from qladder.model.mdp import MDP, Spaces
 from qladder.model.names import Names
 from qladder.readers.tables import cells, contents
-from qladder.readers.tables.columns import MissingColumn, Reading, Titles, columns_for, normalized
+from qladder.readers.tables.columns import ROLES, MissingColumn, Reading, Titles, normalized
 from qladder.readers.tables.contents import group_ids
-from qladder.readers.tables.lookalikes import (
-    EXACT_NAMES_HINT,
-    elaborations,
-    lookalikes,
-    misspellings,
-)
+from qladder.readers.tables.lookalikes import EXACT_HINT, elaborations, lookalikes, misspellings
 from qladder.readers.tables.margins import fill_repeated_names
 from qladder.readers.tables.matrices import ModelRows, read_matrices, read_reward_matrices
 from qladder.readers.tables.probabilities import read_probabilities, sum_tolerance, undo_rounding
@@ -32,9 +27,8 @@ from qladder.readers.tables.unused import check_unused, splitting_hint
 from qladder.runtime.errors import Error, listing, suggest
 from qladder.runtime.forks import fork_safe
 
-COLUMNS = columns_for(
-    *("state", "action", "next_state", "probability", "reward", "cost", "terminated"),
-    required=["next_state", "probability"],
+COLUMNS = ROLES.select(
+    "state action next_state probability reward cost terminated", "next_state probability"
 )
 
 
@@ -240,7 +234,7 @@ def _check_typos(
     for stray, usual in pairs:
         own, other = (order[first[i] : first[i + 1]] for i in (stray, usual))
         if len(own) and len(other) and set(action[own]).isdisjoint(action[other]):
-            advice = f"Did you mean {states[usual]!r}, which lacks its actions? {EXACT_NAMES_HINT}"
+            advice = f"Did you mean {states[usual]!r}, which lacks its actions? {EXACT_HINT}"
             raise rows.refuse(int(own[0]), "state", advice)
 
 

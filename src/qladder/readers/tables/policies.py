@@ -12,7 +12,7 @@ from qladder.model.arrays import Floats, Ints, offsets, reduce_rows
 from qladder.model.mdp import MDP, Spaces
 from qladder.model.policy import NO_ACTION, Policy
 from qladder.readers.tables import cells, contents
-from qladder.readers.tables.columns import ROLES, Column, Reading, Titles, columns_for, role_hint
+from qladder.readers.tables.columns import ROLES, Column, Columns, Reading, Titles, role_hint
 from qladder.readers.tables.contents import group_ids
 from qladder.readers.tables.margins import fill_down
 from qladder.readers.tables.probabilities import read_probabilities, undo_rounding
@@ -22,10 +22,12 @@ from qladder.runtime.errors import Error
 from qladder.runtime.forks import fork_safe
 from qladder.runtime.memory import check_size
 
-COLUMNS = columns_for("state", "action", "probability") | {
-    "action": Column([*ROLES["action"].titles, "best action", "policy"], required=True),
-    "t": Column(["t"], numeric=True),
-}
+COLUMNS = Columns(
+    state=ROLES["state"],
+    action=Column([*ROLES["action"].titles, "best action", "policy"], required=True),
+    probability=ROLES["probability"],
+    t=Column(["t"], numeric=True),
+)
 
 
 @fork_safe

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from qladder.model.arrays import Floats, Ints, reduce_rows, row_lengths, take_rows
-from qladder.model.build import SINGLE_SUM_TOLERANCE, SUM_TOLERANCE
+from qladder.model.build import tolerance_for
 from qladder.readers.tables import cells
 from qladder.readers.tables.contents import group_ids
 from qladder.readers.tables.rows import Rows
@@ -40,8 +40,7 @@ def read_probabilities(rows: Rows, *keys: Ints) -> tuple[Rows, Floats]:
 
 
 def sum_tolerance(rows: Rows) -> float:
-    single = rows.frame["probability"].dtype == pl.Float32
-    return SINGLE_SUM_TOLERANCE if single else SUM_TOLERANCE
+    return tolerance_for(single_precision=rows.frame["probability"].dtype == pl.Float32)
 
 
 def undo_rounding(

@@ -10,17 +10,10 @@ from typing import Any, Protocol, runtime_checkable
 
 import polars as pl
 
-from qladder.readers.tables.columns import (
-    IGNORED,
-    Columns,
-    Reading,
-    candidates,
-    fill_titles,
-    match_columns,
-)
+from qladder.readers.tables.cells import check_split_numbers
+from qladder.readers.tables.columns import IGNORED, Columns, Reading, fill_titles
 from qladder.readers.tables.formats import DELIMITED_TEXT, FORMATS
 from qladder.readers.tables.formats.base import Cells, Format, Request
-from qladder.readers.tables.formats.delimited import check_split_numbers
 from qladder.readers.tables.margins import without_blanks, without_totals
 from qladder.readers.tables.rows import ROW, Rows, trimmed
 from qladder.runtime.errors import Error
@@ -124,8 +117,8 @@ def assign_roles(
     table: Cells, columns: Columns, reading: Reading, keep_blank: bool = False
 ) -> Rows:
     """Find `columns`, which include the user's titles, and drop blank rows, totals and notes."""
-    found, titles = match_columns(table.titles, columns, table.name), fill_titles(table.titles)
-    taken = {*found.values(), *candidates(titles, columns).get(IGNORED, ())}
+    found, titles = columns.match(table.titles, table.name), fill_titles(table.titles)
+    taken = {*found.values(), *columns.candidates(titles).get(IGNORED, ())}
     for i, title in enumerate(titles):
         reading.seen[title] = i in taken or reading.seen.get(title, False)
     known = pl.DataFrame({role: trimmed(table.frame[:, i]) for role, i in found.items()})

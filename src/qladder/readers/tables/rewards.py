@@ -11,13 +11,13 @@ from qladder.model.arrays import Bools, Floats, Ints
 from qladder.model.build import MAX_REWARD
 from qladder.model.mdp import Spaces
 from qladder.readers.tables import cells
-from qladder.readers.tables.columns import columns_for, ignore_hint
+from qladder.readers.tables.columns import ROLES, ignore_hint
 from qladder.readers.tables.margins import fill_repeated_names
 from qladder.readers.tables.rows import Rows
 from qladder.readers.tables.unused import check_unused
 from qladder.runtime.errors import Error
 
-REWARD_COLUMNS = columns_for("state", "action", "next_state", "reward", "cost", required=["reward"])
+REWARD_COLUMNS = ROLES.select("state action next_state reward cost", required="reward")
 
 
 def join_rewards(
@@ -68,7 +68,7 @@ def join_rewards(
     if unmatched.any():
         row = int(np.argmax(unmatched))
         raise Error(
-            f"At {rewards.where(row)}, {describe(given, row)} has a {role} that is never paid, since "
-            f"it has no row in {rows.name}. Add its outcomes, or drop this row."
+            f"At {rewards.where(row)}, {describe(given, row)} has a {role} that is never paid, "
+            f"since it has no row in {rows.name}. Add its outcomes, or drop this row."
         )
     return np.append(amount, 0.0).take(source)

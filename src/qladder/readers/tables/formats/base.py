@@ -19,14 +19,14 @@ class Request(NamedTuple):
     """What is wanted from a file. A reader may ignore whatever does not apply to its format.
 
     Attributes:
-        columns: The columns sought, which tell the header from lines above it. None asks for every
-            sheet, with no line taken as a header, so that matrices can be looked for.
+        columns: The columns sought, which tell the header from any lines above it. If there are
+            none, matrices are sought: give every sheet, and take no line for a header.
         encoding: The text encoding that the user gave, if any.
         sheet: The sheet that the user named, if any.
         max_rows: How many rows are enough, if not all. Returning more only costs time.
     """
 
-    columns: Columns | None
+    columns: Columns
     encoding: str | None
     sheet: str | None
     max_rows: int | None

@@ -6,7 +6,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fileinput import hook_compressed
 from functools import partial
@@ -19,26 +19,14 @@ import numpy as np
 import polars as pl
 
 from qladder.readers.tables.cells import decimal_marks
-from qladder.readers.tables.columns import (
-    HEADER_LINES,
-    Column,
-    Columns,
-    count_missing,
-    ignore_hint,
-    match_columns,
-    needs_hint,
-    normalized,
-)
+from qladder.readers.tables.columns import HEADER_LINES, Column, Columns, normalized
 from qladder.readers.tables.formats.base import CELL_BYTES, Cells, Request, check_cells
-from qladder.readers.tables.rows import Rows
 from qladder.runtime.errors import Error
 from qladder.runtime.memory import MAX_TABLE_BYTES, check_size
 
 SEPARATORS = ",;\t|"
 PACKED = ".gz", ".bz2"
 MAX_UNPACKED_BYTES = 2**30
-# The two sides of the comma in 1,150 or $1,150.50.
-_THOUSANDS, _UNITS = r"^\W*[1-9]\d{0,2}$", r"^\d{3}(\.\d+)?\W*$"
 
 
 class _Header(NamedTuple):
@@ -55,20 +43,17 @@ def read_delimited(path: Path, request: Request) -> list[Cells]:
         source = _as_utf8(path, encoding)
         with _open_text(source) as file:
             top = [file.readline(100_000) for _ in range(HEADER_LINES)]
-        header = _find_header(top, columns or {}, path)
+        header = _find_header(top, columns, path)
         size = len(source) if isinstance(source, bytes) else path.stat().st_size
         if CELL_BYTES * len(header.titles) * size > MAX_TABLE_BYTES:  # at a byte to a row
             check_cells(path.name, _count_lines(source, header.line_end), len(header.titles))
-        if columns is None:
+        if not columns:
             with _open_text(source) as file:
                 lines = csv.reader(file, delimiter=header.separator, skipinitialspace=True)
                 cells = enumerate(zip_longest(*islice(lines, max_rows)))
                 frame = pl.DataFrame([pl.Series(str(i), column, pl.String) for i, column in cells])
             return [Cells(frame, [], path.name, 1, header.separator)]
-        wanted = {
-            i: columns[r] for r, i in match_columns(header.titles, columns, path.name).items()
-        }
-        frame = _read_body(source, header, wanted, path, max_rows)
+        frame = _read_body(source, header, path.name, request)
     except (UnicodeError, LookupError):
         raise Error(
             f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV in UTF-8, or give its "
@@ -101,9 +86,8 @@ def _open_text(source: Path | bytes) -> io.TextIOWrapper:
 def _count_lines(source: Path | bytes, line_end: str) -> int:
     with _open_text(source) as file:
         blocks = iter(lambda: bytes(file.buffer.read(2**18)), b"")
-        return sum(
-            int(np.count_nonzero(np.frombuffer(b, np.uint8) == ord(line_end))) for b in blocks
-        )
+        ends = (np.frombuffer(block, np.uint8) == ord(line_end) for block in blocks)
+        return int(sum(map(np.count_nonzero, ends)))
 
 
 def _find_header(lines: Sequence[str], columns: Columns, path: Path) -> _Header:
@@ -111,36 +95,26 @@ def _find_header(lines: Sequence[str], columns: Columns, path: Path) -> _Header:
 
     def fit(header: _Header) -> tuple[int, ...]:
         titles = header.titles
-        if not columns:  # a matrix, whose titles may start with no more than the words of a title
+        if not columns:  # for a matrix, the one that gives the most names
             return (sum(bool(re.search(r"[^\W\d]|^\d+$", title)) for title in titles),)
-        return (
-            -count_missing(titles, columns),
-            any(map(normalized, titles)),
-            -header.line,
-            len(titles),
-        )
+        return -columns.n_missing(titles), any(map(normalized, titles)), -header.line, len(titles)
 
-    readings = (
+    headers = (
         _Header([t.strip() for t in titles], number, mark, "\r" if line.endswith("\r") else "\n")
         for number, line in enumerate(lines)
         for mark in SEPARATORS
         for titles in islice(csv.reader(lines[number:], delimiter=mark, skipinitialspace=True), 1)
     )
-    header = max(readings, key=fit)
+    header = max(headers, key=fit)
     if not any(header.titles):
-        raise Error(f"{path} is empty. Start it with a header. {needs_hint(columns)}")
+        raise Error(f"{path} is empty. Start it with a header. {columns.hint()}")
     return header
 
 
-def _read_body(
-    source: Path | bytes,
-    header: _Header,
-    wanted: Mapping[int, Column],
-    path: Path,
-    max_rows: int | None,
-) -> pl.DataFrame:
+def _read_body(source: Path | bytes, header: _Header, name: str, request: Request) -> pl.DataFrame:
     """The rows under the header: typed if polars can parse them, or else as text."""
-    places = range(len(header.titles))
+    columns, places = request.columns, range(len(header.titles))
+    wanted = {i: columns[role] for role, i in columns.match(header.titles, name).items()}
     read = partial(
         pl.read_csv,
         separator=header.separator,
@@ -149,7 +123,7 @@ def _read_body(
         new_columns=[str(i) for i in places],
         schema_overrides=[pl.String for _ in places],
         infer_schema=False,
-        n_rows=max_rows,
+        n_rows=request.max_rows,
         glob=False,
     )
     with suppress(pl.exceptions.PolarsError):
@@ -160,10 +134,10 @@ def _read_body(
                 return read(source, schema_overrides=[types.get(i, pl.String) for i in places])
         return read(source)
     with _open_text(source) as file:
-        return read(_tidied(islice(file, header.line, None), header, path), skip_lines=0)
+        return read(_tidied(islice(file, header.line, None), header, name), skip_lines=0)
 
 
-def _tidied(lines: Iterator[str], header: _Header, path: Path) -> bytes:
+def _tidied(lines: Iterator[str], header: _Header, name: str) -> bytes:
     """The lines written again for polars, which fails on 5" pipe or on a row that is too long."""
     rows = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
     tidy, width, line = io.StringIO(), len(header.titles), header.line + 1
@@ -173,7 +147,7 @@ def _tidied(lines: Iterator[str], header: _Header, path: Path) -> bytes:
 
     def too_long(line: int) -> Error:
         return Error(
-            f"Line {line} of {path.name} has more cells than the header's {width}. Put quotes "
+            f"Line {line} of {name} has more cells than the header's {width}. Put quotes "
             f"round a cell that holds a {header.separator!r}, or give the column a title."
         )
 
@@ -188,7 +162,7 @@ def _tidied(lines: Iterator[str], header: _Header, path: Path) -> bytes:
             line = header.line + 1 + rows.line_num
     except csv.Error:
         raise Error(
-            f"Line {line} of {path.name} has a quote that does not close at the end of its cell. "
+            f"Line {line} of {name} has a quote that does not close at the end of its cell. "
             "Close it there, and double any quote inside."
         ) from None
     # Extra empty cells are harmless if all rows have them. In a few, a comma has pushed them out.
@@ -201,21 +175,6 @@ def _tidied(lines: Iterator[str], header: _Header, path: Path) -> bytes:
 
 def _has_split_number(row: Sequence[str]) -> bool:
     return any(re.search(r"\d$", a) and re.match(r"\d", b) for a, b in pairwise(row))
-
-
-def check_split_numbers(rows: Rows, role: str, beside: pl.Series) -> None:
-    """Refuse an unquoted 1,150, whose last digits have run into an unused column of notes."""
-    head = beside.head(1000)
-    if not beside.count() or 2 * head.str.contains(r"^\W*\d").sum() > len(head) >= 20:
-        return
-    amounts = rows.frame[role].cast(pl.String).str.strip_suffix(".0")
-    split = (beside.str.contains(_UNITS) & amounts.str.contains(_THOUSANDS)).fill_null(False)
-    numbers = beside.str.contains(r"^\W*\d[\d.]*\W*$").sum()
-    if split.any() and split.sum() == numbers < len(beside):
-        row = split.arg_true()[0]
-        doubt = f"The next cell holds {beside[row]!r}, which may be its last digits."
-        remedy = f"If so, drop the comma. If not, the column is {beside.name!r}."
-        raise rows.refuse(row, role, f"{doubt} {remedy} {ignore_hint(beside.name)}")
 
 
 def _fast_type(sample: pl.Series, column: Column) -> pl.DataType | type[pl.DataType]:

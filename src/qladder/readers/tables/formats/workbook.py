@@ -15,15 +15,7 @@ import fastexcel
 import numpy as np
 import polars as pl
 
-from qladder.readers.tables.columns import (
-    HEADER_LINES,
-    ROLES,
-    Columns,
-    candidates,
-    count_missing,
-    match_columns,
-    needs_hint,
-)
+from qladder.readers.tables.columns import HEADER_LINES, ROLES, Columns
 from qladder.readers.tables.formats.base import Cells, Request
 from qladder.readers.tables.formats.sheet_xml import SpecialCells, list_sheets, special_cells
 from qladder.runtime.errors import Error, listing, suggest
@@ -72,7 +64,7 @@ def read_workbook(path: Path, request: Request) -> list[Cells]:
                 header = _find_header(text, columns) if columns else _Header(0, False, -1, [])
                 pages.append(_Page(title, name, special, position, text, header))
         chosen = [_choose_sheet(pages, columns, path)] if columns else pages
-        return [_cells(load, page, columns or {}) for page in chosen]
+        return [_cells(load, page, columns) for page in chosen]
     except (*_DAMAGE, fastexcel.FastExcelError):
         raise Error(
             f"{path} is not an xlsx workbook, or is damaged or has a password. Open it in a "
@@ -82,7 +74,7 @@ def read_workbook(path: Path, request: Request) -> list[Cells]:
 
 def _find_header(text: pl.DataFrame, columns: Columns) -> _Header:
     top = ([(cell or "").strip() for cell in row] for row in text.head(HEADER_LINES).rows())
-    headers = (_Header(count_missing(r, columns), not any(r), i, r) for i, r in enumerate(top))
+    headers = (_Header(columns.n_missing(r), not any(r), i, r) for i, r in enumerate(top))
     return min(headers, default=_Header(len(columns), True, 0, []))
 
 
@@ -98,7 +90,7 @@ def _choose_sheet(pages: list[_Page], columns: Columns, path: Path) -> _Page:
     filled = [page for page in pages if not page.header.blank]
     if not filled:
         name = pages[0].name if len(pages) == 1 else path
-        raise Error(f"There is no header at the top of {name}. Add one. {needs_hint(columns)}")
+        raise Error(f"There is no header at the top of {name}. Add one. {columns.hint()}")
     return min(filled, key=lambda page: page.header.n_missing)
 
 
@@ -106,13 +98,13 @@ def _is_like(titles: list[str], other: list[str]) -> bool:
     """Whether a header is another, or would be but for one title that has no role."""
     odd = list(set(titles) - set(other))
     slip = len(odd) == 1 == len(set(other) - set(titles)) and len(set(titles) - {""}) > 3
-    return titles is other or (slip and not candidates(odd, ROLES))
+    return titles is other or (slip and not ROLES.candidates(odd))
 
 
 def _cells(load: Callable[..., fastexcel.ExcelSheet], page: _Page, columns: Columns) -> Cells:
     """The cells under a sheet's header, with merged ones repeated and faulty ones marked."""
     sheet, name, special, position, text, (*_, header_row, titles) = page
-    found, first = match_columns(titles, columns, name), header_row + 1
+    found, first = columns.match(titles, name), header_row + 1
     # In a column that has no role yet, a fault must not pass for empty, or for 0.
     marks: list[dict[int, str]] = [{} for _ in range(text.width)]
     for (row, column), mark in sorted(special.faults.items()):
