@@ -43,5 +43,4 @@ def amend(
         notes=[note for note in mdp.notes if note != UNIFORM_START],
     )
     # Replacing fields of `mdp` keeps its class, and any further fields that this has.
-    kept = {"time_limit": mdp.time_limit, "layout": mdp.layout}
-    return replace(mdp, **vars(amended) | kept)
+    return replace(mdp, **vars(replace(amended, time_limit=mdp.time_limit, layout=mdp.layout)))

@@ -83,10 +83,10 @@ def row_of(first: Ints, entry: int | np.integer[Any]) -> int:
 def reduce_rows(ufunc: np.ufunc, values: AnyArray, first: Ints, empty: float = 0) -> AnyArray:
     """Reduce each row, with `empty` for a row that has no entries."""
     filled = first[1:] > first[:-1]
-    result = np.full_like(values, empty, shape=len(filled))
+    result: Any = np.full(len(filled), empty, values.dtype)
     if len(values):
         result[filled] = ufunc.reduceat(values, first[:-1][filled])
-    return result
+    return result  # type: ignore[no-any-return]
 
 
 def take_rows(first: Ints, rows: Ints) -> tuple[Indices, Ints]:

@@ -209,17 +209,16 @@ def _from_rows(
     by_state: bool = False,
 ) -> MDP:
     """A model from a row for each pair. `reward` is a vector, or a matrix like `matrix`."""
-    per_outcome = sparse.issparse(reward)
-    if per_outcome:
-        marked = row_of_each(reward.indptr)[_unavailable(reward.data, options["minimize"])]
+    per_outcome, minimize = sparse.issparse(reward), options["minimize"]
+    if isinstance(reward, sparse.csr_array):
+        marked = row_of_each(reward.indptr)[_unavailable(reward.data, minimize)]
         # A mark may sit on a row's possible outcomes, or on a row that has none.
         empty = np.intersect1d(marked, np.flatnonzero(matrix.sum(axis=1) == 0))
         rows = row_of_each(matrix.indptr)
-        reward = reward[rows, matrix.indices] if len(rows) else np.zeros(0)
-        on_outcome = _unavailable(reward, options["minimize"]) & (matrix.data != 0)
-        dropped = np.union1d(empty, rows[on_outcome])
+        reward = np.asarray(reward[rows, matrix.indices]) if len(rows) else np.zeros(0)
+        dropped = np.union1d(empty, rows[_unavailable(reward, minimize) & (matrix.data != 0)])
     else:
-        dropped = np.flatnonzero(_unavailable(reward, options["minimize"]))
+        dropped = np.flatnonzero(_unavailable(reward, minimize))
     probability = matrix.data.astype(np.float64)
     next_state = matrix.indices.astype(np.uint32)
     draft = Draft(state, action, matrix.indptr.copy(), next_state, probability, reward, per_outcome)

@@ -57,7 +57,7 @@ def _n_log_n(cells: Ints) -> float:
 
 
 def binned(values: Floats) -> Ints:
-    """Numbers as a few codes of about equal frequency, to be tested."""
+    """Numbers as a few codes of about equal frequency, so that they can be tested."""
     values = np.nan_to_num(values[:MAX_TEST_ROWS])
     edges = np.unique(np.quantile(values, np.linspace(0, 1, 9), method="nearest"))
     return np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")

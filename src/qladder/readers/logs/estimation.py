@@ -47,7 +47,7 @@ def from_log(
         start: By default where the log's episodes start, if it shows that.
         confidence: How sure `solve` must be of a gain before it leaves the log's usual action.
             With None it takes the averages at face value.
-        stop_value: The value of a state where the log stops. By default, that of being paid the
+        stop_value: The value of a state where the log stops. By default, that of receiving the
             log's worst reward at every step.
 
     The other arguments are those of `from_arrays`.
@@ -78,16 +78,13 @@ def from_log(
         loops = _stop_outcomes(np.union1d(stops, unseen), len(actions), reward, ends)
         outcomes = pl.concat([outcomes, loops], how="vertical_relaxed")
         actions = Names("action", [*actions, None])
-        places = [states[s] for s in stops if s < len(log.spaces.states)]
-        gaps = [
-            f"{how} {listing(names, 20)}"
-            for how, names in (
-                ("stops, with no sign of an end, in", places),
-                ("stops after an action in", [states[s] for s in lost]),
-                ("never sees", [states[s] for s in unseen]),
-            )
-            if names
-        ]
+        places = {
+            "stops, with no sign of an end, in": stops[stops < len(log.spaces.states)],
+            "stops after an action in": lost.to_numpy(),
+            "never sees": unseen,
+        }
+        listed = {how: listing((states[s] for s in some), 20) for how, some in places.items()}
+        gaps = [f"{how} {names}" for how, names in listed.items() if names]
         notes.append(f"The log {'; and '.join(gaps)}. {note}")
     if confidence is not None:
         notes.append(
@@ -97,9 +94,8 @@ def from_log(
         )
 
     outcomes = outcomes.sort(*PAIR, "next_state", "terminated")
-    pairs = outcomes.group_by(PAIR, maintain_order=True).agg(
-        pl.col("rows", "samples", "scatter").sum()
-    )
+    sums = pl.col("rows", "samples", "scatter").sum()
+    pairs = outcomes.group_by(PAIR, maintain_order=True).agg(sums)
     table = outcomes.select(*PAIR, "next_state", "probability", "reward", "terminated")
     state, action, next_state, probability, rewards, terminated = (c.to_numpy() for c in table)
     if start is None and log.first is not None and log.first.any():
@@ -154,29 +150,21 @@ def _outcomes(log: Log, ending: Bools) -> pl.DataFrame:
     unseen = (after == UNKNOWN) & ~pl.col("terminated")
     went_on = (after != UNKNOWN) & ~pl.col("terminated")
     n_unseen, n_on = (rows * unseen).sum().over(PAIR), (rows * went_on).sum().over(PAIR)
-    their_share = pl.when(went_on).then(rows / n_on).otherwise(0.0)
-    extra = their_share * n_unseen
+    extra = pl.when(went_on).then(rows / n_on).otherwise(0.0) * n_unseen
     unseen_reward = (rows * reward * unseen).sum().over(PAIR) / n_unseen
-    return (
-        grouped.with_columns(
-            next_state=pl.when(unseen)
-            .then(len(ending))
-            .when(after == UNKNOWN)
-            .then("state")
-            .otherwise(after),
-            probability=(rows + extra) / rows.sum().over(PAIR),
-            reward=pl.when(extra > 0)
-            .then(reward + (unseen_reward - reward) * extra / (rows + extra))
-            .otherwise(reward),
-            samples=rows,
-            # Whole numbers, so that they add up exactly: the first outcome takes them all.
-            rows=rows
-            + pl.when(went_on & (went_on.cum_sum().over(PAIR) == 1)).then(n_unseen).otherwise(0),
-            dropped=unseen & (n_on > 0),
-        )
-        .filter(~pl.col("dropped"))
-        .select(kept)
+    blended = reward + (unseen_reward - reward) * extra / (rows + extra)
+    target = pl.when(unseen).then(len(ending)).when(after == UNKNOWN).then("state").otherwise(after)
+    # Counts stay whole, so that they add up exactly: the first outcome takes all the extra rows.
+    is_first = went_on & (went_on.cum_sum().over(PAIR) == 1)
+    shares = grouped.with_columns(
+        next_state=target,
+        probability=(rows + extra) / rows.sum().over(PAIR),
+        reward=pl.when(extra > 0).then(blended).otherwise(reward),
+        samples=rows,
+        rows=rows + pl.when(is_first).then(n_unseen).otherwise(0),
+        dropped=unseen & (n_on > 0),
     )
+    return shares.filter(~pl.col("dropped")).select(kept)
 
 
 def _stop_value(
@@ -200,11 +188,7 @@ def _stop_value(
 
 def _stop_outcomes(stops: Ints, action: int, reward: float, ends: float) -> pl.DataFrame:
     """Two outcomes for each state where the log stops: staying there, and ending there."""
-    names = {"state": np.repeat(stops, 2), "action": action, "next_state": np.repeat(stops, 2)}
-    ending = {
-        "terminated": [False, True] * len(stops),
-        "probability": [1 - ends, ends] * len(stops),
-    }
-    return pl.DataFrame(
-        names | ending | {"reward": reward, "rows": 0, "samples": 0, "scatter": 0.0}
-    )
+    pairs = pl.DataFrame({"state": stops, "action": action, "next_state": stops})
+    outcomes = pl.DataFrame({"terminated": [False, True], "probability": [1 - ends, ends]})
+    outcomes = outcomes.with_columns(reward=reward, rows=0, samples=0, scatter=0.0)
+    return pairs.join(outcomes, how="cross")

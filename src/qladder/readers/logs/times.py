@@ -73,11 +73,7 @@ class Times(NamedTuple):
         return tied if isinstance(rows, slice) else rows[tied]
 
     def gaps(self, linked: Bools) -> Bools | None:
-        """Whether a period is skipped after each of these sorted times, or None if they keep none.
-
-        Args:
-            linked: Whether each row but the last is in the same episode as the next.
-        """
+        """After which `linked` rows these sorted times skip a period; None if they keep none."""
         waits = np.diff(self.values)
         usual = waits[:1_000_000][linked[:1_000_000]]
         if not len(usual := usual[usual > 0]):

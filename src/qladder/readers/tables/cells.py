@@ -15,7 +15,7 @@ from qladder.model.arrays import Bools, Floats, Ints
 from qladder.model.names import Names
 from qladder.readers.tables.columns import categorical, ignore_hint
 from qladder.readers.tables.rows import Rows
-from qladder.runtime.errors import Error, suggest
+from qladder.runtime.errors import suggest
 from qladder.runtime.export import FORMULA
 
 _INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
@@ -89,25 +89,20 @@ def positions(rows: Rows, role: str, known: Names, *, blanks: bool = False) -> I
     typed, (codes,) = names(rows, known.kind, role, blanks=blanks)
     by_text = {text.strip(): position for position, text in enumerate(known.to_text())}
     texts = list(map(str, typed))
-    if unknown := set(texts) - by_text.keys():
+    if unknown := [text for text in texts if text not in by_text]:
         # Each format spells floats, flags and dates in its own way.
         exact = {normalize("NFC", text): position for text, position in by_text.items()}
-        loose = {
-            _canonical(str(name)): i for i, name in enumerate(known) if _has_many_spellings(name)
-        }
-        for text in unknown:
-            if (
-                found := exact.get(normalize("NFC", text), loose.get(_canonical(text)))
-            ) is not None:
-                by_text[text] = found
+        loose = {_canonical(str(name)): i for i, name in enumerate(known) if _spelling_varies(name)}
+        near = {t: exact.get(normalize("NFC", t), loose.get(_canonical(t))) for t in unknown}
+        by_text |= {text: position for text, position in near.items() if position is not None}
     for code, text in enumerate(texts):
         if text not in by_text:
             remedy = f"The model has no such {known.kind}.{suggest(text, by_text)}"
-            raise rows.refuse(int(np.argmax(codes == code)), role, remedy)
+            rows.refuse_any(codes == code, role, remedy)
     return np.array([*(by_text[text] for text in texts), -1])[codes]
 
 
-def _has_many_spellings(name: object) -> bool:
+def _spelling_varies(name: object) -> bool:
     return isinstance(name, bool | float) or re.match(_DATE, str(name)) is not None
 
 
@@ -142,7 +137,8 @@ def numbers(rows: Rows, role: str, *, blanks: bool = False) -> Floats:
     if cells.dtype == pl.String:
         doubtful = cells.filter(values.is_null() | cells.str.contains(f"^{_AMBIGUOUS.pattern}$"))
         if texts := doubtful.drop_nulls().unique(maintain_order=True).to_list():
-            parsed = _parse_texts(rows, role, cells, texts)
+            mark = _checked_mark(rows, role, cells, texts)
+            parsed = {text: parse_number(text, mark) for text in texts}
             parsed |= {text: math.nan for text in texts if blanks and is_placeholder(text)}
             values = cells.replace_strict(parsed, default=values, return_dtype=pl.Float64)
     if values.null_count() > (cells.null_count() if blanks else 0):
@@ -154,24 +150,18 @@ def numbers(rows: Rows, role: str, *, blanks: bool = False) -> Floats:
     return values.to_numpy(writable=True)
 
 
-def _parse_texts(
-    rows: Rows, role: str, cells: pl.Series, texts: list[str]
-) -> dict[str, float | None]:
-    """The value of each text that is no plain number, or whose mark may be for thousands."""
-
-    def refuse(text: str, remedy: str) -> Error:
-        return rows.refuse((cells == text).arg_true()[0], role, remedy)
-
+def _checked_mark(rows: Rows, role: str, cells: pl.Series, texts: list[str]) -> str | None:
+    """The decimal mark, if `texts` need one. Two currencies, or an unclear mark, are refused."""
     signs = {found[0]: text for text in texts if (found := re.search(CURRENCY, text))}
     if len(signs) > 1:
-        raise refuse(list(signs.values())[1], "Other cells are in another currency. Convert them.")
-    mark, unclear = None, [text for text in texts if _AMBIGUOUS.fullmatch(_strip_number(text))]
-    if unclear:
-        mark = _decimal_mark(rows, cells, unclear)
-        if mark is None:
-            remedy = "Its mark may be decimal or for thousands. Drop it, or add a last digit."
-            raise refuse(unclear[0], remedy)
-    return {text: parse_number(text, mark) for text in texts}
+        remedy = "Other cells are in another currency. Convert them."
+        rows.refuse_any(cells.eq_missing(list(signs.values())[1]), role, remedy)
+    unclear = [text for text in texts if _AMBIGUOUS.fullmatch(_strip_number(text))]
+    mark = _decimal_mark(rows, cells, unclear) if unclear else None
+    if unclear and mark is None:
+        remedy = "Its mark may be decimal or for thousands. Drop it, or add a last digit."
+        rows.refuse_any(cells.eq_missing(unclear[0]), role, remedy)
+    return mark
 
 
 def is_placeholder(text: str) -> bool:
@@ -186,7 +176,7 @@ def placeholders(text: pl.Series) -> pl.Series:
 def flags(rows: Rows, role: str) -> Bools:
     """A column of true and false. An empty cell is false, and so is a missing column."""
     if role not in rows:
-        return np.zeros(len(rows.frame), bool)
+        return np.zeros(len(rows), bool)
     if rows.frame[role].dtype == pl.Boolean:
         return rows.frame[role].fill_null(False).to_numpy()
     distinct, expand = _factorize(*_unify_numbers([rows.frame[role]]))

@@ -1,4 +1,4 @@
-"""What people put in a table for the eye: blank rows, totals, footnotes and names left out."""
+"""Undoing a table's layout for the eye: blank rows, totals, footnotes and names left out."""
 
 from __future__ import annotations
 

@@ -84,14 +84,13 @@ def read_model_table(
     discount: float | None,
     minimize: bool,
 ) -> MDP:
-    """`from_table` without `reading.check()`, since a later table may yet have the titles."""
+    """`from_table`, for a caller that makes the `Reading`, and checks it after its last table."""
     apart = rewards is not None or rewards_sheet is not None
     rows, reward_rows, sources = _read_transitions(table, reading, sheet, apart)
     _check_is_model(rows)
     if apart:
-        reward_rows = _read_rewards(
-            table if rewards is None else rewards, rows, reading, rewards_sheet
-        )
+        source = table if rewards is None else rewards
+        reward_rows = _read_rewards(source, rows, reading, rewards_sheet)
     if reward_rows is not None:
         sources.append(reward_rows.columns_used())
 
@@ -150,7 +149,7 @@ def read_model_table(
 def _read_transitions(
     table: TableSource, reading: Reading, sheet: str | None, apart: bool
 ) -> ModelRows:
-    """From rows or else from matrices. Unless the rewards are given `apart`, they are sought."""
+    """Read outcomes from rows or else matrices, and seek rewards unless they are `apart`."""
     try:
         rows, rewards = fill_repeated_names(read_table(table, COLUMNS, reading, sheet)), None
     except MissingColumn as error:
@@ -185,6 +184,7 @@ def _why_sums_miss(rows: Rows, probability: Floats, pairs: Ints, transposed: Int
 
 
 def _check_is_model(rows: Rows) -> None:
+    """Refuse a log, or several models in one table."""
     for column in rows.unused:
         if normalized(column.name) in ("episode", "truncated"):
             raise Error(
@@ -199,7 +199,7 @@ def _check_is_model(rows: Rows) -> None:
 
 
 def _lookalike_notes(spaces: Spaces) -> list[str]:
-    """Notes on names such as "run" and "Run", each of which has rows that hold together."""
+    """Notes on names such as "run" and "Run", which are kept as different names."""
     return [
         f"These {names.kind}s look alike, and are kept apart: "
         f"{'; '.join(listing(names[i] for i in group) for group in groups[:5])}"

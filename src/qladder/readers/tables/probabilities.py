@@ -65,11 +65,9 @@ def undo_rounding(
     typed = rows.frame["probability"].gather(origin[entries])
     if typed.dtype not in (pl.Float64, pl.String):
         typed = typed.cast(pl.String)
-    distinct = typed.unique()
-    error = typed.replace_strict(
-        distinct, pl.Series(map(_rounding_error, distinct), dtype=pl.Float64)
-    )
-    rescaled = near[gap[near] < reduce_rows(np.add, error.to_numpy(), packed) - 1e-12]
+    errors = {cell: _rounding_error(cell) for cell in typed.unique()}
+    error = typed.replace_strict(errors, return_dtype=pl.Float64).to_numpy()
+    rescaled = near[gap[near] < reduce_rows(np.add, error, packed) - 1e-12]
     if not len(rescaled):
         return []
     packed, entries = take_rows(first, rescaled)
@@ -83,7 +81,5 @@ def _rounding_error(cell: float | str) -> float:
     """How far rounding may have moved a number. With under two decimals, it is taken as exact."""
     # A spreadsheet stores 33.3% as 0.33299999999999996, and shows 15 digits.
     parts = _TYPED.fullmatch(cell if isinstance(cell, str) else f"{cell:.15g}")
-    if parts is None:
-        return 0.0
-    decimals = len(parts[1] or "") - int(parts[2] or 0) + 2 * bool(parts[3])
+    decimals = len(parts[1] or "") - int(parts[2] or 0) + 2 * bool(parts[3]) if parts else 0
     return 0.5 * 10.0**-decimals if decimals >= 2 else 0.0

@@ -6,7 +6,7 @@ import csv
 import os
 import zlib
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 import polars as pl
 
@@ -20,12 +20,11 @@ from qladder.runtime.errors import Error
 from qladder.runtime.files import PathLike
 
 
-@runtime_checkable
 class PandasFrame(Protocol):
-    """A pandas frame, known by its attributes so that pandas need not be installed."""
+    """A pandas frame, known by an attribute so that pandas need not be installed."""
 
-    iloc: object
-    columns: object
+    @property
+    def iloc(self) -> object: ...
 
 
 TableSource = PathLike | pl.DataFrame | pl.LazyFrame | PandasFrame
@@ -60,8 +59,7 @@ def read_cells(source: TableSource, request: Request) -> list[Cells]:
             f"sheet is {request.sheet!r}, but only an {kinds} file has sheets. Leave it out."
         )
     if not isinstance(source, str | os.PathLike):
-        frame, titles = _from_frame(source)
-        return [Cells(frame, titles, "the frame")]
+        return [_from_frame(source)]
     path = Path(source).expanduser()
     for suffixes, what in _UNREADABLE.items():
         if path.suffix.lower() in suffixes.split() and _format(path) is DELIMITED_TEXT:
@@ -85,15 +83,13 @@ def _format(path: Path) -> Format:
     return next((f for f in FORMATS if path.suffix.lower() in f.suffixes), DELIMITED_TEXT)
 
 
-def _from_frame(source: object) -> tuple[pl.DataFrame, list[str]]:
-    """The cells and the titles of a polars or pandas frame."""
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return (collected := source.lazy().collect()), collected.columns
-    if not isinstance(source, PandasFrame):
-        raise Error(
-            f"A table is a path, or a polars or pandas frame, not a {type(source).__name__}."
-        )
-    frame: Any = source
+def _from_frame(frame: Any) -> Cells:
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        frame = frame.lazy().collect()
+        return Cells(frame, frame.columns, "the frame")
+    if not hasattr(frame, "iloc") or not hasattr(frame, "columns"):
+        kind = type(frame).__name__
+        raise Error(f"A table is a path, or a polars or pandas frame, not a {kind}.")
     index, columns = frame.index, {}
     if levels := [name for name in index.names if name and name not in frame.columns]:
         frame = frame.reset_index(levels)
@@ -107,10 +103,9 @@ def _from_frame(source: object) -> tuple[pl.DataFrame, list[str]]:
             columns[str(i)] = pl.Series(array, nan_to_null=True)
         else:
             pairs = zip(cells.astype(object).tolist(), cells.isna().tolist(), strict=True)
-            columns[str(i)] = pl.Series(
-                "", [None if gap else str(c) for c, gap in pairs], pl.String
-            )
-    return pl.DataFrame(columns), [str(title) for title in frame.columns]
+            texts = [None if gap else str(c) for c, gap in pairs]
+            columns[str(i)] = pl.Series(texts, dtype=pl.String)
+    return Cells(pl.DataFrame(columns), [str(title) for title in frame.columns], "the frame")
 
 
 def assign_roles(

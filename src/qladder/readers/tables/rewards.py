@@ -48,12 +48,12 @@ def join_rewards(
     def describe(frame: pl.DataFrame, row: int) -> str:
         return ", ".join(f"{k.replace('_', ' ')} {names[k][frame[k][row]]!r}" for k in keys)
 
-    repeats = given.select(~pl.struct(keys).is_first_distinct()).to_series().arg_true()
-    if len(repeats):
-        row = repeats[0]
-        raise Error(
-            f"At {rewards.where(row)}, {describe(given, row)} is given again. Keep one row."
-        )
+    def refuse_any(wrong: Bools, fault: str) -> None:
+        if wrong.any():
+            row = int(np.argmax(wrong))
+            raise Error(f"At {rewards.where(row)}, {describe(given, row)} {fault}")
+
+    refuse_any(~given.to_struct().is_first_distinct().to_numpy(), "is given again. Keep one row.")
     wanted = pl.DataFrame({key: positions[key] for key in keys}).cast(given.schema)
     joined = wanted.join(given.with_row_index(), keys, "left", maintain_order="left")
     source = joined["index"].cast(pl.Int64).fill_null(-1).to_numpy()
@@ -65,10 +65,6 @@ def join_rewards(
         )
     unmatched = amount != 0
     unmatched[source[source >= 0]] = False
-    if unmatched.any():
-        row = int(np.argmax(unmatched))
-        raise Error(
-            f"At {rewards.where(row)}, {describe(given, row)} has a {role} that is never paid, "
-            f"since it has no row in {rows.name}. Add its outcomes, or drop this row."
-        )
+    fault = f"has a {role} that is never paid, since it has no row in {rows.name}."
+    refuse_any(unmatched, f"{fault} Add its outcomes, or drop this row.")
     return np.append(amount, 0.0).take(source)

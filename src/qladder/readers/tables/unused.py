@@ -44,18 +44,15 @@ def check_unused(rows: Rows, has_rewards: bool, names: Mapping[str, Names] | Non
                 raise rows.refuse_column(title, doubt, "terminated")
         for role, known in (names or {}).items():
             named = None if role in rows else contents.as_positions(column, known)
-            if (
-                named is not None
-                and (named >= 0).all()
-                and not contents.is_identifier(rows, column)
-            ):
+            if named is not None and named.min() >= 0 and not contents.is_identifier(rows, column):
                 raise rows.refuse_column(title, f"holds the names of {known.kind}s", role)
         if contents.is_amount(column) and not contents.is_identifier(rows, column):
             amounts.append(column)
     for title in _uncounted(rows, amounts):
         if has_rewards:
-            doubt = "holds a second amount, and a model has one reward or cost, with steps of equal"
-            raise rows.refuse_column(title, f"{doubt} length. If it counts, work it into that one")
+            why = "a model has one reward or cost, with steps of equal length"
+            doubt = f"holds a second amount, and {why}. If it counts, work it into that one"
+            raise rows.refuse_column(title, doubt)
         raise Error(
             f"There is no column 'reward' or 'cost' in {rows.name}, and {title!r} holds numbers. "
             f"Name it as the one or the other. {role_hint('cost', title)}"

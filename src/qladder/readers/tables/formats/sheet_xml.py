@@ -19,6 +19,7 @@ from qladder.runtime.memory import check_size
 
 # Memory taken for each byte of XML, and for each place in the rectangle.
 EXPANSION, PLACE_BYTES = 10, 100
+_VISIBLE = None, "visible"
 _PLACE = r'\sr="([A-Z]+)(\d+)"'
 _FILLED = r"<(\w+:)?c\s[^>]*[^/>]>"
 _FORMULA = _FILLED + r"<(\w+:)?f\b([^>]*/>|[^>]*>[^<]*</(\w+:)?f>)"
@@ -55,16 +56,14 @@ def list_sheets(archive: ZipFile) -> dict[str, SheetEntry]:
     check_size(f"Unpacking {archive.filename}", EXPANSION * unpacked, remedy)
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     parts = {
-        link.get("Id"): link.attrib["Target"].removeprefix("/").removeprefix("xl/")
+        link.get("Id"): "xl/" + link.attrib["Target"].removeprefix("/").removeprefix("xl/")
         for link in links
         if link.attrib["Type"].endswith("/worksheet")
     }
     book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     stale = any(c.get("fullCalcOnLoad") in ("1", "true") for c in book.iterfind("{*}calcPr"))
     return {
-        sheet.attrib["name"]: SheetEntry(
-            f"xl/{parts[link]}", sheet.get("state", "visible") == "visible", stale
-        )
+        sheet.attrib["name"]: SheetEntry(parts[link], sheet.get("state") in _VISIBLE, stale)
         for sheet in book.iterfind("{*}*/{*}sheet")
         for key, link in sheet.attrib.items()
         if key.endswith("}id") and link in parts
