@@ -50,8 +50,8 @@ class NameColumns(NamedTuple):
 
 def read_names(
     rows: Rows, reward: Floats, exact_names: bool, terminal: object
-) -> tuple[Rows, list[NameColumns], NameColumns, list[str]]:
-    """The names of each part of the state, and of the actions; and notes on any mended."""
+) -> tuple[Rows, NameColumns, list[NameColumns], NameColumns, list[str]]:
+    """The table with slips mended; its states, their parts and its actions; and notes on slips."""
     n_parts = sum(role.startswith("state") for role in rows.titles)
     has_next = [f"next_state {i}" in rows for i in range(n_parts)]
     if any(has_next) and not all(has_next):
@@ -75,20 +75,20 @@ def read_names(
         found.append(named)
     if not len(found[n_parts].names):
         raise rows.refuse(0, "action", "Fill it in.")
-    return rows, found[:n_parts], found[n_parts], notes
+    return rows, _joined(found[:n_parts]), found[:n_parts], found[n_parts], notes
 
 
-def join_states(parts: list[NameColumns]) -> tuple[Names, Ints, Ints | None]:
-    """The states, which are tuples if they have several parts; each row's; and any next."""
-    _, names, codes = parts[0]
-    if len(parts) > 1:
-        table = pl.DataFrame([np.concatenate(part.codes) for part in parts], orient="col")
-        seen = table.filter(pl.all_horizontal(pl.all() >= 0)).unique().sort(pl.all())
-        found = table.join(seen.with_row_index(), table.columns, "left", maintain_order="left")
-        codes = np.split(found["index"].cast(pl.Int32).fill_null(UNKNOWN).to_numpy(), len(codes))
-        columns = ([part.names[i] for i in c] for part, c in zip(parts, seen, strict=True))
-        names = Names("state", zip(*columns, strict=True))
-    return names, codes[0], codes[1] if codes[1:] else None
+def _joined(parts: list[NameColumns]) -> NameColumns:
+    """The states as tuples of their parts, if they have several."""
+    if len(parts) == 1:
+        return parts[0]
+    table = pl.DataFrame([np.concatenate(part.codes) for part in parts], orient="col")
+    seen = table.filter(pl.all_horizontal(pl.all() >= 0)).unique().sort(pl.all())
+    found = table.join(seen.with_row_index(), table.columns, "left", maintain_order="left")
+    codes = found["index"].cast(pl.Int32).fill_null(UNKNOWN).to_numpy()
+    columns = ([part.names[i] for i in c] for part, c in zip(parts, seen, strict=True))
+    roles, names = parts[0].roles, Names("state", zip(*columns, strict=True))
+    return NameColumns(roles, names, np.split(codes, len(roles)))
 
 
 def _mend_names(

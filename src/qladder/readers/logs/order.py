@@ -49,6 +49,7 @@ def put_in_order(rows: Rows, steps: LogSteps) -> tuple[Rows, Order]:
 
 
 def _episodes(rows: Rows) -> Ints:
+    """A number for each row's episode, without looking names up if its rows stand together."""
     labels = rows.frame["episode"]
     rows.refuse_any(labels.is_null(), "episode")
     if not (labels.dtype.is_nested() or labels.dtype == pl.Object):

@@ -14,13 +14,7 @@ from qladder.model.log import UNKNOWN, Log
 from qladder.model.mdp import Spaces
 from qladder.readers.logs.dependence import MAX_TEST_ROWS, binned
 from qladder.readers.logs.endings import check_endings, check_unused_flags, done_includes_truncation
-from qladder.readers.logs.names import (
-    check_last_states,
-    check_names,
-    check_rewards,
-    join_states,
-    read_names,
-)
+from qladder.readers.logs.names import check_last_states, check_names, check_rewards, read_names
 from qladder.readers.logs.order import check_not_rearranged, put_in_order
 from qladder.readers.logs.steps import LogSteps, Order
 from qladder.readers.logs.times import combine_times, read_times
@@ -188,8 +182,9 @@ def _make_log(rows: Rows, exact_names: bool, terminal: object, minimize: bool) -
     terminated, truncated = cells.flags(rows, "terminated"), cells.flags(rows, "truncated")
     if done_includes_truncation(rows):
         terminated = terminated & ~truncated
-    rows, parts, actions, notes = read_names(rows, reward, exact_names, terminal)
-    states, state, next_state = join_states(parts)
+    rows, whole, parts, actions, notes = read_names(rows, reward, exact_names, terminal)
+    states, (state, *rest) = whole.names, whole.codes
+    next_state = rest[0] if rest else None
     # One longer than the states, for the position -1 of a blank.
     is_terminal = np.append(state_mask(states, cells.typed_names(states, terminal)), False)
     ends = terminated

@@ -12,8 +12,6 @@ import polars as pl
 
 from qladder.runtime.errors import Error, listing, suggest
 
-# The header is looked for this far down.
-HEADER_LINES = 30
 # The role of the columns that the user has set aside.
 IGNORED = "ignored"
 
@@ -47,7 +45,7 @@ class Columns(dict[str, Column]):
     """The columns to look for, by role. Where several share one, a number follows: "state 0"."""
 
     def select(self, roles: str, required: str = "") -> Columns:
-        """Those of some roles, which are given with spaces between. More may become `required`."""
+        """The columns for space-separated `roles`, with those in `required` made required."""
         needed = {role: self[role]._replace(required=True) for role in required.split()}
         return Columns({role: self[role] for role in roles.split()} | needed)
 

@@ -62,6 +62,7 @@ def as_flags(column: pl.Series) -> Bools | None:
 
 
 def holds_numbers(column: pl.Series) -> bool:
+    """Whether a column's first filled cells are all numbers."""
     first = sample(column)
     return bool(len(first)) and all(cells.parse_number(text) is not None for text in first)
 

@@ -11,16 +11,8 @@ import polars as pl
 
 from qladder.readers.tables import cells
 from qladder.readers.tables.blocks import Block, Sheet, check_no_strays, find_blocks
-from qladder.readers.tables.columns import (
-    HEADER_LINES,
-    IGNORED,
-    ROLES,
-    Columns,
-    Reading,
-    ignore_hint,
-    normalized,
-)
-from qladder.readers.tables.formats.base import Request
+from qladder.readers.tables.columns import IGNORED, ROLES, Reading, ignore_hint, normalized
+from qladder.readers.tables.formats.base import HEADER_LINES, Request
 from qladder.readers.tables.margins import TOTAL, fill_repeated_names
 from qladder.readers.tables.reader import TableSource, assign_roles, read_cells
 from qladder.readers.tables.rewards import REWARD_COLUMNS
@@ -38,7 +30,7 @@ ModelRows = tuple[Rows, Rows | None, list[str]]
 
 def is_matrix(source: TableSource, reading: Reading, sheet: str | None) -> bool:
     """Whether a table starts with a matrix. A long table of another kind is not read through."""
-    request = Request(Columns(), reading.encoding, sheet, max_rows=2 * HEADER_LINES)
+    request = Request(reading.encoding, sheet, max_rows=2 * HEADER_LINES)
     return bool(_states([Sheet.of(s, request.max_rows) for s in read_cells(source, request)]))
 
 
@@ -90,7 +82,7 @@ def read_reward_matrices(
 
 
 def _read_sheets(source: TableSource, reading: Reading, sheet: str | None) -> list[Sheet]:
-    tables = read_cells(source, Request(Columns(), reading.encoding, sheet, None))
+    tables = read_cells(source, Request(reading.encoding, sheet))
     return [Sheet.of(t) for t in tables if _caption_role([t.sheet or ""], reading) != IGNORED]
 
 

@@ -47,7 +47,7 @@ def read_table(
 ) -> Rows:
     """Read a file or a frame, and find `columns` in it."""
     columns = reading.applied(columns)
-    (table,) = read_cells(source, Request(columns, reading.encoding, sheet, max_rows))
+    (table,) = read_cells(source, Request(reading.encoding, sheet, max_rows, columns))
     return assign_roles(table, columns, reading)
 
 

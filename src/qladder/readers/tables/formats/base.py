@@ -11,6 +11,8 @@ import polars as pl
 from qladder.readers.tables.columns import Columns
 from qladder.runtime.memory import check_size
 
+# The header is looked for this far down.
+HEADER_LINES = 30
 # About what a cell takes on its way from a file to a model.
 CELL_BYTES = 32
 
@@ -19,17 +21,17 @@ class Request(NamedTuple):
     """What is wanted from a file. A reader may ignore whatever does not apply to its format.
 
     Attributes:
-        columns: The columns sought, which tell the header from any lines above it. If there are
-            none, matrices are sought: give every sheet, and take no line for a header.
         encoding: The text encoding that the user gave, if any.
         sheet: The sheet that the user named, if any.
         max_rows: How many rows are enough, if not all. Returning more only costs time.
+        columns: The columns sought, which tell the header from any lines above it. If there are
+            none, matrices are sought: give every sheet, and take no line for a header.
     """
 
-    columns: Columns
     encoding: str | None
     sheet: str | None
-    max_rows: int | None
+    max_rows: int | None = None
+    columns: Columns = Columns()
 
 
 class Cells(NamedTuple):

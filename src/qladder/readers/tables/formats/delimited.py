@@ -19,8 +19,14 @@ import numpy as np
 import polars as pl
 
 from qladder.readers.tables.cells import decimal_marks
-from qladder.readers.tables.columns import HEADER_LINES, Column, Columns, normalized
-from qladder.readers.tables.formats.base import CELL_BYTES, Cells, Request, check_cells
+from qladder.readers.tables.columns import Column, Columns, normalized
+from qladder.readers.tables.formats.base import (
+    CELL_BYTES,
+    HEADER_LINES,
+    Cells,
+    Request,
+    check_cells,
+)
 from qladder.runtime.errors import Error
 from qladder.runtime.memory import MAX_TABLE_BYTES, check_size
 
@@ -38,7 +44,7 @@ class _Header(NamedTuple):
 
 def read_delimited(path: Path, request: Request) -> list[Cells]:
     """Find the encoding, the separator and the header, and read the rows under it."""
-    columns, encoding, _, max_rows = request
+    encoding, _, max_rows, columns = request
     try:
         source = _as_utf8(path, encoding)
         with _open_text(source) as file:

@@ -15,8 +15,8 @@ import fastexcel
 import numpy as np
 import polars as pl
 
-from qladder.readers.tables.columns import HEADER_LINES, ROLES, Columns
-from qladder.readers.tables.formats.base import Cells, Request
+from qladder.readers.tables.columns import ROLES, Columns
+from qladder.readers.tables.formats.base import HEADER_LINES, Cells, Request
 from qladder.readers.tables.formats.sheet_xml import SpecialCells, list_sheets, special_cells
 from qladder.runtime.errors import Error, listing, suggest
 
@@ -24,29 +24,26 @@ from qladder.runtime.errors import Error, listing, suggest
 _DAMAGE = (BadZipFile, zlib.error, EOFError, LookupError, ParseError, RuntimeError, UnicodeError)
 
 
-class _Header(NamedTuple):
-    """A row that may be the header. The best one sorts first."""
-
-    n_missing: int
-    blank: bool
-    row: int
-    titles: list[str]
-
-
 class _Page(NamedTuple):
-    """A sheet read as text. `position` maps its column numbers to those of `text`."""
+    """A sheet read as text.
+
+    Attributes:
+        position: For each of the sheet's column numbers, that in `text`.
+        first: The row of `text` under the header, whose cells are `titles`.
+    """
 
     sheet: str
     name: str
     special: SpecialCells
     position: dict[int, int]
     text: pl.DataFrame
-    header: _Header
+    first: int
+    titles: list[str]
 
 
 def read_workbook(path: Path, request: Request) -> list[Cells]:
     """The named sheet, or the visible one that has the columns; with no columns, all visible."""
-    columns, _, sheet, max_rows = request
+    _, sheet, max_rows, columns = request
     try:
         with ZipFile(path) as archive:
             known = list_sheets(archive)
@@ -61,8 +58,8 @@ def read_workbook(path: Path, request: Request) -> list[Cells]:
                 loaded = load(title, dtypes="string", n_rows=max_rows and HEADER_LINES + max_rows)
                 position = {c.absolute_index: i for i, c in enumerate(loaded.selected_columns)}
                 text = loaded.to_polars()
-                header = _find_header(text, columns) if columns else _Header(0, False, -1, [])
-                pages.append(_Page(title, name, special, position, text, header))
+                first, titles = _find_header(text, columns) if columns else (0, [])
+                pages.append(_Page(title, name, special, position, text, first, titles))
         chosen = [_choose_sheet(pages, columns, path)] if columns else pages
         return [_cells(load, page, columns) for page in chosen]
     except (*_DAMAGE, fastexcel.FastExcelError):
@@ -72,26 +69,28 @@ def read_workbook(path: Path, request: Request) -> list[Cells]:
         ) from None
 
 
-def _find_header(text: pl.DataFrame, columns: Columns) -> _Header:
+def _find_header(text: pl.DataFrame, columns: Columns) -> tuple[int, list[str]]:
+    """The row under the header, and the titles: those of the first filled row that lacks least."""
     top = ([(cell or "").strip() for cell in row] for row in text.head(HEADER_LINES).rows())
-    headers = (_Header(columns.n_missing(r), not any(r), i, r) for i, r in enumerate(top))
-    return min(headers, default=_Header(len(columns), True, 0, []))
+    headers = enumerate(top, 1)
+    return min(headers, key=lambda h: (columns.n_missing(h[1]), not any(h[1])), default=(1, []))
 
 
 def _choose_sheet(pages: list[_Page], columns: Columns, path: Path) -> _Page:
-    whole = [page.header.titles for page in pages if not page.header.n_missing]
-    fitting = [p.sheet for p in pages if any(_is_like(p.header.titles, other) for other in whole)]
+    """The sheet that lacks the fewest columns. Several that could be the table are refused."""
+    whole = [page.titles for page in pages if not columns.n_missing(page.titles)]
+    fitting = [p.sheet for p in pages if any(_is_like(p.titles, other) for other in whole)]
     if len(fitting) > 1:
         raise Error(
             f"In {path}, the sheets {listing(fitting)} could each be the table. Name one, with "
             f"sheet={fitting[0]!r} (--sheet on the command line) or, for rewards, rewards_sheet=. "
             "If they are parts of one table, put them on one sheet."
         )
-    filled = [page for page in pages if not page.header.blank]
+    filled = [page for page in pages if any(page.titles)]
     if not filled:
         name = pages[0].name if len(pages) == 1 else path
         raise Error(f"There is no header at the top of {name}. Add one. {columns.hint()}")
-    return min(filled, key=lambda page: page.header.n_missing)
+    return min(filled, key=lambda page: columns.n_missing(page.titles))
 
 
 def _is_like(titles: list[str], other: list[str]) -> bool:
@@ -103,8 +102,8 @@ def _is_like(titles: list[str], other: list[str]) -> bool:
 
 def _cells(load: Callable[..., fastexcel.ExcelSheet], page: _Page, columns: Columns) -> Cells:
     """The cells under a sheet's header, with merged ones repeated and faulty ones marked."""
-    sheet, name, special, position, text, (*_, header_row, titles) = page
-    found, first = columns.match(titles, name), header_row + 1
+    sheet, name, special, position, text, first, titles = page
+    found = columns.match(titles, name)
     # In a column that has no role yet, a fault must not pass for empty, or for 0.
     marks: list[dict[int, str]] = [{} for _ in range(text.width)]
     for (row, column), mark in sorted(special.faults.items()):
