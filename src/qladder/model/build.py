@@ -275,9 +275,7 @@ def check_terminal_rewards(draft: Draft, spaces: Spaces, terminal: Bools, by_sta
     reward = draft.reward if draft.per_outcome else draft.reward[pair]
     own = draft.reward
     if draft.per_outcome:
-        own = reduce_rows(
-            np.add, np.where(draft.probability != 0, reward, 0.0), draft.first_outcome
-        )
+        own = reduce_rows(np.add, np.where(draft.probability != 0, reward, 0), draft.first_outcome)
     leaves = (draft.next_state != draft.pair_state[pair]) & (draft.probability != 0)
     moves = np.bincount(draft.pair_state[pair[leaves]], minlength=len(terminal)) > 0
     suspects = terminal[draft.pair_state] & (by_state | ~moves[draft.pair_state])
