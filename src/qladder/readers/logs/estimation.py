@@ -1,15 +1,14 @@
-"""The model that a log suggests."""
+"""Estimating a model from a log."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from qladder.model.arrays import Bools
+from qladder.model.arrays import Bools, Ints
 from qladder.model.build import Draft, build, state_mask
 from qladder.model.evidence import Evidence
 from qladder.model.log import UNKNOWN, Log
@@ -17,6 +16,7 @@ from qladder.model.mdp import MDP
 from qladder.model.names import Names
 from qladder.readers.logs.reader import read_log
 from qladder.readers.tables.columns import Titles
+from qladder.readers.tables.reader import TableSource
 from qladder.runtime.errors import Error, check_number, listing
 from qladder.runtime.forks import fork_safe
 
@@ -27,7 +27,7 @@ PAIR = ["state", "action"]
 
 @fork_safe
 def from_log(
-    log: Any,
+    log: Log | TableSource,
     *,
     columns: Mapping[str, Titles] | None = None,
     ignore: Titles = None,
@@ -47,7 +47,7 @@ def from_log(
         start: By default where the log's episodes start, if it shows that.
         confidence: How sure `solve` must be of a gain before it leaves the log's usual action.
             With None it takes the averages at face value.
-        stop_value: The value of a state where the log stops. By default, that of being paid the
+        stop_value: The value of a state where the log stops. By default, that of receiving the
             log's worst reward at every step.
 
     The other arguments are those of `from_arrays`.
@@ -74,21 +74,18 @@ def from_log(
     unseen = np.flatnonzero(np.bincount(seen, minlength=len(states)) == 0)
     notes = []
     if len(stops) or len(unseen):
-        paid, ends, words = _pessimism(log, outcomes["terminated"].any(), minimize, stop_value)
-        loops = _stop_outcomes(np.union1d(stops, unseen), len(actions), paid, ends)
+        reward, ends, note = _stop_value(log, outcomes["terminated"].any(), minimize, stop_value)
+        loops = _stop_outcomes(np.union1d(stops, unseen), len(actions), reward, ends)
         outcomes = pl.concat([outcomes, loops], how="vertical_relaxed")
         actions = Names("action", [*actions, None])
-        places = [states[s] for s in stops if s < len(log.spaces.states)]
-        gaps = [
-            f"{how} {listing(names, 20)}"
-            for how, names in (
-                ("stops, with no sign of an end, in", places),
-                ("stops after an action in", [states[s] for s in lost]),
-                ("never sees", [states[s] for s in unseen]),
-            )
-            if names
-        ]
-        notes.append(f"The log {'; and '.join(gaps)}. {words}")
+        places = {
+            "stops, with no sign of an end, in": stops[stops < len(log.spaces.states)],
+            "stops after an action in": lost.to_numpy(),
+            "never sees": unseen,
+        }
+        listed = {how: listing((states[s] for s in some), 20) for how, some in places.items()}
+        gaps = [f"{how} {names}" for how, names in listed.items() if names]
+        notes.append(f"The log {'; and '.join(gaps)}. {note}")
     if confidence is not None:
         notes.append(
             "The values are estimates, with a sampling error that no error bound covers. The "
@@ -97,10 +94,10 @@ def from_log(
         )
 
     outcomes = outcomes.sort(*PAIR, "next_state", "terminated")
-    pairs = outcomes.group_by(PAIR, maintain_order=True).agg(
-        pl.col("rows", "samples", "scatter").sum()
-    )
-    table: Any = outcomes.select(*PAIR, "next_state", "probability", "reward", "terminated")
+    sums = pl.col("rows", "samples", "scatter").sum()
+    pairs = outcomes.group_by(PAIR, maintain_order=True).agg(sums)
+    table = outcomes.select(*PAIR, "next_state", "probability", "reward", "terminated")
+    state, action, next_state, probability, rewards, terminated = (c.to_numpy() for c in table)
     if start is None and log.first is not None and log.first.any():
         counts = np.bincount(log.state[log.first], minlength=len(states))
         start = counts / counts.sum()
@@ -116,7 +113,7 @@ def from_log(
         source=log.source,
     )
     return build(
-        Draft.from_rows(*(column.to_numpy() for column in table)),
+        Draft.from_rows(state, action, next_state, probability, rewards, terminated),
         replace(log.spaces, states=states, actions=actions),
         start=start,
         discount=log.discount if discount is None else discount,
@@ -153,61 +150,45 @@ def _outcomes(log: Log, ending: Bools) -> pl.DataFrame:
     unseen = (after == UNKNOWN) & ~pl.col("terminated")
     went_on = (after != UNKNOWN) & ~pl.col("terminated")
     n_unseen, n_on = (rows * unseen).sum().over(PAIR), (rows * went_on).sum().over(PAIR)
-    their_share = pl.when(went_on).then(rows / n_on).otherwise(0.0)
-    extra = their_share * n_unseen
+    extra = pl.when(went_on).then(rows / n_on).otherwise(0.0) * n_unseen
     unseen_reward = (rows * reward * unseen).sum().over(PAIR) / n_unseen
-    return (
-        grouped.with_columns(
-            next_state=pl.when(unseen)
-            .then(len(ending))
-            .when(after == UNKNOWN)
-            .then("state")
-            .otherwise(after),
-            probability=(rows + extra) / rows.sum().over(PAIR),
-            reward=pl.when(extra > 0)
-            .then(reward + (unseen_reward - reward) * extra / (rows + extra))
-            .otherwise(reward),
-            samples=rows,
-            # Whole numbers, so that they add up exactly: the first outcome takes them all.
-            rows=rows
-            + pl.when(went_on & (went_on.cum_sum().over(PAIR) == 1)).then(n_unseen).otherwise(0),
-            dropped=unseen & (n_on > 0),
-        )
-        .filter(~pl.col("dropped"))
-        .select(kept)
+    blended = reward + (unseen_reward - reward) * extra / (rows + extra)
+    target = pl.when(unseen).then(len(ending)).when(after == UNKNOWN).then("state").otherwise(after)
+    # Counts stay whole, so that they add up exactly: the first outcome takes all the extra rows.
+    is_first = went_on & (went_on.cum_sum().over(PAIR) == 1)
+    shares = grouped.with_columns(
+        next_state=target,
+        probability=(rows + extra) / rows.sum().over(PAIR),
+        reward=pl.when(extra > 0).then(blended).otherwise(reward),
+        samples=rows,
+        rows=rows + pl.when(is_first).then(n_unseen).otherwise(0),
+        dropped=unseen & (n_on > 0),
     )
+    return shares.filter(~pl.col("dropped")).select(kept)
 
 
-def _pessimism(
+def _stop_value(
     log: Log, can_end: bool, minimize: bool, stop_value: float | None
 ) -> tuple[float, float, str]:
-    """What a stop pays at each step, its chance of then ending, and words for that."""
+    """A stop's reward at each step, its probability of then ending, and a note on both."""
     if stop_value is not None:
         return check_number("stop_value", stop_value), 1.0, f"That is valued at {stop_value:g}."
     worst = float(log.reward.max() if minimize else log.reward.min())
     kind = "cost" if minimize else "reward"
-    words = f"That is valued as the log's worst {kind}, {worst:g}, at every step"
+    note = f"That is valued as the log's worst {kind}, {worst:g}, at every step"
     if not can_end:
-        return worst, 0.0, f"{words}."
+        return worst, 0.0, f"{note}."
     if (worst <= 0) if minimize else (worst >= 0):
         return 0.0, 1.0, "That is valued at 0, the worst that the log allows."
     # It must end at last, or at discount 1 every state that can reach it would be worth -inf.
     opens = np.flatnonzero(log.first) if log.first is not None else np.zeros(0, int)
     length = max(1000, 10 * int(np.diff(opens, append=len(log)).max(initial=0)))
-    return worst, 1 / length, f"{words} for about {length:,} steps."
+    return worst, 1 / length, f"{note} for about {length:,} steps."
 
 
-def _stop_outcomes(stops: Any, action: int, paid: float, ends: float) -> pl.DataFrame:
-    return pl.DataFrame(
-        {
-            "state": np.repeat(stops, 2),
-            "action": action,
-            "next_state": np.repeat(stops, 2),
-            "terminated": np.tile([False, True], len(stops)),
-            "probability": np.tile([1 - ends, ends], len(stops)),
-            "reward": paid,
-            "rows": 0,
-            "samples": 0,
-            "scatter": 0.0,
-        }
-    )
+def _stop_outcomes(stops: Ints, action: int, reward: float, ends: float) -> pl.DataFrame:
+    """Two outcomes for each state where the log stops: staying there, and ending there."""
+    pairs = pl.DataFrame({"state": stops, "action": action, "next_state": stops})
+    outcomes = pl.DataFrame({"terminated": [False, True], "probability": [1 - ends, ends]})
+    outcomes = outcomes.with_columns(reward=reward, rows=0, samples=0, scatter=0.0)
+    return pairs.join(outcomes, how="cross")
