@@ -10,7 +10,6 @@ from .environments.gym.wrappers import atari as atari
 from .environments.jax.adapter import JaxEnv as JaxEnv
 from .learning.deep.dqn import DQN as DQN
 from .learning.deep.policy import NetworkPolicy as NetworkPolicy
-from .learning.estimate import Estimate as Estimate
 from .learning.estimate import estimate as estimate
 from .learning.rollout import rollout as rollout
 from .learning.schedules import Decay as Decay
@@ -30,16 +29,18 @@ from .learning.watching import Status as Status
 from .model.log import Log as Log
 from .model.mdp import MDP as MDP
 from .model.policy import Policy as Policy
-from .planning.automatic import Automatic as Automatic
-from .planning.chains import Chain as Chain
-from .planning.chains import chain as chain
+from .planning.chain import Chain as Chain
+from .planning.chain import chain as chain
+from .planning.methods.automatic import Automatic as Automatic
+from .planning.methods.generalized_policy_iteration import (
+    GeneralizedPolicyIteration as GeneralizedPolicyIteration,
+)
+from .planning.methods.policy_iteration import PolicyIteration as PolicyIteration
+from .planning.methods.value_iteration import ValueIteration as ValueIteration
 from .planning.solve import evaluate as evaluate
 from .planning.solve import solve as solve
 from .planning.steps import backup as backup
 from .planning.steps import greedy as greedy
-from .planning.textbook import GeneralizedPolicyIteration as GeneralizedPolicyIteration
-from .planning.textbook import PolicyIteration as PolicyIteration
-from .planning.textbook import ValueIteration as ValueIteration
 from .readers.arrays import from_arrays as from_arrays
 from .readers.arrays import from_pairs as from_pairs
 from .readers.beliefs import BeliefMDP as BeliefMDP
@@ -49,6 +50,7 @@ from .readers.logs.estimation import from_log as from_log
 from .readers.logs.reader import read_log as read_log
 from .readers.tables.models import from_table as from_table
 from .readers.tables.policies import read_policy as read_policy
+from .results.estimate import Estimate as Estimate
 from .results.run import Rollout as Rollout
 from .results.run import Run as Run
 from .results.solution import Evaluation as Evaluation

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import qladder as ql
 from qladder.cli import output as results
@@ -11,13 +11,7 @@ from qladder.runtime.errors import Error, suggest
 if TYPE_CHECKING:
     import polars as pl
 
-# The solvers' public names, by their names here. Each also answers to its initials.
-METHODS = {
-    "auto": "Automatic",
-    "value-iteration": "ValueIteration",
-    "policy-iteration": "PolicyIteration",
-    "generalized-policy-iteration": "GeneralizedPolicyIteration",
-}
+    from qladder.planning.methods import Method
 
 
 def solve(
@@ -64,12 +58,15 @@ def solve(
     )
 
 
-def _solver(method: str, sweeps: int | None) -> Any:
+def _solver(method: str, sweeps: int | None) -> Method:
+    """The solver with this name, or with these initials."""
+    from qladder.planning.methods.catalogue import METHODS
+
     initials = {"".join(word[0] for word in name.split("-")): name for name in METHODS}
     if (name := initials.get(method, method)) not in METHODS:
         hint = suggest(method, METHODS) or f" Choose from {', '.join(METHODS)}."
         raise Error(f"There is no method {method!r}.{hint}")
-    kind = getattr(ql, METHODS[name])
+    kind = METHODS[name]
     if sweeps is not None and not hasattr(kind, "sweeps"):
         raise Error("--sweeps is a setting of generalized policy iteration. Add --method gpi.")
     return kind() if sweeps is None else kind(sweeps=sweeps)

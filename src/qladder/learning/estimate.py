@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from qladder.model.arrays import Floats, reduce_rows, row_of_each
+from qladder.model.arrays import Floats, Ints, reduce_rows, row_of_each
 from qladder.model.log import Log
 from qladder.model.mdp import MDP, Spaces
 from qladder.model.policy import Policy, as_choices, own_discount, stationary
-from qladder.planning.caution import sampling_variance
 from qladder.planning.graph import Graph
-from qladder.planning.recurrence import Passage
+from qladder.planning.linalg.recurrence import AbsorbingChain
+from qladder.planning.safe_improvement import sampling_variance
 from qladder.planning.system import System, from_model, mix, with_exits
 from qladder.readers.logs.estimation import from_log
+from qladder.results.estimate import Estimate
 from qladder.runtime.errors import Error, check_number, listing
 
 # The log cannot tell if the policy runs off it with more than this probability,
@@ -26,45 +26,13 @@ MAX_THIN, THIN_ROWS = 0.25, 10
 FEWEST_EPISODES = 30
 
 
-@dataclass(frozen=True, repr=False)
-class Estimate:
-    """A policy's start value, in the user's sign, and an interval for it.
-
-    Attributes:
-        steps: How many steps of the log it rests on.
-        reason: Why the log cannot tell, or None if it can. The numbers are then NaN and infinite.
-    """
-
-    value: float
-    low: float
-    high: float
-    confidence: float
-    discount: float
-    steps: int
-    reason: str | None = None
-
-    @property
-    def conclusive(self) -> bool:
-        return self.reason is None
-
-    def __str__(self) -> str:
-        if self.reason:
-            return f"the log cannot tell: {self.reason}"
-        interval = f"{self.confidence:.0%} interval {self.low:.5g} to {self.high:.5g}"
-        basis = f"at discount {self.discount:g}, from {self.steps:,} steps"
-        return f"{self.value:.5g} ({interval}, {basis})"
-
-    def __repr__(self) -> str:
-        return f"<Estimate: {self}>"
-
-
 class _CannotTell(Exception):
     pass
 
 
 def estimate(
     log: Log,
-    policy: Any = None,
+    policy: object = None,
     *,
     discount: float | None = None,
     start: object = None,
@@ -109,7 +77,7 @@ def estimate(
     )
 
 
-def _discount(log: Log, policy: Any) -> float:
+def _discount(log: Log, policy: object) -> float:
     if (own := own_discount(policy)) is not None:
         return own
     if isinstance(policy, Policy) and policy.average:
@@ -125,7 +93,7 @@ def _discount(log: Log, policy: Any) -> float:
     return log.discount
 
 
-def _held_out(log: Log, policy: Any) -> Log:
+def _held_out(log: Log, policy: object) -> Log:
     source = getattr(policy, "source", None)
     if source is None or source.identity != log.identity:
         return log
@@ -138,7 +106,7 @@ def _held_out(log: Log, policy: Any) -> Log:
     return log.where(fresh)
 
 
-def _odds(spaces: Spaces, policy: Any, state: Any, action: Any) -> Floats:
+def _probabilities(spaces: Spaces, policy: object, state: Ints, action: Ints) -> Floats:
     """The policy's probability of each action in its state."""
     choices = as_choices(spaces, policy)
     if choices.dtype.kind != "f":
@@ -148,7 +116,7 @@ def _odds(spaces: Spaces, policy: Any, state: Any, action: Any) -> Floats:
     return np.asarray(choices[state, action])
 
 
-def _by_model(log: Log, policy: Any, discount: float, start: object) -> tuple[float, ...]:
+def _by_model(log: Log, policy: object, discount: float, start: object) -> tuple[float, ...]:
     """The value, its variance by the delta method, its degrees of freedom, and the room to leave
     below and above it for what the log never saw."""
     mdp = from_log(log, start=start, confidence=None)
@@ -156,15 +124,17 @@ def _by_model(log: Log, policy: Any, discount: float, start: object) -> tuple[fl
     rows, owner = mdp.evidence.rows, row_of_each(mdp.first_pair)
     weight = rows / np.maximum(1, reduce_rows(np.add, rows, mdp.first_pair))[owner]
     if policy is not None:
-        weight[rows > 0] = _odds(log.spaces, policy, owner[rows > 0], mdp.pair_action[rows > 0])
+        weight[rows > 0] = _probabilities(
+            log.spaces, policy, owner[rows > 0], mdp.pair_action[rows > 0]
+        )
     system = from_model(mdp, discount)
     chain, unseen = _chain(mdp, system, weight)
     if discount == 1:  # a loop that the log shows no way out of is beyond it too
-        weight *= Graph(chain).reaching(np.array([chain.n]))[owner]
+        weight *= Graph(chain).reaching_end()[owner]
         chain, unseen = _chain(mdp, system, weight)
-    passage = Passage(chain)
-    values = passage.total(reduce_rows(np.add, weight * mdp.pair_reward, mdp.first_pair))
-    visits = np.maximum(0.0, passage.visits(mdp.start, rounds=3)[0])
+    absorbing = AbsorbingChain(chain)
+    values = absorbing.total(reduce_rows(np.add, weight * mdp.pair_reward, mdp.first_pair))
+    visits = np.maximum(0.0, absorbing.visits(mdp.start, rounds=3)[0])
 
     lost, use = visits * unseen, visits[owner] * weight
     if lost.sum() > MAX_UNSEEN:
@@ -213,7 +183,7 @@ def _chain(mdp: MDP, system: System, weight: Floats) -> tuple[System, Floats]:
     return mix(with_exits(system, acting, np.zeros(len(acting))), weights), unseen
 
 
-def _by_importance(log: Log, policy: Any, discount: float, start: object) -> tuple[float, ...]:
+def _by_importance(log: Log, policy: object, discount: float, start: object) -> tuple[float, ...]:
     """Weighted importance sampling over whole episodes."""
     if log.first is None or start is not None or (log.probability is None and policy is not None):
         raise Error(
@@ -227,7 +197,7 @@ def _by_importance(log: Log, policy: Any, discount: float, start: object) -> tup
     returns = reduce_rows(np.add, log.reward[first[0] :] * discount**age, first - first[0])
     ratio = np.ones(len(log))
     if policy is not None and log.probability is not None:
-        ratio = _odds(log.spaces, policy, log.state, log.action) / log.probability
+        ratio = _probabilities(log.spaces, policy, log.state, log.action) / log.probability
     weight = reduce_rows(np.multiply, ratio, first)
     effective = weight.sum() ** 2 / (weight @ weight) if weight.any() else 0.0
     if not effective >= FEWEST_EPISODES:

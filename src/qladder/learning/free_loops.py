@@ -14,11 +14,11 @@ from qladder.learning.tabular.moves import Moves
 from qladder.model.arrays import Bools, Floats, Ints, offsets, reduce_rows, row_lengths
 from qladder.model.mdp import MDP
 from qladder.model.policy import NO_ACTION
+from qladder.planning.bellman import Bellman
+from qladder.planning.criteria.ties import NEAR, soonest_greedy
 from qladder.planning.graph import Graph
 from qladder.planning.monitor import Monitor
-from qladder.planning.system import NONE, System, assemble, from_model
-from qladder.planning.ties import NEAR, soonest_greedy
-from qladder.runtime.progress import Progress
+from qladder.planning.system import NONE, System, assemble, from_model, pairs_of
 
 # A pair counts as free after this many tries. With fewer, it may have missed its risks by luck.
 TRIES = 30
@@ -54,8 +54,8 @@ def review(table: Floats, moves: Moves, final: bool) -> Review:
     q[free] = (beyond + (1 - chance) * worth[loop])[free]
     actions = np.full(len(table), NO_ACTION)
     if final or q[inside].any():
-        policy = soonest_greedy(system, q, Monitor(1, Progress("", show=False)))
-        actions[policy != NONE] = places[policy[policy != NONE]] % table.shape[1]
+        policy = soonest_greedy(Bellman(system, Monitor()), q)
+        actions[policy != NONE] = places[pairs_of(policy)] % table.shape[1]
     valued = free if final else inside
     return Review(places[valued], q[valued], actions)
 

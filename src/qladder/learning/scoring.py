@@ -10,14 +10,14 @@ from qladder.model.arrays import Bools, Floats, Ints
 from qladder.model.mdp import MDP
 from qladder.model.policy import chosen_pairs, pair_weights
 from qladder.model.time_limit import earned_within
+from qladder.planning.bellman import Bellman
+from qladder.planning.criteria.horizon import best_within
 from qladder.planning.graph import Graph, reachable
-from qladder.planning.horizon import best_within
 from qladder.planning.monitor import Monitor
 from qladder.planning.solve import evaluate, solve
 from qladder.planning.system import from_model, mix
 from qladder.results.solution import Solution
 from qladder.runtime.errors import Error
-from qladder.runtime.progress import Progress
 
 # Under a longer time limit than this, values that do not settle leave the optimum unknown.
 MOST_BACKUPS = 100_000
@@ -40,9 +40,9 @@ class Scorer:
         """Under a time limit, that of a policy which may go by the time left."""
         if self.time_limit is None:
             return np.nan if self._best is None else self._best.start_value
-        monitor = Monitor(MOST_BACKUPS, Progress("", show=False))
+        bellman = Bellman(from_model(self.mdp, self._discount), Monitor(MOST_BACKUPS))
         try:
-            values = best_within(from_model(self.mdp, self._discount), self.time_limit, monitor)
+            values = best_within(bellman, self.time_limit)
         except Error:
             return np.nan
         return float((self.mdp.start * self.mdp.signed(values)).sum())

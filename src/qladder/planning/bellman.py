@@ -1,229 +1,184 @@
-"""The Bellman operators, compiled."""
+"""The Bellman operator: all that the methods and the error bounds know of a model."""
 
-from __future__ import annotations
-
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from qladder.model.arrays import EPS, Floats, Indices
-from qladder.planning.system import NONE, System
-from qladder.runtime.jit import inline, kernel, signed, unsigned, vectorised
-from qladder.runtime.prefetch import prefetch
+from qladder.model.arrays import Floats, Indices, frozen
+from qladder.planning import kernels
+from qladder.planning.graph import Graph, still_playing
+from qladder.planning.linalg.equations import Equations
+from qladder.planning.monitor import Monitor, Snapshot
+from qladder.planning.renumbering import Renumbering
+from qladder.planning.system import System, aperiodic, follow
+from qladder.runtime.errors import ConvergenceError
+from qladder.runtime.threads import spread
 
-# SIMD pays for its set-up only on rows at least this long.
-LONG_ROW = 24
-# How many states early to ask for a row.
-LOOK_AHEAD = 12
 
+class Backup(NamedTuple):
+    """The new `values` and greedy `policy` from one backup of the `previous` values.
 
-class Ceilings(NamedTuple):
-    """Two upper bounds on each pair's Q-value: `last + drift`, and its reward plus `top`.
-
-    A backup skips the pairs that cannot win, and renews `last` for the rest. If `last` is empty,
-    it skips none.
+    Attributes:
+        low, high: The range of the changes in value.
+        least, most: The range of the new values.
+        tie_loss: The most that a state gave up by keeping its action on a tie.
+        residual: The largest change or, with a discount, the discounted half of their span.
     """
 
-    last: Floats
-    drift: float
-    top: float
+    values: Floats
+    policy: Indices
+    previous: Floats
+    low: float
+    high: float
+    least: float
+    most: float
+    tie_loss: float
+    rounding_error: float
+    residual: float
 
 
-@vectorised
-def _long_mean(system: System, values: Floats, first: int, last: int) -> float:
-    total = 0.0
-    lowest, highest = unsigned(system.successor[first]), system.successor[last - unsigned(1)]
-    if system.ascending and highest - lowest == last - first - unsigned(1):
-        # A band of neighbouring states, whose indices need not be read.
-        for step in range(last - first):
-            total += system.probability[first + step] * values[lowest + step]
-    else:
-        for outcome in range(first, last):
-            total += system.probability[outcome] * values[system.successor[outcome]]
-    return total
+class Bellman:
+    """The Bellman operator of a system. Only graph algorithms and linear algebra read `system`.
 
+    A policy holds a state-action pair for each state. Values end with a zero for the episode's end.
+    A pass overwrites the result of the last but one, so that it allocates nothing.
 
-@inline
-def q_value(system: System, values: Floats, pair: int) -> float:
-    first = unsigned(system.first_outcome[unsigned(pair)])
-    last = unsigned(system.first_outcome[unsigned(pair + 1)])
-    total = 0.0
-    if last - first >= LONG_ROW:
-        total = _long_mean(system, values, first, last)
-    else:
-        for outcome in range(first, last):
-            total += system.probability[outcome] * values[system.successor[outcome]]
-    return float(system.reward[unsigned(pair)] + system.discount * total)
-
-
-@inline
-def _fetch(system: System, pair: int) -> None:
-    """Start loading a row that will be wanted soon, and that the processor cannot foresee."""
-    first = unsigned(system.first_outcome[unsigned(pair)])
-    last = unsigned(system.first_outcome[unsigned(pair + 1)]) - unsigned(1)
-    prefetch(system.successor, first)
-    prefetch(system.successor, last)
-    prefetch(system.probability, first)
-    prefetch(system.probability, (first + last) // unsigned(2))
-    prefetch(system.probability, last)
-
-
-@inline
-def _sweep(
-    system: System, policy: Indices, values: Floats, out: Floats, first: int, last: int
-) -> tuple[float, float]:
-    low, high = np.inf, -np.inf
-    scattered = len(system.successor) >= 20 * len(policy)
-    for state in range(unsigned(first), unsigned(last)):
-        later = state + unsigned(LOOK_AHEAD)
-        if scattered and later < last and policy[later] != NONE:
-            _fetch(system, policy[later])
-        if policy[state] != NONE:
-            out[state] = q = q_value(system, values, signed(policy[state]))
-            low, high = min(low, q - values[state]), max(high, q - values[state])
-    return low, high
-
-
-@kernel
-def sweep(
-    system: System, policy: Indices, values: Floats, out: Floats, first: int, last: int
-) -> tuple[float, float]:
-    """One step of evaluating a policy on a run of states. Returns the range of the changes."""
-    return _sweep(system, policy, values, out, first, last)
-
-
-@inline
-def _pairs(system: System, state: int) -> range:
-    first = system.first_pair
-    return range(unsigned(first[unsigned(state)]), unsigned(first[unsigned(state) + unsigned(1)]))
-
-
-@inline
-def _may_reach(system: System, ceilings: Ceilings, pair: int, q: float) -> bool:
-    return bool(min(ceilings.last[pair] + ceilings.drift, system.reward[pair] + ceilings.top) >= q)
-
-
-@kernel
-def backup(
-    system: System,
-    policy: Indices,
-    values: Floats,
-    out: Floats,
-    tie: float,
-    ceilings: Ceilings,
-    first: int,
-    last: int,
-) -> tuple[float, float, float, float, float]:
-    """Improve the policy on a run of states, and write its Q-values to `out`.
-
-    A state keeps its pair unless another is better by more than `tie` and rounding.
-
-    Returns:
-        The least gain of a chosen pair over its state's value, the greatest gain of any pair,
-        the most that was given up on a tie, and the least and greatest new value.
+    Args:
+        monitor: It is told of each pass.
+        base: What the values are a correction to, which the monitor's history adds back.
     """
-    low, high, slack, least, most = np.inf, -np.inf, 0.0, np.inf, -np.inf
-    screened = len(ceilings.last) > 0
-    if screened:
-        _sweep(system, policy, values, out, first, last)
-    for state in range(unsigned(first), unsigned(last)):
-        later = state + unsigned(LOOK_AHEAD)
-        if screened and later < last:
-            for pair in _pairs(system, later):
-                if _may_reach(system, ceilings, pair, out[later]) & (pair != policy[later]):
-                    _fetch(system, pair)
-        chosen = held = unsigned(policy[state])
-        if held == NONE:
-            continue
-        best = kept = out[state] if screened else q_value(system, values, signed(held))
-        if screened:
-            ceilings.last[held] = kept - ceilings.drift
-        for pair in _pairs(system, state):
-            if pair == held or (screened and not _may_reach(system, ceilings, pair, best)):
-                continue
-            q = q_value(system, values, signed(pair))
-            if screened:
-                ceilings.last[pair] = q - ceilings.drift
-            best = max(best, q)
-            if q > kept + tie + 8 * EPS * abs(kept):
-                chosen, kept = pair, q
-        policy[state], out[state] = chosen, kept
-        low, high = min(low, kept - values[state]), max(high, best - values[state])
-        slack, least, most = max(slack, best - kept), min(least, kept), max(most, kept)
-    return low, high, slack, least, most
 
+    def __init__(self, system: System, monitor: Monitor, base: Floats | None = None) -> None:
+        self.system, self.monitor, self.base = system, monitor, base
+        self.discount, self.can_end = system.discount, system.can_end
+        self.first_pair, self.reward = system.first_pair, system.reward
+        self.n_states, self.n_outcomes = system.n, len(system.successor)
+        self.rounding = system.rounding
+        self.elimination: kernels.ActionElimination | None = None
+        self._renumbering: Renumbering | None = None
 
-@kernel
-def greediest(system: System, policy: Indices) -> None:
-    """Give each state the first pair of those that pay the most at once."""
-    for state in range(len(policy)):
-        best, chosen = -np.inf, unsigned(NONE)
-        for pair in _pairs(system, state):
-            if system.reward[pair] > best:
-                best, chosen = system.reward[pair], pair
-        policy[state] = chosen
+    def initial(self, start: Floats | None = None) -> tuple[Floats, Indices]:
+        """Begin a solve: the values, `start` or else zero, and the policy of best rewards."""
+        system = self.system
+        self._vectors = values, _ = np.zeros(system.n + 1), np.zeros(system.n + 1)
+        self._blocks = system.blocks()
+        self._policy_blocks = system.blocks(system.n / len(system.reward))
+        if start is not None:
+            values[:-1] = start
+        if kernels.ActionElimination.pays_off(system):
+            self.elimination = kernels.ActionElimination(system)
+        return values, self.argmax(system.reward)
 
+    def backup(self, values: Floats, policy: Indices, tie: float, *, count: bool = True) -> Backup:
+        """V(s) ← max over a of E[r + discount V(s')], with `policy` made greedy in place.
 
-@inline
-def _unlooped(system: System, values: Floats, state: int, pair: int, alike: int) -> float:
-    """A pair's Q-value if the `alike` states from its own on were worth just that."""
-    total = moving = 0.0
-    last = unsigned(system.first_outcome[pair + unsigned(1)])
-    for outcome in range(unsigned(system.first_outcome[pair]), last):
-        successor = system.successor[outcome]
-        if unsigned(successor) - state >= alike:
-            total += system.probability[outcome] * values[successor]
-            moving += system.probability[outcome]
-    leaving = 1.0 - system.discount + system.discount * moving
-    q = (system.reward[pair] + system.discount * total) * (1.0 / leaving)
-    return q if leaving > 0.0 else -np.inf
+        A state changes its action only for a gain above `tie`.
+        """
+        system, new = self.system, self._other(values)
+        bounds = self.elimination.bounds(values) if self.elimination else kernels.NO_BOUNDS
+        results = spread(
+            lambda run: kernels.backup(system, policy, values, new, tie, bounds, *run), self._blocks
+        )
+        lows, highs, losses, leasts, mosts = zip(*results, strict=True)
+        (low, high), least, most = self._range(lows, highs), min(leasts), max(mosts)
+        size = max(-least, most) + max(-low, high)
+        if not math.isfinite(size):
+            raise ConvergenceError("The values overflowed. Scale the rewards down.")
+        if count:
+            self.record(new, policy)
+        # A chosen pair's reward and its successors' values are together at most three times `size`.
+        error = 3 * self.rounding * size
+        residual = self.discount * (high - low) / 2 if self.discount < 1 else max(high, -low)
+        return Backup(new, policy, values, low, high, least, most, max(losses), error, residual)
 
+    def sweep(self, values: Floats, policy: Indices) -> tuple[Floats, float]:
+        """V(s) ← E[r + discount V(s')] under `policy`; and half the span of the changes."""
+        system, new = self.system, self._other(values)
+        ranges = spread(
+            lambda run: kernels.sweep(system, policy, values, new, *run), self._policy_blocks
+        )
+        self.record(new, policy)
+        low, high = self._range(*zip(*ranges, strict=True))
+        return new, (high - low) / 2
 
-@kernel
-def gauss_seidel(
-    system: System, values: Floats, policy: Indices, backward: bool, guess: bool
-) -> None:
-    """Back up each state in place, with its self-loops solved out.
+    def gauss_seidel(
+        self, values: Floats, policy: Indices, *, backward: bool = False, guess: bool = False
+    ) -> None:
+        """A backup in place. See the kernel for `guess`."""
+        kernels.gauss_seidel(self.system, values, policy, backward, guess)
 
-    With `guess`, the states not yet visited are taken to be worth the same as the present one. One
-    sweep outward from the end then gives fair values from nothing, and a policy sure to end.
-    """
-    n = len(policy)
-    for step in range(n):
-        state = unsigned(n - 1 - step if backward else step)
-        alike, held = unsigned(n - step if guess else 1), unsigned(policy[state])
-        if held == NONE:
-            continue
-        best = _unlooped(system, values, state, held, alike)
-        values[state] = best
-        for pair in _pairs(system, state):
-            if pair != held:
-                q = _unlooped(system, values, state, pair, alike)
-                if q > best:
-                    values[state], policy[state], best = q, pair, q
+    def advantages(self, values: Floats) -> tuple[Floats, Floats]:
+        """Q - V for each pair, and a bound on its rounding error. `values` leaves out the end."""
+        out, error = np.empty(len(self.reward)), np.empty(len(self.reward))
+        kernels.advantages(self.system, np.append(values, 0.0), out, error)
+        return out, error
 
+    def argmax(self, score: Floats) -> Indices:
+        """The policy that takes each state's first pair of highest score."""
+        policy = np.empty(self.n_states, np.uint32)
+        kernels.argmax(self.first_pair, frozen(score), policy)
+        return policy
 
-@kernel
-def _advantages(system: System, values: Floats, out: Floats, doubt: Floats) -> None:
-    for state in range(len(values) - 1):
-        own = values[state]
-        decay = (1.0 - system.discount) * own
-        for pair in _pairs(system, state):
-            total, size = 0.0, abs(system.reward[pair]) + abs(decay)
-            first, last = system.first_outcome[pair], system.first_outcome[pair + unsigned(1)]
-            for outcome in range(unsigned(first), unsigned(last)):
-                term = system.probability[outcome] * (values[system.successor[outcome]] - own)
-                total += term
-                size += abs(term)
-            out[pair] = system.reward[pair] - decay + system.discount * total
-            doubt[pair] = (last - first + 4.0) * EPS * size
+    def tie_breaker(self) -> Callable[[Floats, Indices], None] | None:
+        """For backward induction, a step that gives ties to the pair that ends soonest, if any."""
+        playing, steps = still_playing(self.system), list(np.zeros((2, self.n_states + 1)))
+        if playing is None:
+            return None
 
+        def step(later: Floats, policy: Indices) -> None:
+            steps.reverse()
+            kernels.prefer_sooner(self.system, playing, self.rounding, later, policy, *steps)
 
-def advantages(system: System, values: Floats) -> tuple[Floats, Floats]:
-    """Q - V for each pair, and a bound on its rounding error. `values` leaves out the end.
+        return step
 
-    The sums run over differences of values, so the error follows those and not the values' size.
-    """
-    out, doubt = np.empty(len(system.reward)), np.empty(len(system.reward))
-    _advantages(system, np.append(values, 0.0), out, doubt)
-    return out, doubt
+    def equations(self) -> Equations:
+        """The linear equations of any one policy's values."""
+        return Equations(self.system)
+
+    def chain(self, policy: Indices) -> System:
+        """A policy's rows: the Markov chain that it induces, with its rewards."""
+        return follow(self.system, policy)
+
+    def with_reward(self, reward: Floats) -> "Bellman":
+        return Bellman(self.system.with_reward(reward), self.monitor)
+
+    def with_discount(self, discount: float) -> "Bellman":
+        return Bellman(self.system._replace(discount=discount), self.monitor)
+
+    def aperiodic(self) -> "Bellman":
+        return Bellman(aperiodic(self.system), self.monitor)
+
+    def copy(self, monitor: Monitor, base: Floats | None = None) -> "Bellman":
+        """The same operator, for a solve of its own."""
+        return Bellman(self.system, monitor, base)
+
+    def reorder(self, values: Floats, policy: Indices) -> None:
+        """Renumber the states, in place and at most once, so that most lead to earlier ones."""
+        self._renumbering = new = Renumbering(self.system, Graph(self.system).order(values))
+        self.system = system = new.system
+        self.first_pair, self.reward = system.first_pair, system.reward
+        values[:-1], policy[:] = values[new.order], new.policy(policy)
+        self._other(values)[:] = 0.0
+        self.elimination = self.elimination and kernels.ActionElimination(system)
+
+    def restored(self, values: Floats, policy: Indices) -> Snapshot:
+        """Copies in the first numbering of the states, without the end."""
+        if self._renumbering is None:
+            return values[: self.n_states].copy(), policy.copy()
+        return self._renumbering.restored(values[:-1]), self._renumbering.policy(policy, back=True)
+
+    def record(self, values: Floats, policy: Indices, passes: int = 1) -> None:
+        """Tell the monitor of passes over the states, and of their result."""
+        self.monitor.sweeps += passes
+        if self.monitor.history is not None:
+            values, policy = self.restored(values, policy)
+            self.monitor.remember(values if self.base is None else values + self.base, policy)
+
+    def _other(self, values: Floats) -> Floats:
+        return self._vectors[values is self._vectors[0]]
+
+    def _range(self, lows: tuple[float, ...], highs: tuple[float, ...]) -> tuple[float, float]:
+        """The end's value never changes, and that zero belongs in the range."""
+        return (min(*lows, 0.0), max(*highs, 0.0)) if self.can_end else (min(lows), max(highs))

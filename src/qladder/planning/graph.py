@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from qladder.model.arrays import Bools, Floats, Indices, Ints, reduce_rows, row_lengths, row_of_each
-from qladder.planning.bellman import gauss_seidel
-from qladder.planning.renumbering import carry, renumber
-from qladder.planning.system import System, only_policy, transition_matrix
+from qladder.planning.kernels import gauss_seidel
+from qladder.planning.renumbering import Renumbering
+from qladder.planning.system import System, first_pairs, transition_matrix
 from qladder.runtime.jit import inline, kernel, signed
 from qladder.runtime.prefetch import prefetch
 
@@ -32,10 +32,14 @@ class Graph:
         """The states, and lastly the end, that can reach one of `targets` by usable pairs."""
         return self._search(targets, usable)[1]
 
+    def reaching_end(self, usable: Bools | None = None) -> Bools:
+        """The states that can reach the end by usable pairs."""
+        return self.reaching(np.array([self.system.n]), usable)[:-1]
+
     def order(self, values: Floats | None = None) -> Indices:
         """Every state, breadth first backwards from the end, then from the best states left.
 
-        News of what lies ahead then crosses the model in a single in-place sweep.
+        Values then cross the whole model in a single in-place sweep.
         """
         n = self.system.n
         queue, seen = self._search(np.array([n]), None)
@@ -97,11 +101,24 @@ class Graph:
 
 def ending_policy(system: System) -> Indices:
     """A policy that ends with probability 1, and tends to cost little. One must exist."""
-    order = Graph(system).order()
-    ordered = renumber(system, order)
-    policy = only_policy(ordered)
-    gauss_seidel(ordered, np.zeros(system.n + 1), policy, False, True)
-    return carry(policy, ordered, system, order, back=True)
+    ordered = Renumbering(system, Graph(system).order())
+    policy = first_pairs(ordered.system.first_pair)
+    gauss_seidel(ordered.system, np.zeros(system.n + 1), policy, False, True)
+    return ordered.policy(policy, back=True)
+
+
+def still_playing(system: System) -> Bools | None:
+    """The states where play goes on, if a plan for a horizon could put off its end at no cost.
+
+    A state that can only stay put, unpaid, is as good as the end.
+    """
+    if system.discount < 1 or system.reward.all() or row_lengths(system.first_pair).max() <= 1:
+        return None
+    first = system.first_outcome
+    stays = (row_lengths(first) == 1) & (system.reward == 0)
+    stays &= system.successor[first[:-1]] == row_of_each(system.first_pair)
+    over = reduce_rows(np.logical_and, stays, system.first_pair, True)
+    return ~over if system.can_end or over.any() else None
 
 
 def reachable(system: System, starts: Ints) -> Bools:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from qladder.model.arrays import Floats, Indices
@@ -18,8 +17,8 @@ Snapshot = tuple[Floats, Indices]
 class Monitor:
     """`history` gathers the values and the policy after each sweep, unless it is None."""
 
-    max_iterations: int
-    progress: Progress
+    max_iterations: int = 10_000
+    progress: Progress = field(default_factory=lambda: Progress("", show=False))
     history: list[Snapshot] | None = None
     iterations: int = 0
     sweeps: int = 0
@@ -29,15 +28,12 @@ class Monitor:
         """A monitor for a solve in the service of this one, which the user's counts leave out."""
         return Monitor(max_iterations, self.progress)
 
-    def swept(self, snapshot: Callable[[], Snapshot], sweeps: int = 1) -> None:
-        self.sweeps += sweeps
-        if self.history is not None:
-            self.history.append(snapshot())
-            check_size(
-                "The history",
-                24 * len(self.history) * len(self.history[0][0]),
-                "Ask for it on a smaller model, or with a larger tol.",
-            )
+    def remember(self, values: Floats, policy: Indices) -> None:
+        """Add to the history."""
+        assert self.history is not None
+        self.history.append((values, policy))
+        remedy = "Ask for it on a smaller model, or with a larger tol."
+        check_size("The history", 24 * len(self.history) * len(self.history[0][0]), remedy)
 
     def iterated(self, residual: float, target: float) -> None:
         """Count an improvement of the policy. Past the cap, raise."""

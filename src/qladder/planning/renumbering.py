@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from qladder.model.arrays import Floats, Indices, frozen
@@ -12,24 +10,29 @@ from qladder.runtime.jit import kernel, signed
 from qladder.runtime.threads import spread
 
 
-def renumber(system: System, order: Indices) -> System:
-    """The same system with its states in a new order. Each keeps its pairs in their order."""
-    rank = np.empty(system.n + 1, np.uint32)
-    first_pair, first_outcome = np.empty_like(rank), np.empty_like(system.first_outcome)
-    _lay_out(system, order, rank, first_pair, first_outcome)
-    rest = np.empty_like(system.successor), np.empty_like(system.probability)
-    arrays: Any = first_pair, first_outcome, *rest, np.empty_like(system.reward)
-    spread(lambda block: _move(system, rank, *arrays + block), system.blocks())
-    return System._make(
-        (*map(frozen, arrays), system.discount, system.can_end, system.width, False)
-    )
+class Renumbering:
+    """A copy of a system with its states in a new `order`. Each keeps its pairs in their order."""
 
+    def __init__(self, old: System, order: Indices) -> None:
+        arrays, rank = [np.empty_like(a) for a in old[:5]], np.empty(old.n + 1, np.uint32)
+        new = System._make((*arrays, old.discount, old.can_end, old.width, False))
+        _lay_out(old, new, order, rank)
+        spread(lambda block: _move(old, new, rank, *block), old.blocks())
+        for array in arrays:
+            frozen(array)
+        self.system, self.order, self._first_pair = new, order, old.first_pair
 
-def carry(policy: Indices, old: System, new: System, order: Indices, *, back: bool) -> Indices:
-    """A policy of `old` as one of `new`, which is `old` renumbered or, if `back`, the reverse."""
-    carried = np.empty_like(policy)
-    _carry(policy, old.first_pair, new.first_pair, order, back, carried)
-    return carried
+    def policy(self, policy: Indices, *, back: bool = False) -> Indices:
+        """A policy of the old system as one of the new or, if `back`, the reverse."""
+        firsts, out = (self._first_pair, self.system.first_pair), np.empty_like(policy)
+        _carry(policy, firsts[back], firsts[not back], self.order, back, out)
+        return out
+
+    def restored(self, values: Floats) -> Floats:
+        """Values of the new system, in the old order."""
+        restored = np.empty_like(values)
+        restored[self.order] = values
+        return restored
 
 
 @kernel
@@ -44,40 +47,29 @@ def _carry(
 
 
 @kernel
-def _lay_out(
-    system: System, order: Indices, rank: Indices, first_pair: Indices, first_outcome: Indices
-) -> None:
+def _lay_out(old: System, new: System, order: Indices, rank: Indices) -> None:
     """Where each state's pairs will start, and the outcomes of its first pair."""
     n_pairs = n_outcomes = 0
     for position in range(len(order)):
         state = order[position]
-        begin, end = system.first_pair[state], system.first_pair[state + 1]
-        rank[state], first_pair[position], first_outcome[n_pairs] = position, n_pairs, n_outcomes
+        begin, end = old.first_pair[state], old.first_pair[state + 1]
+        rank[state] = position
+        new.first_pair[position], new.first_outcome[n_pairs] = n_pairs, n_outcomes
         n_pairs += signed(end - begin)
-        n_outcomes += signed(system.first_outcome[end] - system.first_outcome[begin])
-    rank[-1], first_pair[-1], first_outcome[-1] = len(order), n_pairs, n_outcomes
+        n_outcomes += signed(old.first_outcome[end] - old.first_outcome[begin])
+    rank[-1], new.first_pair[-1], new.first_outcome[-1] = len(order), n_pairs, n_outcomes
 
 
 @kernel
-def _move(
-    system: System,
-    rank: Indices,
-    first_pair: Indices,
-    first_outcome: Indices,
-    successor: Indices,
-    probability: Floats,
-    reward: Floats,
-    first: int,
-    last: int,
-) -> None:
+def _move(old: System, new: System, rank: Indices, first: int, last: int) -> None:
     # Reading in order and scattering the writes is several times faster than the reverse.
     for state in range(first, last):
-        to_pair = signed(first_pair[rank[state]])
-        to = signed(first_outcome[to_pair])
-        for pair in range(system.first_pair[state], system.first_pair[state + 1]):
-            first_outcome[to_pair], reward[to_pair] = to, system.reward[pair]
+        to_pair = signed(new.first_pair[rank[state]])
+        to = signed(new.first_outcome[to_pair])
+        for pair in range(old.first_pair[state], old.first_pair[state + 1]):
+            new.first_outcome[to_pair], new.reward[to_pair] = to, old.reward[pair]
             to_pair += 1
-            for outcome in range(system.first_outcome[pair], system.first_outcome[pair + 1]):
-                successor[to] = rank[system.successor[outcome]]
-                probability[to] = system.probability[outcome]
+            for outcome in range(old.first_outcome[pair], old.first_outcome[pair + 1]):
+                new.successor[to] = rank[old.successor[outcome]]
+                new.probability[to] = old.probability[outcome]
                 to += 1

@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from qladder.model.arrays import Floats, Indices, Ints, as_floats, by_label, row_of_each
 from qladder.model.build import MAX_REWARD
 from qladder.model.mdp import MDP
-from qladder.model.policy import NO_ACTION, Policy, as_choices, chosen_pairs, pair_weights
-from qladder.planning.automatic import Automatic
-from qladder.planning.average import solve_average
-from qladder.planning.caution import trusted_pairs
-from qladder.planning.horizon import solve_horizon
-from qladder.planning.iterate import Method
+from qladder.model.policy import Policy, as_choices, chosen_pairs, pair_weights
+from qladder.planning.bellman import Bellman
+from qladder.planning.criteria import Answer, OptimalityCriterion, Options
+from qladder.planning.criteria.average import Average
+from qladder.planning.criteria.discounted import Discounted
+from qladder.planning.criteria.horizon import FiniteHorizon
+from qladder.planning.criteria.total import EndlessLoop, Total
+from qladder.planning.methods import Method
+from qladder.planning.methods.automatic import Automatic
 from qladder.planning.monitor import Monitor
-from qladder.planning.proof import Answer, converge
-from qladder.planning.system import NONE, System, from_model, mix, regroup
-from qladder.planning.total import EndlessLoop, solve_total
-from qladder.problems.resolve import as_model
+from qladder.planning.safe_improvement import trusted_pairs
+from qladder.planning.system import NONE, action_positions, from_model, mix, regroup
+from qladder.problems.resolve import Problem, as_model
 from qladder.results.solution import Criterion, Evaluation, History, Solution
 from qladder.runtime.errors import Error, check_count, check_number
 from qladder.runtime.memory import check_size
 from qladder.runtime.progress import Progress
-
-if TYPE_CHECKING:
-    from qladder.problems.resolve import Problem
 
 # From this many states or outcomes on, one kernel can run long enough to hold up Ctrl-C.
 WATCHED_STATES, WATCHED_OUTCOMES = 10_000, 30_000_000
@@ -40,9 +39,9 @@ def solve(
     discount: float | None = None,
     horizon: int | None = None,
     average: bool = False,
-    terminal_values: Any = None,
+    terminal_values: object = None,
     tol: float | None = None,
-    warm_start: Any = None,
+    warm_start: object = None,
     history: bool = False,
     max_iterations: int | None = None,
     progress: bool | None = None,
@@ -67,7 +66,7 @@ def solve(
     """
     mdp = as_model(problem)
     method = Automatic() if method is None else method
-    if isinstance(method, type) or not hasattr(method, "evaluator"):
+    if not isinstance(method, Method):
         raise Error(
             f"method is {method!r}. Pass one such as ValueIteration(), and the criterion by "
             "keyword: solve(mdp, discount=0.95)."
@@ -76,35 +75,29 @@ def solve(
     cap = method.max_iterations if max_iterations is None else max_iterations
     monitor = Monitor(check_count("max_iterations", cap), Progress("Solving", progress))
     monitor.history = [] if history else None
-    system = from_model(mdp, criterion.discount)
+    system = from_model(mdp, criterion.record.discount)
     if history:  # so that the sweeps themselves reach the answer, with no shift of them at the end
-        system = system._replace(can_end=system.can_end or criterion.discount < 1)
+        system = system._replace(can_end=system.can_end or system.discount < 1)
     offered, trusted = mdp.pair_action, None
     if mdp.evidence is not None and mdp.evidence.confidence:
-        trusted = trusted_pairs(mdp, criterion, monitor)
+        trusted = trusted_pairs(mdp, criterion.record, monitor)
         pairs = np.flatnonzero(trusted)
         system, offered = regroup(system, pairs, row_of_each(mdp.first_pair)[pairs]), offered[pairs]
-    start = None if warm_start is None else _warm_values(mdp, criterion, warm_start)
-    # One byte a state and step, if the actions are few.
-    plan = np.empty((criterion.horizon or 0, mdp.n_states), np.min_scalar_type(-mdp.n_actions))
-
-    def keep(step: int, policy: Indices) -> None:
-        plan[step] = action_positions(offered, policy)
-
-    answer = _run(mdp, system, criterion, method, tol, monitor, start, terminal_values, keep=keep)
+    start = None if warm_start is None else _warm_values(mdp, system.discount, warm_start)
+    answer = _run(mdp, criterion, Bellman(system, monitor), Options(method, tol, start, offered))
 
     record = None
     if monitor.history is not None:
         values = np.array([values for values, _ in monitor.history]).reshape(-1, mdp.n_states)
-        policies = np.array([policy for _, policy in monitor.history], np.uint32).reshape(
-            values.shape
+        policies = np.array([policy for _, policy in monitor.history], np.uint32)
+        record = History(
+            mdp.signed(values), action_positions(offered, policies.reshape(values.shape))
         )
-        record = History(mdp.signed(values), action_positions(offered, policies))
     return Solution(
-        **_fields(mdp, criterion, answer),
-        choices=plan if criterion.horizon else action_positions(offered, answer.policy),
+        **_fields(mdp, criterion.record, answer),
+        choices=action_positions(offered, answer.policy) if answer.plan is None else answer.plan,
         tie=2 * answer.accuracy,
-        method="backward induction" if criterion.horizon else method.title,
+        method=criterion.own_method or method.title,
         iterations=monitor.iterations,
         sweeps=monitor.sweeps,
         history=record,
@@ -114,12 +107,12 @@ def solve(
 
 def evaluate(
     problem: Problem,
-    policy: Any,
+    policy: object,
     *,
     discount: float | None = None,
     horizon: int | None = None,
     average: bool = False,
-    terminal_values: Any = None,
+    terminal_values: object = None,
     tol: float | None = None,
     progress: bool | None = None,
 ) -> Evaluation:
@@ -137,21 +130,18 @@ def evaluate(
         discount, horizon, average = _own_criterion(mdp, made, horizon)
     criterion = _criterion(mdp, discount, horizon, average, terminal_values)
     choices = as_choices(mdp.spaces, policy)
-    monitor = Monitor(Automatic.max_iterations, Progress("Evaluating", progress))
-    system = from_model(mdp, criterion.discount)
-    given = None
-    if criterion.horizon and choices.dtype.kind != "f" and choices.ndim == 2:
-        given = _timetable(mdp, choices, criterion.horizon)
+    system = from_model(mdp, criterion.record.discount)
+    if isinstance(criterion, FiniteHorizon) and choices.dtype.kind != "f" and choices.ndim == 2:
+        criterion.given = _policy_by_step(mdp, choices, criterion.horizon)
     else:
         system = mix(system, pair_weights(mdp, choices))
-    answer = _run(
-        mdp, system, criterion, Automatic(), tol, monitor, None, terminal_values, given=given
-    )
+    monitor = Monitor(progress=Progress("Evaluating", progress))
+    answer = _run(mdp, criterion, Bellman(system, monitor), Options(tol=tol))
     kept = None if mdp.time_limit is None else choices.copy()
-    return Evaluation(**_fields(mdp, criterion, answer), choices=kept)
+    return Evaluation(**_fields(mdp, criterion.record, answer), choices=kept)
 
 
-def state_values(mdp: MDP, name: str, values: Any) -> Floats:
+def state_values(mdp: MDP, name: str, values: object) -> Floats:
     """The user's array or mapping of values, as rewards to maximise."""
     values = by_label(values)
     if isinstance(values, Mapping):
@@ -182,14 +172,15 @@ def stated_discount(mdp: MDP, discount: float | None) -> float | None:
 
 
 def _criterion(
-    mdp: MDP, discount: float | None, horizon: int | None, average: bool, terminal_values: Any
-) -> Criterion:
+    mdp: MDP, discount: float | None, horizon: int | None, average: bool, terminal_values: object
+) -> OptimalityCriterion:
+    """The one place where a call's arguments pick the criterion."""
     if terminal_values is not None and horizon is None:
         raise Error("terminal_values are paid when the horizon runs out. Pass a horizon too.")
     if average:
         if discount is not None or horizon is not None:
             raise Error("The long-run average has no discount and no horizon. Give one criterion.")
-        return Criterion(1.0, average=True)
+        return Average()
     discount = stated_discount(mdp, discount)
     if horizon is not None:
         horizon = check_count("horizon", horizon)
@@ -198,13 +189,14 @@ def _criterion(
             9 * horizon * mdp.n_states,
             "Shorten the horizon, or plan with a discount or for the long-run average.",
         )
-        return Criterion(1.0 if discount is None else discount, horizon)
+        final = _final_values(mdp, terminal_values)
+        return FiniteHorizon(horizon, 1.0 if discount is None else discount, final, mdp.n_actions)
     if discount is None:
         raise Error(
             "This model states no discount, so choose what to add up: discount=0.95 (any from 0 "
             "to 1; 1 is the plain total), horizon=100 (so many steps), or average=True (per step)."
         )
-    return Criterion(discount)
+    return Discounted(discount) if discount < 1 else Total()
 
 
 def _own_criterion(
@@ -223,7 +215,7 @@ def _own_criterion(
     return own, policy.horizon if horizon is None else horizon, policy.average
 
 
-def _warm_values(mdp: MDP, criterion: Criterion, warm_start: Any) -> Floats:
+def _warm_values(mdp: MDP, discount: float, warm_start: object) -> Floats:
     if isinstance(warm_start, Evaluation):
         earlier = warm_start
         warm_start = earlier.values if earlier.bias is None else earlier.bias
@@ -232,13 +224,13 @@ def _warm_values(mdp: MDP, criterion: Criterion, warm_start: Any) -> Floats:
             warm_start = {state: value for state, value in shared if state in mdp.states}
     values = state_values(mdp, "warm_start", warm_start)
     values = check_finite(mdp, "warm_start", np.where(np.isinf(values) | mdp.terminal, 0.0, values))
-    if criterion.discount < 1:  # an offset beyond any true value would only cost digits
-        most = max(mdp.pair_reward.max(), -mdp.pair_reward.min()) / (1 - criterion.discount)
+    if discount < 1:  # an offset beyond any true value would only cost digits
+        most = max(mdp.pair_reward.max(), -mdp.pair_reward.min()) / (1 - discount)
         np.clip(values, -most, most, out=values)
     return values
 
 
-def _timetable(mdp: MDP, choices: Ints, horizon: int) -> Callable[[int], Indices]:
+def _policy_by_step(mdp: MDP, choices: Ints, horizon: int) -> Callable[[int], Indices]:
     if len(choices) < horizon:
         raise Error(f"This policy covers {len(choices)} steps, not {horizon}. Shorten the horizon.")
     policy, acts = np.full(mdp.n_states, NONE, np.uint32), ~mdp.terminal
@@ -250,34 +242,16 @@ def _timetable(mdp: MDP, choices: Ints, horizon: int) -> Callable[[int], Indices
     return at
 
 
-def _run(
-    mdp: MDP,
-    system: System,
-    criterion: Criterion,
-    method: Method,
-    tol: float | None,
-    monitor: Monitor,
-    start: Floats | None,
-    terminal_values: Any,
-    **per_step: Any,
-) -> Answer:
-    if tol is not None and check_number("tol", tol) <= 0:
-        raise Error(f"tol is {tol!r}. Give the largest error allowed, which must be above 0.")
-
-    def work() -> Answer:
-        if criterion.horizon is not None:
-            final = _final_values(mdp, terminal_values)
-            return solve_horizon(system, criterion.horizon, final, tol, monitor, **per_step)
-        if criterion.average:
-            return solve_average(system, method, tol, monitor, start)
-        return (converge if criterion.discount < 1 else solve_total)(
-            system, method, tol, monitor, start
+def _run(mdp: MDP, criterion: OptimalityCriterion, bellman: Bellman, options: Options) -> Answer:
+    if options.tol is not None and check_number("tol", options.tol) <= 0:
+        raise Error(
+            f"tol is {options.tol!r}. Give the largest error allowed, which must be above 0."
         )
-
     try:
-        with monitor.progress as progress:
-            large = system.n >= WATCHED_STATES or len(system.successor) >= WATCHED_OUTCOMES
-            return progress.watch(work) if large else work()
+        with bellman.monitor.progress as progress:
+            if bellman.n_states >= WATCHED_STATES or bellman.n_outcomes >= WATCHED_OUTCOMES:
+                return progress.watch(lambda: criterion.solve(bellman, options))
+            return criterion.solve(bellman, options)
     except EndlessLoop as loop:
         fault = (
             f"{'saves' if mdp.minimize else 'gains'} without end, so the total is infinite"
@@ -290,7 +264,7 @@ def _run(
         ) from None
 
 
-def _final_values(mdp: MDP, terminal_values: Any) -> Floats:
+def _final_values(mdp: MDP, terminal_values: object) -> Floats:
     if terminal_values is None:
         return np.zeros(mdp.n_states)
     final = check_finite(
@@ -303,12 +277,6 @@ def _final_values(mdp: MDP, terminal_values: Any) -> Floats:
             "the episode is already over. Make it 0, and pay that on the step into the state."
         )
     return final
-
-
-def action_positions(pair_action: Indices, policy: Indices) -> Ints:
-    actions = pair_action.view(np.int32).take(policy, mode="clip")
-    actions[policy == NONE] = NO_ACTION
-    return actions
 
 
 def _fields(mdp: MDP, criterion: Criterion, answer: Answer) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,15 +15,17 @@ from qladder.model.arrays import (
     expectation,
     frozen,
     offsets,
+    reduce_rows,
     row_lengths,
+    row_of_each,
     take_rows,
 )
 from qladder.model.mdp import MDP
+from qladder.model.policy import NO_ACTION
 from qladder.runtime.jit import kernel, signed
 from qladder.runtime.threads import cores
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
     from scipy import sparse
 
 # What a policy holds for a state with no pair.
@@ -64,7 +66,7 @@ class System(NamedTuple):
         """A bound on a backup's relative rounding error, with that of the probabilities' sum."""
         return (self.width + 4) * EPS
 
-    def paying(self, reward: Floats) -> System:
+    def with_reward(self, reward: Floats) -> System:
         return self._replace(reward=frozen(reward))
 
     def blocks(self, share: float = 1.0) -> list[tuple[int, int]]:
@@ -87,8 +89,9 @@ def assemble(
     """A system from arrays. They are made read-only, or each mix would compile its own kernels."""
     if can_end is None:
         can_end = bool(successor.max(initial=0) == len(first_pair) - 1)
-    arrays: Any = map(frozen, (first_pair, first_outcome, successor, probability, reward))
-    return System._make((*arrays, float(discount), can_end, _longest(first_outcome), ascending))
+    rows = frozen(first_pair), frozen(first_outcome), frozen(successor), frozen(probability)
+    width = _longest(first_outcome)
+    return System(*rows, frozen(reward), float(discount), can_end, width, ascending)
 
 
 def from_model(mdp: MDP, discount: float) -> System:
@@ -149,7 +152,7 @@ def follow(system: System, policy: Indices) -> System:
     return regroup(system, policy[states], states)
 
 
-def transition_matrix(system: System, weight: NDArray[Any] | None = None) -> sparse.csr_array:
+def transition_matrix(system: System, weight: Bools | None = None) -> sparse.csr_array:
     """States, and lastly the end, by the same: the sum of the outcomes' `weight` or probability."""
     from scipy import sparse
 
@@ -161,10 +164,45 @@ def transition_matrix(system: System, weight: NDArray[Any] | None = None) -> spa
     return matrix
 
 
-def only_policy(system: System) -> Indices:
+def aperiodic(system: System) -> System:
+    """The system, staying put half the time: no period, half the gain, and the same bias."""
+    ends = system.first_outcome[1:].astype(np.intp)
+    return assemble(
+        system.first_pair,
+        offsets(row_lengths(system.first_outcome) + 1),
+        np.insert(system.successor, ends, row_of_each(system.first_pair)),
+        np.insert(system.probability / 2, ends, 0.5),
+        system.reward / 2,
+        1.0,
+    )
+
+
+def ending_at(stop: Bools) -> Ints:
+    """A `merged` for `regroup` that makes each state in `stop` the end."""
+    return np.where(np.append(stop, True), len(stop), np.arange(len(stop) + 1))
+
+
+def ending_probability(system: System) -> Floats:
+    """Each pair's probability of ending the episode."""
+    ending: Floats = system.probability * (system.successor == system.n)
+    return reduce_rows(np.add, ending, system.first_outcome)
+
+
+def first_pairs(first_pair: Indices) -> Indices:
     """The policy that takes each state's first pair."""
-    first = system.first_pair
-    return np.where(first[1:] > first[:-1], first[:-1], np.uint32(NONE))
+    return np.where(first_pair[1:] > first_pair[:-1], first_pair[:-1], np.uint32(NONE))
+
+
+def pairs_of(policy: Indices) -> Indices:
+    """The pairs that a policy takes."""
+    return np.asarray(policy[policy != NONE])
+
+
+def action_positions(pair_action: Indices, policy: Indices) -> Ints:
+    """A policy as the position of each state's action."""
+    actions = pair_action.view(np.int32).take(policy, mode="clip")
+    actions[policy == NONE] = NO_ACTION
+    return actions
 
 
 @kernel

@@ -13,9 +13,11 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from qladder.model.arrays import Floats
+from qladder.planning.methods.generalized_policy_iteration import GeneralizedPolicyIteration
+from qladder.planning.methods.policy_iteration import PolicyIteration
+from qladder.planning.methods.value_iteration import ValueIteration
 from qladder.planning.solve import solve
 from qladder.planning.steps import backup, greedy
-from qladder.planning.textbook import GeneralizedPolicyIteration, PolicyIteration, ValueIteration
 from qladder.problems.resolve import Problem, as_model
 from qladder.results.solution import Solution
 from qladder.runtime.errors import Error, check_count, check_number

@@ -6,7 +6,7 @@ import numpy as np
 
 from qladder.model.arrays import Bools, Floats, Indices, Ints
 from qladder.planning.graph import Graph, ending_policy
-from qladder.planning.system import NONE, only_policy, regroup, with_exits
+from qladder.planning.system import NONE, ending_at, first_pairs, pairs_of, regroup, with_exits
 
 
 class Quotient:
@@ -36,11 +36,11 @@ class Quotient:
     def lift(self, policy: Indices) -> Indices:
         """The original's policy: stay where `policy` stops, and else make for its way out."""
         system, owner = self._graph.system, self._graph.owner
-        lifted = only_policy(system)
+        lifted = first_pairs(system.first_pair)
         within = np.flatnonzero(self._inside)
         lifted[owner[within[::-1]]] = within[::-1]
 
-        exits = self.source[policy[policy != NONE]]
+        exits = self.source[pairs_of(policy)]
         exits = exits[exits != NONE]
         lifted[owner[exits]] = exits
         leaves = np.zeros(self.system.n, bool)
@@ -49,8 +49,7 @@ class Quotient:
         travels[owner[exits]] = False
         if travels.any():
             pairs = within[travels[owner[within]]]
-            to_end = np.where(np.append(travels, False), np.arange(system.n + 1), system.n)
-            journey = regroup(system, pairs, owner[pairs], to_end)
-            route = ending_policy(journey.paying(np.full(len(pairs), -1.0)))
+            journey = regroup(system, pairs, owner[pairs], ending_at(~travels))
+            route = ending_policy(journey.with_reward(np.full(len(pairs), -1.0)))
             lifted[travels] = pairs[route[travels]]
         return lifted

@@ -1,4 +1,4 @@
-"""Planning on a model that was estimated from a log: which actions the data can vouch for.
+"""Safe policy improvement on a model from a log: which actions the data can vouch for.
 
 It starts from each state's usual action. Another is admitted once its estimated gain over the
 best admitted so far is larger than chance would explain, and then the values are solved again.
@@ -10,12 +10,12 @@ import numpy as np
 
 from qladder.model.arrays import Bools, Floats, Ints, reduce_rows, row_lengths, row_of_each
 from qladder.model.mdp import MDP
-from qladder.planning.automatic import Automatic
-from qladder.planning.bellman import advantages
+from qladder.planning.bellman import Bellman
+from qladder.planning.criteria import Options
+from qladder.planning.criteria.discounted import Discounted
+from qladder.planning.linalg.recurrence import AbsorbingChain
 from qladder.planning.monitor import Monitor
-from qladder.planning.proof import converge
-from qladder.planning.recurrence import Passage
-from qladder.planning.system import NONE, System, follow, from_model, regroup
+from qladder.planning.system import NONE, System, from_model, regroup
 from qladder.results.solution import Criterion
 
 # The weight, in rows, of a state's noisiest action as a prior on the variance of each.
@@ -40,21 +40,21 @@ def trusted_pairs(mdp: MDP, criterion: Criterion, monitor: Monitor) -> Bools:
     bar = stdtrit(evidence.samples + 3, 1 - (1 - evidence.confidence) / rivals)
 
     # A discount keeps every value finite, so that a way out of an endless loop shows as a gain.
-    far_sighted = 1 - 1 / (criterion.horizon or 1000)
-    system = from_model(mdp, criterion.discount if criterion.discount < 1 else far_sighted)
-    values = None
+    nearly_1 = 1 - 1 / (criterion.horizon or 1000)
+    discount = criterion.discount if criterion.discount < 1 else nearly_1
+    bellman, values = Bellman(from_model(mdp, discount), monitor), None
     while not trusted.all():
         kept = np.flatnonzero(trusted)
-        allowed = regroup(system, kept, owner[kept])
-        values, policy, bound, *_ = converge(allowed, Automatic(), None, monitor.aside(), values)
+        allowed = Bellman(regroup(bellman.system, kept, owner[kept]), monitor.aside())
+        values, policy, bound, *_ = Discounted(discount).solve(allowed, Options(start=values))
         held = kept[policy[owner]]
-        gain = advantages(system, values)[0] - 2 * bound
-        own = sampling_variance(mdp, system.discount, values)
+        gain = bellman.advantages(values)[0] - 2 * bound
+        own = sampling_variance(mdp, discount, values)
         variance = own + own[held]
         shown = ~trusted & (evidence.samples > 1) & (gain > bar * np.sqrt(variance))
         if shown.any() and own.any():
             errors = np.where(policy == NONE, 0.0, np.sqrt(own[kept].take(policy, mode="clip")))
-            variance += _inherited(system, follow(allowed, policy), errors, held)
+            variance += _inherited(bellman, allowed.chain(policy), errors, held)
             shown &= gain > bar * np.sqrt(variance)
         if not shown.any():
             break
@@ -65,18 +65,13 @@ def trusted_pairs(mdp: MDP, criterion: Criterion, monitor: Monitor) -> Bools:
 def sampling_variance(mdp: MDP, discount: float, values: Floats) -> Floats:
     """The variance of each pair's estimated Q-value, if the `values` after it were exact."""
     assert mdp.evidence is not None
-    first, samples, lengths = (
-        mdp.first_outcome,
-        mdp.evidence.samples,
-        row_lengths(mdp.first_outcome),
-    )
+    first, samples = mdp.first_outcome, mdp.evidence.samples
     target = discount * np.append(values, 0.0)[mdp.successor]
     if mdp.outcome_reward is not None:
         target += mdp.outcome_reward
-    target -= np.repeat(reduce_rows(np.add, mdp.probability * target, first), lengths)
-    squares = mdp.evidence.scatter + samples * reduce_rows(
-        np.add, mdp.probability * target**2, first
-    )
+    target -= np.repeat(reduce_rows(np.add, mdp.probability * target, first), row_lengths(first))
+    spread = reduce_rows(np.add, mdp.probability * target**2, first)
+    squares = mdp.evidence.scatter + samples * spread
     repeated = samples > 1
     variance = squares / np.maximum(1, samples - 1)
     # A few rows can agree by luck, so they borrow from their neighbours.
@@ -86,13 +81,13 @@ def sampling_variance(mdp: MDP, discount: float, values: Floats) -> Floats:
     return np.where(samples > 0, pooled / np.maximum(1, samples), 0.0)
 
 
-def _inherited(system: System, chain: System, errors: Floats, held: Ints) -> Floats:
+def _inherited(bellman: Bellman, chain: System, errors: Floats, held: Ints) -> Floats:
     """The variance that errors in later states' values add to each pair's gain over `held`."""
-    passage, rng = Passage(chain), np.random.default_rng(0)
-    unpaid = system.paying(np.zeros(len(held)))
+    absorbing, rng = AbsorbingChain(chain), np.random.default_rng(0)
+    rewardless = bellman.with_reward(np.zeros(len(held)))
     total = np.zeros(len(held))
     for _ in range(DRAWS):
-        drift = passage.total(errors * rng.choice([-1.0, 1.0], len(errors)), rough=True)
-        moved = advantages(unpaid, drift)[0]
+        drift = absorbing.total(errors * rng.choice([-1.0, 1.0], len(errors)), rough=True)
+        moved = rewardless.advantages(drift)[0]
         total += (moved - moved[held]) ** 2
     return total / DRAWS

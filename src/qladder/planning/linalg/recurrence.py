@@ -8,25 +8,33 @@ import numpy as np
 
 from qladder.model.arrays import Floats, Ints, reduce_rows, row_lengths, row_of_each
 from qladder.planning.graph import Graph, components
-from qladder.planning.linear import Equations
-from qladder.planning.renumbering import renumber
-from qladder.planning.system import System, assemble, only_policy, regroup, transition_matrix
+from qladder.planning.linalg.equations import Equations
+from qladder.planning.renumbering import Renumbering
+from qladder.planning.system import (
+    System,
+    assemble,
+    ending_at,
+    first_pairs,
+    regroup,
+    transition_matrix,
+)
 from qladder.runtime.errors import ConvergenceError
 
 
-class Passage:
-    """Sums along a one-action system, until it ends."""
+class AbsorbingChain:
+    """Expected sums and visits along a one-action system, until it ends."""
 
     def __init__(self, chain: System) -> None:
-        self._order = Graph(chain).order()
-        self._chain = renumber(chain, self._order)
-        self._policy = only_policy(self._chain)
+        renumbering = Renumbering(chain, Graph(chain).order())
+        self._order, self._restored = renumbering.order, renumbering.restored
+        self._chain = renumbering.system
+        self._policy = first_pairs(self._chain.first_pair)
+        self._acts = row_lengths(self._chain.first_pair) > 0
         self._equations = Equations(self._chain)
 
     def total(self, reward: Floats, *, rough: bool = False) -> Floats:
         """From each state, the expected sum of a reward for each state left."""
-        acts = row_lengths(self._chain.first_pair) > 0
-        self._equations.system = self._chain.paying(reward[self._order[acts]])
+        self._equations.system = self._chain.with_reward(reward[self._order[self._acts]])
         values = np.zeros(self._chain.n + 1)
         # Later rounds mend what rounding did.
         for reduction in (1e-3,) if rough else (1e-9, 1e-6, 1e-2):
@@ -50,23 +58,16 @@ class Passage:
         """The expected visits to each state, if rounding leaves them right to a millionth."""
         if not source.any():
             return source
-        times = self.total(np.ones(len(source)))[self._order][
-            row_lengths(self._chain.first_pair) > 0
-        ]
+        times = self.total(np.ones(len(source)))[self._order][self._acts]
         visits, change = self.visits(source, rounds=6)
         # A correction can be small by luck, so the times must be far from 1 / epsilon too.
         if not (change < 2e-7 and 0.5 < times.min() <= times.max() < 1e13):
             raise ConvergenceError("Rounding swamps the equations.")
         return np.maximum(visits, 0.0)
 
-    def _restored(self, values: Floats) -> Floats:
-        restored = np.empty_like(values)
-        restored[self._order] = values
-        return restored
-
 
 class Recurrence:
-    """Each closed class has a *home* state, and the long run is told by the trips between visits.
+    """A chain's long run, from the cycles between visits to a renewal state in each closed class.
 
     That holds for periodic classes too. The end of an episode counts as a class that pays nothing.
 
@@ -87,23 +88,23 @@ class Recurrence:
     def mean(self, reward: Floats) -> Floats:
         """From each state, the long-run average of a reward for each state."""
         by_class = np.zeros(len(self.closed))
-        homes = self._homes
-        by_class[self.label[homes]] = self._trips.total(reward)[homes] / self._times[homes]
+        renewal = self._renewal
+        by_class[self.label[renewal]] = self._cycles.total(reward)[renewal] / self._times[renewal]
         mean = by_class[self.label]
         if self.recurrent.all():
             return mean
-        if np.count_nonzero(self.closed) == len(homes) == 1 and not self._chain.can_end:
-            return np.full_like(mean, mean[homes[0]])
-        at_home = np.zeros(self._chain.n + 1)
-        at_home[homes] = mean[homes]
-        arriving = self._chain.probability * at_home[self._chain.successor]
-        absorbed = self._trips.total(reduce_rows(np.add, arriving, self._first))
+        if np.count_nonzero(self.closed) == len(renewal) == 1 and not self._chain.can_end:
+            return np.full_like(mean, mean[renewal[0]])
+        at_renewal = np.zeros(self._chain.n + 1)
+        at_renewal[renewal] = mean[renewal]
+        arriving = self._chain.probability * at_renewal[self._chain.successor]
+        absorbed = self._cycles.total(reduce_rows(np.add, arriving, self._first))
         return np.where(self.recurrent, mean, absorbed)
 
     def deviation(self, excess: Floats) -> Floats:
         """The sum for ever of a reward whose long-run average is zero."""
-        relative = self._trips.total(excess)
-        relative[self._homes] = 0.0
+        relative = self._cycles.total(excess)
+        relative[self._renewal] = 0.0
         return relative - self.mean(relative)
 
     def settled(self, start: Floats) -> Floats:
@@ -113,10 +114,9 @@ class Recurrence:
         going = np.flatnonzero(~self.recurrent)
         arrivals = start.copy()
         if len(going):
-            n = self._chain.n
-            to_end = np.where(np.append(self.recurrent, True), n, np.arange(n + 1))
-            passage = Passage(regroup(self._chain, self._chain.first_pair[going], going, to_end))
-            visits = passage.sure_visits(start * ~self.recurrent)
+            pairs, to_end = self._chain.first_pair[going], ending_at(self.recurrent)
+            transient = AbsorbingChain(regroup(self._chain, pairs, going, to_end))
+            visits = transient.sure_visits(start * ~self.recurrent)
             arrivals += visits @ transition_matrix(self._chain)[:-1, :-1]
         return np.asarray(np.bincount(self.label, arrivals) * self.closed)
 
@@ -130,30 +130,30 @@ class Recurrence:
             shares[states] = Recurrence(closed).stationary()
             return shares
         source = np.zeros(chain.n)
-        source[self._homes] = 1.0
-        visits = self._trips.sure_visits(source)
+        source[self._renewal] = 1.0
+        visits = self._cycles.sure_visits(source)
         return np.asarray(visits / np.bincount(self.label, visits)[self.label])
 
     @cached_property
-    def _homes(self) -> Ints:
-        """A much-visited state of each closed class: rounding would swamp trips to a rare one."""
+    def _renewal(self) -> Ints:
+        """A much-visited state of each closed class: rounding would swamp a rare one's cycles."""
         chain = self._chain
         states = np.flatnonzero(self.recurrent & (row_lengths(chain.first_pair) > 0))
         if len(states) > len(np.unique(self.label[states])):
-            slow = Passage(chain._replace(discount=1 - 1e-7))
+            slow = AbsorbingChain(chain._replace(discount=1 - 1e-7))
             visits, _ = slow.visits(self.recurrent.astype(float), rounds=1, reduction=1e-2)
             states = states[np.argsort(-visits[states])]
         return states[np.unique(self.label[states], return_index=True)[1]]
 
     @cached_property
-    def _trips(self) -> Passage:
-        """The chain, ended on each arrival at a home."""
+    def _cycles(self) -> AbsorbingChain:
+        """The chain, ended on each arrival at a renewal state."""
         chain = self._chain
         redirect = np.arange(chain.n + 1, dtype=np.uint32)
-        redirect[self._homes] = chain.n
+        redirect[self._renewal] = chain.n
         rows = chain.first_pair, chain.first_outcome, redirect[chain.successor]
-        return Passage(assemble(*rows, chain.probability, chain.reward, 1.0))
+        return AbsorbingChain(assemble(*rows, chain.probability, chain.reward, 1.0))
 
     @cached_property
     def _times(self) -> Floats:
-        return self._trips.total(np.ones(self._chain.n))
+        return self._cycles.total(np.ones(self._chain.n))

@@ -14,12 +14,13 @@ from qladder.model.arrays import Bools, Floats, Ints, frozen, reduce_rows, row_o
 from qladder.model.build import distribution, state_mask
 from qladder.model.names import Names
 from qladder.model.policy import as_choices, pair_weights
-from qladder.planning.automatic import Automatic
+from qladder.planning.bellman import Bellman
+from qladder.planning.criteria import Options
+from qladder.planning.criteria.total import Total
 from qladder.planning.graph import Graph, reachable
+from qladder.planning.linalg.recurrence import Recurrence
 from qladder.planning.monitor import Monitor
-from qladder.planning.recurrence import Recurrence
-from qladder.planning.system import assemble, from_model, mix, regroup, transition_matrix
-from qladder.planning.total import solve_total
+from qladder.planning.system import assemble, ending_at, from_model, mix, regroup, transition_matrix
 from qladder.problems.resolve import as_model
 from qladder.readers.arrays import from_arrays
 from qladder.runtime.errors import ConvergenceError, Error, check_count
@@ -42,9 +43,9 @@ class Chain:
     """
 
     def __init__(
-        self, states: Names, start: Floats, matrix: sparse.csr_array, blurred: Bools
+        self, states: Names, start: Floats, matrix: sparse.csr_array, ambiguous: Bools
     ) -> None:
-        self._blurred = blurred
+        self._ambiguous = ambiguous
         self.states, self.start, self.matrix = states, frozen(start), matrix
         n = len(states)
         first, successor = matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32)
@@ -54,19 +55,19 @@ class Chain:
     def distribution(self, n: int, start: object = None) -> Floats:
         """The probability of each state after `n` steps, from `start` or else the model's."""
         n = check_count("n", n, 0)
-        odds = self.start.copy() if start is None else distribution(self.states, start)
-        if len(odds) <= DENSE_STATES and n > 1000:
+        chance = self.start.copy() if start is None else distribution(self.states, start)
+        if len(chance) <= DENSE_STATES and n > 1000:
             power = self.matrix.toarray()
             while n:
-                odds, n = odds @ power if n % 2 else odds, n // 2
+                chance, n = chance @ power if n % 2 else chance, n // 2
                 power = power @ power
                 power /= power.sum(axis=1, keepdims=True)  # or rounding would double each time
         backward = self.matrix.T.tocsr()
         with Progress("Stepping", None) as progress:
             for step in range(n):
-                odds = backward @ odds
+                chance = backward @ chance
                 progress.update(step / n, lambda: "")
-        return odds
+        return chance
 
     @cached_property
     def labels(self) -> Ints:
@@ -109,8 +110,8 @@ class Chain:
 
     def long_run(self, start: object = None) -> Floats:
         """The long-run share of the time in each state, from `start` or else the model's."""
-        odds = self.start if start is None else distribution(self.states, start)
-        settled = _solved(lambda _: self._recurrence.settled(odds))
+        chance = self.start if start is None else distribution(self.states, start)
+        settled = _solved(lambda _: self._recurrence.settled(chance))
         return np.asarray(self._shares * settled[self._recurrence.label])
 
     def absorption(self) -> sparse.csr_array:
@@ -142,13 +143,13 @@ class Chain:
         for now in range(turn.max(initial=-1) + 1 if (transient & ~alone).any() else 0):
             arrivals = absorbs[turn[which] == now]
             reward = np.bincount(source[arrivals], self.matrix.data[arrivals], minlength=n)
-            odds = self._until(~transient | alone, reward.astype(float))
+            chance = self._until(~transient | alone, reward.astype(float))
             class_of_part = np.full(n, -1)
             class_of_part[key_part[turn == now]] = key_class[turn == now]
-            states = np.flatnonzero((odds > 0) & (class_of_part[part] >= 0))
-            cells.append((odds[states], states, class_of_part[part[states]]))
-        odds, rows, columns = (np.concatenate(column) for column in zip(*cells, strict=True))
-        return sparse.csr_array((odds, (rows, columns)), shape=(n, n_closed))
+            states = np.flatnonzero((chance > 0) & (class_of_part[part] >= 0))
+            cells.append((chance[states], states, class_of_part[part[states]]))
+        chance, rows, columns = (np.concatenate(column) for column in zip(*cells, strict=True))
+        return sparse.csr_array((chance, (rows, columns)), shape=(n, n_closed))
 
     def hitting_probability(self, targets: object) -> Floats:
         """From each state, the probability of ever being in one of `targets`."""
@@ -157,10 +158,10 @@ class Chain:
         never = ~graph.reaching(np.flatnonzero(goal))[:-1]
         surely = ~graph.reaching(np.flatnonzero(never), ~goal)[:-1]
         arriving = self.matrix.data * surely[self._system.successor]
-        odds = self._until(
+        chance = self._until(
             surely | never, reduce_rows(np.add, arriving, self._system.first_outcome)
         )
-        return np.where(surely, 1.0, np.clip(odds, 0.0, 1.0))
+        return np.where(surely, 1.0, np.clip(chance, 0.0, 1.0))
 
     def hitting_time(self, targets: object = None) -> Floats:
         """From each state, the expected steps to one of `targets`, or else to a closed class.
@@ -190,7 +191,7 @@ class Chain:
 
     def _targets(self, targets: object) -> Bools:
         goal = state_mask(self.states, targets)
-        unclear = np.flatnonzero(goal[: len(self._blurred)] & self._blurred)
+        unclear = np.flatnonzero(goal[: len(self._ambiguous)] & self._ambiguous)
         if len(unclear):
             raise Error(
                 f"Some episodes end on reaching {self.states[unclear[0]]!r} and others go on from "
@@ -200,18 +201,17 @@ class Chain:
 
     def _until(self, stop: Bools, reward: Floats) -> Floats:
         """The expected sum of a reward for each state left, until a state in `stop`."""
-        n, going = len(stop), np.flatnonzero(~stop)
+        going = np.flatnonzero(~stop)
         if not len(going):
-            return np.zeros(n)
-        to_end = np.where(np.append(stop, True), n, np.arange(n + 1))
-        system = regroup(self._system.paying(reward), going, going, to_end)
-        return _solved(lambda monitor: solve_total(system, Automatic(), None, monitor).values)
+            return np.zeros(len(stop))
+        system = regroup(self._system.with_reward(reward), going, going, ending_at(stop))
+        return _solved(lambda monitor: Total().solve(Bellman(system, monitor), Options()).values)
 
 
 def _solved(work: Callable[[Monitor], Floats]) -> Floats:
     try:
         with Progress("Solving", None) as progress:
-            return progress.watch(lambda: work(Monitor(Automatic.max_iterations, progress)))
+            return progress.watch(lambda: work(Monitor(progress=progress)))
     except ConvergenceError:
         raise ConvergenceError(
             "The chain takes so long to leave some of its states that rounding hides the answer. "

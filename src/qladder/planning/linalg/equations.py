@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from qladder.model.arrays import Floats, Indices
-from qladder.planning.krylov import N_VECTORS, Split, Triangle, bicgstab
+from qladder.planning.linalg.krylov import N_VECTORS, Split, Triangle, bicgstab
 from qladder.planning.system import NONE, System, follow, transition_matrix
 from qladder.runtime.errors import ConvergenceError
 from qladder.runtime.jit import inline, kernel, signed, unsigned
@@ -164,7 +164,7 @@ def _factor(
     n, n_lower, n_upper = len(policy), 0, 0
     for state in range(n):
         pair, first_lower = policy[state], n_lower
-        own, gap, ahead = 1.0, 0.0, 0.0
+        own, gap, row_upper = 1.0, 0.0, 0.0
         if pair != NONE:
             own = 1.0 - system.discount
             gap = system.reward[pair] - own * values[state]
@@ -177,7 +177,7 @@ def _factor(
                 _put(lower, n_lower, state, column, weight)
                 _put(upper, n_upper, state, column, weight)
                 n_lower, n_upper = n_lower + (column < state), n_upper + later
-                own, ahead = own + weight * (column != state), ahead + weight * later
+                own, row_upper = own + weight * (column != state), row_upper + weight * later
                 gap += weight * (values[unsigned(column)] - values[state])
         pivot = own
         shared = signed(upper.column[n_upper - 1]) if n_upper > first_upper[state] else n
@@ -193,7 +193,7 @@ def _factor(
             fill = back + lumped * (upper_sum[column] - back - alike)
             pivot -= lower.weight[entry] * fill * scale[column]
         over = 1.0 / pivot
-        first_upper[state + 1], upper_sum[state] = n_upper, ahead
+        first_upper[state + 1], upper_sum[state] = n_upper, row_upper
         diagonal[state], residual[state], scale[state] = own * over, gap * over, over
     for entry in range(n_lower):
         lower.weight[entry] *= scale[lower.row[entry]]

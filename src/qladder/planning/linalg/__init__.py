@@ -1,0 +1,1 @@
+"""Linear algebra: the equations of a fixed policy, and the long run of a chain."""

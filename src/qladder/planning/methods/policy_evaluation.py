@@ -1,0 +1,24 @@
+"""Iterative policy evaluation (Sutton and Barto, 2nd edition, section 4.1).
+
+V(s) ← E[r + discount V(s')], with a = policy(s)
+"""
+
+from collections.abc import Callable
+
+from qladder.model.arrays import Floats, Indices
+from qladder.planning.bellman import Bellman
+
+
+def evaluate_policy(
+    bellman: Bellman,
+    values: Floats,
+    policy: Indices,
+    max_sweeps: int,
+    converged: Callable[[int, float], bool] = lambda sweeps, change: False,
+) -> Floats:
+    """Sweep `values` towards the policy's own, `max_sweeps` times or until `converged`."""
+    for sweeps in range(1, max_sweeps + 1):
+        values, change = bellman.sweep(values, policy)
+        if converged(sweeps, change):
+            break
+    return values
