@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import qladder as ql
@@ -58,15 +59,29 @@ def solve(
     )
 
 
+def _methods() -> dict[str, Callable[..., Method]]:
+    """Every solver, by its name here. They load late, so that `--help` does not wait for Numba."""
+    from qladder.planning.methods.automatic import Automatic
+    from qladder.planning.methods.generalized_policy_iteration import GeneralizedPolicyIteration
+    from qladder.planning.methods.policy_iteration import PolicyIteration
+    from qladder.planning.methods.value_iteration import ValueIteration
+
+    return {
+        "auto": Automatic,
+        "value-iteration": ValueIteration,
+        "policy-iteration": PolicyIteration,
+        "generalized-policy-iteration": GeneralizedPolicyIteration,
+    }
+
+
 def _solver(method: str, sweeps: int | None) -> Method:
     """The solver with this name, or with these initials."""
-    from qladder.planning.methods.catalogue import METHODS
-
-    initials = {"".join(word[0] for word in name.split("-")): name for name in METHODS}
-    if (name := initials.get(method, method)) not in METHODS:
-        hint = suggest(method, METHODS) or f" Choose from {', '.join(METHODS)}."
+    methods = _methods()
+    initials = {"".join(word[0] for word in name.split("-")): name for name in methods}
+    if (name := initials.get(method, method)) not in methods:
+        hint = suggest(method, methods) or f" Choose from {', '.join(methods)}."
         raise Error(f"There is no method {method!r}.{hint}")
-    kind = METHODS[name]
+    kind = methods[name]
     if sweeps is not None and not hasattr(kind, "sweeps"):
         raise Error("--sweeps is a setting of generalized policy iteration. Add --method gpi.")
     return kind() if sweeps is None else kind(sweeps=sweeps)

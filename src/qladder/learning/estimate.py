@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from qladder.model.policy import Policy, as_choices, own_discount, stationary
 from qladder.planning.graph import Graph
 from qladder.planning.linalg.recurrence import AbsorbingChain
 from qladder.planning.safe_improvement import sampling_variance
-from qladder.planning.system import System, from_model, mix, with_exits
+from qladder.planning.system import System, from_model
 from qladder.readers.logs.estimation import from_log
 from qladder.results.estimate import Estimate
 from qladder.runtime.errors import Error, check_number, listing
@@ -27,7 +27,21 @@ FEWEST_EPISODES = 30
 
 
 class _CannotTell(Exception):
-    pass
+    """The log has too little to go on. The message says why."""
+
+
+class _Fit(NamedTuple):
+    """An estimated value, its sampling variance, and the degrees of freedom of that.
+
+    Attributes:
+        below, above: How far to widen the interval, for what the log never saw.
+    """
+
+    value: float
+    variance: float
+    freedom: float
+    below: float
+    above: float
 
 
 def estimate(
@@ -116,17 +130,15 @@ def _probabilities(spaces: Spaces, policy: object, state: Ints, action: Ints) ->
     return np.asarray(choices[state, action])
 
 
-def _by_model(log: Log, policy: object, discount: float, start: object) -> tuple[float, ...]:
-    """The value, its variance by the delta method, its degrees of freedom, and the room to leave
-    below and above it for what the log never saw."""
+def _by_model(log: Log, policy: object, discount: float, start: object) -> _Fit:
+    """The policy's value on the model that the log gives, with a variance by the delta method."""
     mdp = from_log(log, start=start, confidence=None)
     assert mdp.evidence is not None
     rows, owner = mdp.evidence.rows, row_of_each(mdp.first_pair)
     weight = rows / np.maximum(1, reduce_rows(np.add, rows, mdp.first_pair))[owner]
     if policy is not None:
-        weight[rows > 0] = _probabilities(
-            log.spaces, policy, owner[rows > 0], mdp.pair_action[rows > 0]
-        )
+        seen = rows > 0
+        weight[seen] = _probabilities(log.spaces, policy, owner[seen], mdp.pair_action[seen])
     system = from_model(mdp, discount)
     chain, unseen = _chain(mdp, system, weight)
     if discount == 1:  # a loop that the log shows no way out of is beyond it too
@@ -149,9 +161,9 @@ def _by_model(log: Log, policy: object, discount: float, start: object) -> tuple
             f"{thin:.0%} of the policy's steps have under {THIN_ROWS} rows behind them."
         )
 
-    pays = mdp.probability * (mdp.paid() != 0)
-    paying = mdp.evidence.samples * reduce_rows(np.add, pays, mdp.first_outcome)
-    if paying[use > 0].sum() < THIN_ROWS - 0.5:
+    nonzero = mdp.probability * (mdp.paid() != 0)
+    rewarded = mdp.evidence.samples * reduce_rows(np.add, nonzero, mdp.first_outcome)
+    if rewarded[use > 0].sum() < THIN_ROWS - 0.5:
         raise _CannotTell(f"under {THIN_ROWS} of the rows that bear on the policy pay anything.")
 
     value = float(mdp.start @ values)
@@ -165,13 +177,14 @@ def _by_model(log: Log, policy: object, discount: float, start: object) -> tuple
     freedom = parts.sum() ** 2 / (parts**2 / counts).sum() if parts.any() else 1.0
     # Off the log, the rest is taken to be typical; the interval allows for the worst and the best.
     length = 1 / (1 - discount) if discount < 1 else 10 * float(visits.sum())
-    paid = mdp.signed(np.array([log.reward.min(), log.reward.max(), 0.0]))
+    rewards = mdp.signed(np.array([log.reward.min(), log.reward.max(), 0.0]))
     typical = float(use @ values[owner] / use.sum())
-    below = lost.sum() * (typical - min(paid.min() * length, typical))
-    above = lost.sum() * (max(paid.max() * length, typical) - typical)
+    below = lost.sum() * (typical - min(rewards.min() * length, typical))
+    above = lost.sum() * (max(rewards.max() * length, typical) - typical)
     value += lost.sum() * typical
-    signed = (-value, above, below) if mdp.minimize else (value, below, above)
-    return float(signed[0]), float(parts.sum()), float(freedom), *map(float, signed[1:])
+    if mdp.minimize:
+        value, below, above = -value, above, below
+    return _Fit(*map(float, (value, parts.sum(), freedom, below, above)))
 
 
 def _chain(mdp: MDP, system: System, weight: Floats) -> tuple[System, Floats]:
@@ -180,10 +193,10 @@ def _chain(mdp: MDP, system: System, weight: Floats) -> tuple[System, Floats]:
     unseen = np.where(mdp.terminal, 0.0, 1 - reduce_rows(np.add, weight, mdp.first_pair))
     unseen[unseen < 1e-9] = 0.0
     weights = np.insert(weight, mdp.first_pair[1:][acting].astype(np.intp), unseen[acting])
-    return mix(with_exits(system, acting, np.zeros(len(acting))), weights), unseen
+    return system.with_exits(acting, np.zeros(len(acting))).mix(weights), unseen
 
 
-def _by_importance(log: Log, policy: object, discount: float, start: object) -> tuple[float, ...]:
+def _by_importance(log: Log, policy: object, discount: float, start: object) -> _Fit:
     """Weighted importance sampling over whole episodes."""
     if log.first is None or start is not None or (log.probability is None and policy is not None):
         raise Error(
@@ -215,4 +228,4 @@ def _by_importance(log: Log, policy: object, discount: float, start: object) -> 
         raise _CannotTell(f"{unfinished:.1%} of the weight lies past where the episodes stop.")
     value = float(weight @ returns)
     room = lost * (value - returns.min()), lost * (returns.max() - value)
-    return value, float(weight**2 @ (returns - value) ** 2), effective - 1, *room
+    return _Fit(value, float(weight**2 @ (returns - value) ** 2), effective - 1, *room)

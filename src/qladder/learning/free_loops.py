@@ -5,8 +5,6 @@ fades, and the greedy policy stays there. But such a loop is worth just its best
 staying. The loops are found as planning finds them, from the moves that the learner has seen.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from qladder.learning.tabular.learner import Review
@@ -39,7 +37,7 @@ def has_ties(table: Floats) -> bool:
 
 
 def review(table: Floats, moves: Moves, final: bool) -> Review:
-    """Unless it is `final`, only the pairs within loops are valued, and routes only for them."""
+    """The true worth of the free pairs, and the way out. Unless `final`, only for loops' pairs."""
     system, places = _seen(table, moves)
     graph, q = Graph(system), table.flat[places]
     label, inside = graph.end_components(system.reward == 0)
@@ -83,13 +81,13 @@ def _seen(table: Floats, moves: Moves) -> tuple[System, Ints]:
     places, lengths = np.unique(np.insert(moves.pair, at, untried), return_counts=True)
     first_outcome, counts = offsets(lengths), np.insert(moves.counts, at, 1)
     tries = reduce_rows(np.add, counts, first_outcome)
-    paid = reduce_rows(np.logical_or, np.insert(moves.paid, at, False), first_outcome)
+    rewarded = reduce_rows(np.logical_or, np.insert(moves.paid, at, False), first_outcome)
     system = assemble(
         offsets(np.bincount(places // width, minlength=n)),
         first_outcome,
         np.insert(np.minimum(moves.next_state, n), at, n).astype(np.uint32),
         counts / np.repeat(tries, lengths),
-        np.where(paid | (tries < TRIES), -1.0, 0.0),
+        np.where(rewarded | (tries < TRIES), -1.0, 0.0),
         1.0,
     )
     return system, places

@@ -1,7 +1,5 @@
 """Exact scores for what has been learned. Scoring draws no random numbers."""
 
-from __future__ import annotations
-
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -15,7 +13,7 @@ from qladder.planning.criteria.horizon import best_within
 from qladder.planning.graph import Graph, reachable
 from qladder.planning.monitor import Monitor
 from qladder.planning.solve import evaluate, solve
-from qladder.planning.system import from_model, mix
+from qladder.planning.system import from_model
 from qladder.results.solution import Solution
 from qladder.runtime.errors import Error
 
@@ -37,7 +35,7 @@ class Scorer:
 
     @cached_property
     def optimum(self) -> float:
-        """Under a time limit, that of a policy which may go by the time left."""
+        """The best start value. Under a time limit, the policy may go by the time left."""
         if self.time_limit is None:
             return np.nan if self._best is None else self._best.start_value
         bellman = Bellman(from_model(self.mdp, self._discount), Monitor(MOST_BACKUPS))
@@ -64,12 +62,13 @@ class Scorer:
         return self._greedy(actions.astype(np.int32).tobytes())
 
     def truth(self, policy: Floats) -> Floats:
+        """The exact values of a policy given as probabilities."""
         return evaluate(self.mdp, policy, discount=self._discount, progress=False).values
 
     def reachable(self, policy: Floats) -> Bools:
-        mdp = self.mdp
-        chain = mix(from_model(mdp, 1.0), pair_weights(mdp, policy))
-        return reachable(chain, np.flatnonzero(mdp.start)) & ~mdp.terminal
+        """The states in which a policy may come to act."""
+        chain = from_model(self.mdp, 1.0).mix(pair_weights(self.mdp, policy))
+        return reachable(chain, np.flatnonzero(self.mdp.start)) & ~self.mdp.terminal
 
     @cached_property
     def _graph(self) -> Graph | None:

@@ -12,8 +12,9 @@ from qladder.planning.graph import Graph, still_playing
 from qladder.planning.linalg.equations import Equations
 from qladder.planning.monitor import Monitor, Snapshot
 from qladder.planning.renumbering import Renumbering
-from qladder.planning.system import System, aperiodic, follow
+from qladder.planning.system import System
 from qladder.runtime.errors import ConvergenceError
+from qladder.runtime.memory import check_size
 from qladder.runtime.threads import spread
 
 
@@ -25,6 +26,7 @@ class Backup(NamedTuple):
         least, most: The range of the new values.
         tie_loss: The most that a state gave up by keeping its action on a tie.
         residual: The largest change or, with a discount, the discounted half of their span.
+        shift: What to add to the new values to centre them between MacQueen's bounds.
     """
 
     values: Floats
@@ -37,13 +39,14 @@ class Backup(NamedTuple):
     tie_loss: float
     rounding_error: float
     residual: float
+    shift: float
 
 
 class Bellman:
-    """The Bellman operator of a system. Only graph algorithms and linear algebra read `system`.
+    """The Bellman operator of `system`, whose arrays are only for graphs and linear algebra.
 
     A policy holds a state-action pair for each state. Values end with a zero for the episode's end.
-    A pass overwrites the result of the last but one, so that it allocates nothing.
+    Passes write to two vectors in turn, so copy any values that must outlive the next but one.
 
     Args:
         monitor: It is told of each pass.
@@ -53,9 +56,9 @@ class Bellman:
     def __init__(self, system: System, monitor: Monitor, base: Floats | None = None) -> None:
         self.system, self.monitor, self.base = system, monitor, base
         self.discount, self.can_end = system.discount, system.can_end
+        self.rounding = system.rounding
         self.first_pair, self.reward = system.first_pair, system.reward
         self.n_states, self.n_outcomes = system.n, len(system.successor)
-        self.rounding = system.rounding
         self.elimination: kernels.ActionElimination | None = None
         self._renumbering: Renumbering | None = None
 
@@ -82,23 +85,23 @@ class Bellman:
             lambda run: kernels.backup(system, policy, values, new, tie, bounds, *run), self._blocks
         )
         lows, highs, losses, leasts, mosts = zip(*results, strict=True)
-        (low, high), least, most = self._range(lows, highs), min(leasts), max(mosts)
+        low, high = self._range(lows, highs)
+        loss, least, most = max(losses), min(leasts), max(mosts)
         size = max(-least, most) + max(-low, high)
         if not math.isfinite(size):
             raise ConvergenceError("The values overflowed. Scale the rewards down.")
         if count:
             self.record(new, policy)
         # A chosen pair's reward and its successors' values are together at most three times `size`.
-        error = 3 * self.rounding * size
-        residual = self.discount * (high - low) / 2 if self.discount < 1 else max(high, -low)
-        return Backup(new, policy, values, low, high, least, most, max(losses), error, residual)
+        error, discount = 3 * self.rounding * size, self.discount
+        residual = discount * (high - low) / 2 if discount < 1 else max(high, -low)
+        shift = discount / (1 - discount) * (low + high) / 2 if discount < 1 else 0.0
+        return Backup(new, policy, values, low, high, least, most, loss, error, residual, shift)
 
     def sweep(self, values: Floats, policy: Indices) -> tuple[Floats, float]:
         """V(s) ← E[r + discount V(s')] under `policy`; and half the span of the changes."""
-        system, new = self.system, self._other(values)
-        ranges = spread(
-            lambda run: kernels.sweep(system, policy, values, new, *run), self._policy_blocks
-        )
+        system, new, blocks = self.system, self._other(values), self._policy_blocks
+        ranges = spread(lambda run: kernels.sweep(system, policy, values, new, *run), blocks)
         self.record(new, policy)
         low, high = self._range(*zip(*ranges, strict=True))
         return new, (high - low) / 2
@@ -106,7 +109,7 @@ class Bellman:
     def gauss_seidel(
         self, values: Floats, policy: Indices, *, backward: bool = False, guess: bool = False
     ) -> None:
-        """A backup in place. See the kernel for `guess`."""
+        """A backup in place. With `guess` it finds first values, and a policy that ends."""
         kernels.gauss_seidel(self.system, values, policy, backward, guess)
 
     def advantages(self, values: Floats) -> tuple[Floats, Floats]:
@@ -123,9 +126,9 @@ class Bellman:
 
     def tie_breaker(self) -> Callable[[Floats, Indices], None] | None:
         """For backward induction, a step that gives ties to the pair that ends soonest, if any."""
-        playing, steps = still_playing(self.system), list(np.zeros((2, self.n_states + 1)))
-        if playing is None:
+        if (playing := still_playing(self.system)) is None:
             return None
+        steps = list(np.zeros((2, self.n_states + 1)))  # to the end, after this step and before it
 
         def step(later: Floats, policy: Indices) -> None:
             steps.reverse()
@@ -133,13 +136,13 @@ class Bellman:
 
         return step
 
-    def equations(self) -> Equations:
+    def equations(self, persist: bool) -> Equations:
         """The linear equations of any one policy's values."""
-        return Equations(self.system)
+        return Equations(self.system, persist)
 
     def chain(self, policy: Indices) -> System:
         """A policy's rows: the Markov chain that it induces, with its rewards."""
-        return follow(self.system, policy)
+        return self.system.follow(policy)
 
     def with_reward(self, reward: Floats) -> "Bellman":
         return Bellman(self.system.with_reward(reward), self.monitor)
@@ -148,7 +151,7 @@ class Bellman:
         return Bellman(self.system._replace(discount=discount), self.monitor)
 
     def aperiodic(self) -> "Bellman":
-        return Bellman(aperiodic(self.system), self.monitor)
+        return Bellman(self.system.aperiodic(), self.monitor)
 
     def copy(self, monitor: Monitor, base: Floats | None = None) -> "Bellman":
         """The same operator, for a solve of its own."""
@@ -172,9 +175,11 @@ class Bellman:
     def record(self, values: Floats, policy: Indices, passes: int = 1) -> None:
         """Tell the monitor of passes over the states, and of their result."""
         self.monitor.sweeps += passes
-        if self.monitor.history is not None:
+        if (history := self.monitor.history) is not None:
             values, policy = self.restored(values, policy)
-            self.monitor.remember(values if self.base is None else values + self.base, policy)
+            history.append((values if self.base is None else values + self.base, policy))
+            remedy = "Ask for it on a smaller model, or with a larger tol."
+            check_size("The history", 24 * len(history) * len(history[0][0]), remedy)
 
     def _other(self, values: Floats) -> Floats:
         return self._vectors[values is self._vectors[0]]

@@ -1,7 +1,5 @@
 """Markov chains: where they go, where they settle, and how long that takes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -20,7 +18,7 @@ from qladder.planning.criteria.total import Total
 from qladder.planning.graph import Graph, reachable
 from qladder.planning.linalg.recurrence import Recurrence
 from qladder.planning.monitor import Monitor
-from qladder.planning.system import assemble, ending_at, from_model, mix, regroup, transition_matrix
+from qladder.planning.system import assemble, from_model
 from qladder.problems.resolve import as_model
 from qladder.readers.arrays import from_arrays
 from qladder.runtime.errors import ConvergenceError, Error, check_count
@@ -84,10 +82,8 @@ class Chain:
     def classes(self, *, closed: bool = False) -> list[list[Any]]:
         """The communicating classes, or only the closed ones, as lists of names."""
         members: dict[int, list[Any]] = {}
-        kept = self.recurrent | (not closed)
-        for state, label, keep in zip(
-            self.states, self.labels.tolist(), kept.tolist(), strict=True
-        ):
+        labels, kept = self.labels.tolist(), (self.recurrent | (not closed)).tolist()
+        for state, label, keep in zip(self.states, labels, kept, strict=True):
             if keep:
                 members.setdefault(label, []).append(state)
         return list(members.values())
@@ -123,7 +119,7 @@ class Chain:
         # Separate stretches of transient states are solved together, each for one of its classes.
         inner: Any = sparse.diags_array(transient * 1.0)
         part = csgraph.connected_components(inner @ self.matrix @ inner, directed=False)[1]
-        source, target = row_of_each(self._system.first_outcome), self._system.successor
+        source, target = row_of_each(self.matrix.indptr), self.matrix.indices
         absorbs = np.flatnonzero(transient[source] & ~transient[target])
         key = part[source[absorbs]].astype(np.int64) * n_closed + closed_class[target[absorbs]]
         keys, which = np.unique(key, return_inverse=True)
@@ -137,9 +133,8 @@ class Chain:
         # A stretch with only one class to go to needs no solve.
         alone = np.bincount(key_part, minlength=n)[part] == 1
         states = np.flatnonzero(alone)
-        cells.append(
-            (np.ones(len(states)), states, key_class[np.searchsorted(key_part, part[states])])
-        )
+        only_class = key_class[np.searchsorted(key_part, part[states])]
+        cells.append((np.ones(len(states)), states, only_class))
         for now in range(turn.max(initial=-1) + 1 if (transient & ~alone).any() else 0):
             arrivals = absorbs[turn[which] == now]
             reward = np.bincount(source[arrivals], self.matrix.data[arrivals], minlength=n)
@@ -157,10 +152,8 @@ class Chain:
         graph = Graph(self._system)
         never = ~graph.reaching(np.flatnonzero(goal))[:-1]
         surely = ~graph.reaching(np.flatnonzero(never), ~goal)[:-1]
-        arriving = self.matrix.data * surely[self._system.successor]
-        chance = self._until(
-            surely | never, reduce_rows(np.add, arriving, self._system.first_outcome)
-        )
+        arriving = self.matrix.data * surely[self.matrix.indices]
+        chance = self._until(surely | never, reduce_rows(np.add, arriving, self.matrix.indptr))
         return np.where(surely, 1.0, np.clip(chance, 0.0, 1.0))
 
     def hitting_time(self, targets: object = None) -> Floats:
@@ -201,10 +194,9 @@ class Chain:
 
     def _until(self, stop: Bools, reward: Floats) -> Floats:
         """The expected sum of a reward for each state left, until a state in `stop`."""
-        going = np.flatnonzero(~stop)
-        if not len(going):
+        if stop.all():
             return np.zeros(len(stop))
-        system = regroup(self._system.with_reward(reward), going, going, ending_at(stop))
+        system, _ = self._system.with_reward(reward).until(stop)
         return _solved(lambda monitor: Total().solve(Bellman(system, monitor), Options()).values)
 
 
@@ -219,7 +211,7 @@ def _solved(work: Callable[[Monitor], Floats]) -> Floats:
         ) from None
 
 
-def chain(model: Any, policy: Any = None) -> Chain:
+def chain(model: Any, policy: object = None) -> Chain:
     """The Markov chain that a policy induces in a model.
 
     Args:
@@ -243,7 +235,7 @@ def chain(model: Any, policy: Any = None) -> Chain:
         stays |= final & ~reachable(system, np.flatnonzero(mdp.start))
     successor = np.where(stays[mdp.next_state], mdp.next_state, mdp.successor)
     weights[stays[row_of_each(mdp.first_pair)]] = 0.0
-    matrix: Any = transition_matrix(mix(system._replace(successor=frozen(successor)), weights))
+    matrix: Any = system._replace(successor=frozen(successor)).mix(weights).transition_matrix()
     matrix = matrix + sparse.diags_array(np.append(stays, True) * 1.0)
     matrix.eliminate_zeros()
     if np.count_nonzero(matrix.indices == n) == 1:

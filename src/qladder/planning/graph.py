@@ -1,32 +1,30 @@
 """Which states can reach which: orders for sweeps, sure endings and end components."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from qladder.model.arrays import Bools, Floats, Indices, Ints, reduce_rows, row_lengths, row_of_each
 from qladder.planning.kernels import gauss_seidel
 from qladder.planning.renumbering import Renumbering
-from qladder.planning.system import System, first_pairs, transition_matrix
+from qladder.planning.system import NONE, System, first_pairs, pairs_of
 from qladder.runtime.jit import inline, kernel, signed
 from qladder.runtime.prefetch import prefetch
+
+# Where each state's entries start, the pair of each entry, the state of each pair, and the state of
+# each state's first entry. With the last, a search along a chain waits for memory a third as often.
+Edges = tuple[Indices, Indices, Indices, Indices]
+_ALL = np.empty(0, bool)
 
 
 class Graph:
     """A system's transitions, reversed: the pairs that lead into each state, and into the end."""
 
     def __init__(self, system: System) -> None:
-        self.system = system
-        self.owner = row_of_each(system.first_pair)
-        self._first = np.zeros(system.n + 3, np.uint32)
-        self._source = np.zeros(len(system.successor), np.uint32)
+        self.system, self.owner = system, row_of_each(system.first_pair)
+        first, source = (np.zeros(n, np.uint32) for n in (system.n + 3, len(system.successor)))
+        self._edges = first, source, self.owner, np.arange(system.n + 1, dtype=np.uint32)
         # Whether each pair can do anything but stay put.
         self._moves = np.zeros(len(system.reward), bool)
-        # The state behind each one's first entry. Along a chain, a search then waits for memory
-        # once a step and not three times.
-        self._lead = np.arange(system.n + 1, dtype=np.uint32)
-        _reverse(system, self._first, self._source, self._moves, self._lead)
-        self._edges = self._first, self._source, self.owner
+        _reverse(system, self._edges, self._moves)
 
     def reaching(self, targets: Ints, usable: Bools | None = None) -> Bools:
         """The states, and lastly the end, that can reach one of `targets` by usable pairs."""
@@ -46,12 +44,12 @@ class Graph:
         count = int(np.count_nonzero(seen))
         if count <= n and values is not None:
             root = np.array([np.argmax(np.where(seen, -np.inf, values))], np.uint32)
-            count = _search(*self._edges, self._lead, _ALL, root, seen, queue, count)
+            count = _search(self._edges, _ALL, root, seen, queue, count)
         if count <= n:
             roots = np.flatnonzero(~seen).astype(np.uint32)
             if values is not None:
                 roots = roots[np.argsort(-values[roots])]
-            _search(*self._edges, self._lead, _ALL, roots, seen, queue, count)
+            _search(self._edges, _ALL, roots, seen, queue, count)
         return queue[1:]
 
     def sure_to_end(self) -> tuple[Bools, Bools]:
@@ -71,8 +69,7 @@ class Graph:
         Returns:
             A label for each state, shared within a set, and the pairs that stay in their set.
         """
-        system = self.system
-        inside = allowed.copy()
+        system, inside = self.system, allowed.copy()
         while True:
             self._peel(inside, keep_end=False)
             if not (inside & self._moves).any():
@@ -87,24 +84,63 @@ class Graph:
 
     def _search(self, roots: Ints, usable: Bools | None) -> tuple[Indices, Bools]:
         queue, seen = np.empty(self.system.n + 1, np.uint32), np.zeros(self.system.n + 1, bool)
-        edges = *self._edges, self._lead, _ALL if usable is None else usable
-        _search(*edges, roots.astype(np.uint32), seen, queue, 0)
+        usable = _ALL if usable is None else usable
+        _search(self._edges, usable, roots.astype(np.uint32), seen, queue, 0)
         return queue, seen
 
     def _peel(self, usable: Bools, *, keep_end: bool) -> None:
-        """Strike out the pairs that may lead to a state with no usable way on, until none does."""
+        """Make unusable the pairs that may lead to a state with no usable way on, repeatedly."""
         ways = np.bincount(self.owner[usable & self._moves], minlength=self.system.n + 1)
         ways[-1] = keep_end
-        queue = np.empty(len(ways), np.uint32)
-        _peel(*self._edges, usable, ways, queue)
+        _peel(self._edges, usable, ways, np.empty(len(ways), np.uint32))
 
 
-def ending_policy(system: System) -> Indices:
-    """A policy that ends with probability 1, and tends to cost little. One must exist."""
-    ordered = Renumbering(system, Graph(system).order())
-    policy = first_pairs(ordered.system.first_pair)
-    gauss_seidel(ordered.system, np.zeros(system.n + 1), policy, False, True)
-    return ordered.policy(policy, back=True)
+class Quotient:
+    """A system with each end component merged into one state, which has its exits and may stop.
+
+    Args:
+        label, inside: As `Graph.end_components` gives them.
+        staying: What it pays to stay for ever in the component of each label.
+
+    Attributes:
+        system: The merged system, whose states are the labels.
+        source: The original of each of its pairs, or NONE for stopping.
+    """
+
+    def __init__(self, graph: Graph, label: Ints, inside: Bools, staying: Floats) -> None:
+        self._graph, self._inside, self.label = graph, inside, label
+        leaving = np.flatnonzero(~inside)
+        leaving = leaving[np.argsort(label[graph.owner[leaving]], kind="stable")]
+        merged = np.append(label, label.max() + 1)
+        system = graph.system.regroup(leaving, label[graph.owner[leaving]], merged)
+        circling = np.unique(label[graph.owner[inside]])
+        self.system = system.with_exits(circling, staying[circling])
+        ends = system.first_pair[1:][circling].astype(np.intp)
+        self.source = np.insert(leaving, ends, NONE)
+
+    def lift(self, policy: Indices) -> Indices:
+        """The original's policy: stay where `policy` stops, and else make for its way out."""
+        system, owner = self._graph.system, self._graph.owner
+        lifted = first_pairs(system.first_pair)
+        within = np.flatnonzero(self._inside)
+        lifted[owner[within[::-1]]] = within[::-1]
+
+        exits = self.source[pairs_of(policy)]
+        exits = exits[exits != NONE]
+        lifted[owner[exits]] = exits
+        leaves = np.zeros(self.system.n, bool)
+        leaves[self.label[owner[exits]]] = True
+        travels = leaves[self.label]
+        travels[owner[exits]] = False
+        if travels.any():
+            # One sweep outward from the exits gives a policy that is sure to reach them, and soon.
+            journey, pairs = system.until(~travels, self._inside)
+            journey = journey.with_reward(np.full(len(pairs), -1.0))
+            ordered = Renumbering(journey, Graph(journey).order())
+            route = first_pairs(ordered.system.first_pair)
+            gauss_seidel(ordered.system, np.zeros(system.n + 1), route, False, True)
+            lifted[travels] = pairs[ordered.policy(route, back=True)[travels]]
+        return lifted
 
 
 def still_playing(system: System) -> Bools | None:
@@ -125,7 +161,7 @@ def reachable(system: System, starts: Ints) -> Bools:
     """The states in which play can go on from `starts`."""
     from scipy.sparse import csgraph
 
-    steps = csgraph.dijkstra(transition_matrix(system), indices=starts, min_only=True)
+    steps = csgraph.dijkstra(system.transition_matrix(), indices=starts, min_only=True)
     return np.asarray(np.isfinite(steps[:-1]))
 
 
@@ -134,16 +170,13 @@ def components(system: System, usable: Bools | None = None) -> Ints:
     from scipy.sparse import csgraph
 
     edge = None if usable is None else np.repeat(usable, row_lengths(system.first_outcome))
-    matrix = transition_matrix(system, edge)
-    return csgraph.connected_components(matrix, connection="strong")[1][:-1]
-
-
-_ALL = np.empty(0, bool)
+    return csgraph.connected_components(system.transition_matrix(edge), connection="strong")[1][:-1]
 
 
 @kernel
-def _reverse(system: System, first: Indices, source: Indices, moves: Bools, lead: Indices) -> None:
+def _reverse(system: System, edges: Edges, moves: Bools) -> None:
     """A counting sort of the outcomes by successor, without the self-loops."""
+    first, source, _, lead = edges
     for filling in (False, True):
         for state in range(len(system.first_pair) - 1):
             for pair in range(system.first_pair[state], system.first_pair[state + 1]):
@@ -173,17 +206,10 @@ def _visit(state: int, seen: Bools, queue: Indices, count: int) -> int:
 
 @kernel
 def _search(
-    first: Indices,
-    source: Indices,
-    owner: Indices,
-    lead: Indices,
-    usable: Bools,
-    roots: Indices,
-    seen: Bools,
-    queue: Indices,
-    count: int,
+    edges: Edges, usable: Bools, roots: Indices, seen: Bools, queue: Indices, count: int
 ) -> int:
     """Breadth first from each root in turn, appending to `queue`. Returns its new length."""
+    first, source, owner, lead = edges
     for root in roots:
         head = count
         count = _visit(root, seen, queue, count)
@@ -204,9 +230,8 @@ def _search(
 
 
 @kernel
-def _peel(
-    first: Indices, source: Indices, owner: Indices, usable: Bools, ways: Ints, queue: Indices
-) -> None:
+def _peel(edges: Edges, usable: Bools, ways: Ints, queue: Indices) -> None:
+    first, source, owner, _ = edges
     count = 0
     for state in range(len(ways)):
         if ways[state] == 0:

@@ -1,7 +1,5 @@
 """The compiled loops behind the Bellman operator."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -192,8 +190,8 @@ def argmax(first_pair: Indices, score: Floats, policy: Indices) -> None:
 
 
 @inline
-def _unlooped(system: System, values: Floats, state: int, pair: int, alike: int) -> float:
-    """A pair's Q-value if the `alike` states from its own on were worth just that."""
+def _solved_q(system: System, values: Floats, state: int, pair: int, alike: int) -> float:
+    """The q that is a pair's Q-value if its state, and the next `alike` - 1, are worth q too."""
     total = moving = 0.0
     last = unsigned(system.first_outcome[pair + unsigned(1)])
     for outcome in range(unsigned(system.first_outcome[pair]), last):
@@ -221,11 +219,10 @@ def gauss_seidel(
         alike, held = unsigned(n - step if guess else 1), unsigned(policy[state])
         if held == NONE:
             continue
-        best = _unlooped(system, values, state, held, alike)
-        values[state] = best
+        values[state] = best = _solved_q(system, values, state, held, alike)
         for pair in _pairs(system, state):
             if pair != held:
-                q = _unlooped(system, values, state, pair, alike)
+                q = _solved_q(system, values, state, pair, alike)
                 if q > best:
                     values[state], policy[state], best = q, pair, q
 
@@ -249,7 +246,7 @@ def advantages(system: System, values: Floats, out: Floats, error: Floats) -> No
 
 @kernel
 def step_cost(system: System) -> tuple[float, float]:
-    """A cost and a prize, such that each reward is at most prize * P(ending) - cost."""
+    """A step cost and a final prize, such that no reward exceeds prize * P(ending) - cost."""
     cost, prize = np.inf, 0.0
     for pricing in (False, True):
         for pair in range(len(system.reward)):
@@ -271,7 +268,7 @@ def step_cost(system: System) -> tuple[float, float]:
 @kernel
 def prefer_sooner(
     system: System,
-    goes_on: Bools,
+    playing: Bools,
     rounding: float,
     values: Floats,
     policy: Indices,
@@ -283,7 +280,7 @@ def prefer_sooner(
     `values` and the expected `steps` are those after this step. Those before it go to `out`.
     """
     for state in range(len(policy)):
-        if not goes_on[state]:
+        if not playing[state]:
             continue
         held = signed(policy[state])
         bar, least = q_value(system, values, held), np.inf

@@ -1,13 +1,10 @@
 """The record of a solve: its counts, its cap, its progress and its history."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 
 from qladder.model.arrays import Floats, Indices
 from qladder.runtime.errors import ConvergenceError
-from qladder.runtime.memory import check_size
 from qladder.runtime.progress import Progress
 
 Snapshot = tuple[Floats, Indices]
@@ -24,16 +21,9 @@ class Monitor:
     sweeps: int = 0
     _first_residual: float = field(default=0.0, init=False)
 
-    def aside(self, max_iterations: int = 10_000) -> Monitor:
+    def aside(self, max_iterations: int = 10_000) -> "Monitor":
         """A monitor for a solve in the service of this one, which the user's counts leave out."""
         return Monitor(max_iterations, self.progress)
-
-    def remember(self, values: Floats, policy: Indices) -> None:
-        """Add to the history."""
-        assert self.history is not None
-        self.history.append((values, policy))
-        remedy = "Ask for it on a smaller model, or with a larger tol."
-        check_size("The history", 24 * len(self.history) * len(self.history[0][0]), remedy)
 
     def iterated(self, residual: float, target: float) -> None:
         """Count an improvement of the policy. Past the cap, raise."""

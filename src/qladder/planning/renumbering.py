@@ -1,7 +1,5 @@
 """Putting a system's states in a new order, so that sweeps in that order read memory in order."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from qladder.model.arrays import Floats, Indices, frozen

@@ -4,8 +4,6 @@ It starts from each state's usual action. Another is admitted once its estimated
 best admitted so far is larger than chance would explain, and then the values are solved again.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from qladder.model.arrays import Bools, Floats, Ints, reduce_rows, row_lengths, row_of_each
@@ -15,7 +13,7 @@ from qladder.planning.criteria import Options
 from qladder.planning.criteria.discounted import Discounted
 from qladder.planning.linalg.recurrence import AbsorbingChain
 from qladder.planning.monitor import Monitor
-from qladder.planning.system import NONE, System, from_model, regroup
+from qladder.planning.system import NONE, System, from_model
 from qladder.results.solution import Criterion
 
 # The weight, in rows, of a state's noisiest action as a prior on the variance of each.
@@ -25,6 +23,7 @@ DRAWS = 16
 
 
 def trusted_pairs(mdp: MDP, criterion: Criterion, monitor: Monitor) -> Bools:
+    """The pairs that a solve may choose from."""
     from scipy.special import stdtrit
 
     evidence = mdp.evidence
@@ -32,10 +31,8 @@ def trusted_pairs(mdp: MDP, criterion: Criterion, monitor: Monitor) -> Bools:
     assert evidence.confidence is not None
     owner, rows = row_of_each(mdp.first_pair), evidence.rows
     most = reduce_rows(np.maximum, rows, mdp.first_pair)[owner]
-    # Actions that were taken about as often are all usual.
-    trusted: Bools = (rows == most) | (
-        (2 * rows > most) & ((most - rows) ** 2 <= 4 * (most + rows))
-    )
+    about_as_often = (2 * rows > most) & ((most - rows) ** 2 <= 4 * (most + rows))
+    trusted: Bools = (rows == most) | about_as_often
     rivals = np.maximum(1, np.bincount(owner, ~trusted))[owner]
     bar = stdtrit(evidence.samples + 3, 1 - (1 - evidence.confidence) / rivals)
 
@@ -45,7 +42,7 @@ def trusted_pairs(mdp: MDP, criterion: Criterion, monitor: Monitor) -> Bools:
     bellman, values = Bellman(from_model(mdp, discount), monitor), None
     while not trusted.all():
         kept = np.flatnonzero(trusted)
-        allowed = Bellman(regroup(bellman.system, kept, owner[kept]), monitor.aside())
+        allowed = Bellman(bellman.system.regroup(kept, owner[kept]), monitor.aside())
         values, policy, bound, *_ = Discounted(discount).solve(allowed, Options(start=values))
         held = kept[policy[owner]]
         gain = bellman.advantages(values)[0] - 2 * bound

@@ -1,7 +1,5 @@
 """`solve` and `evaluate`: from the user's terms to a system of equations, and back."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -21,7 +19,7 @@ from qladder.planning.methods import Method
 from qladder.planning.methods.automatic import Automatic
 from qladder.planning.monitor import Monitor
 from qladder.planning.safe_improvement import trusted_pairs
-from qladder.planning.system import NONE, action_positions, from_model, mix, regroup
+from qladder.planning.system import NONE, action_positions, from_model
 from qladder.problems.resolve import Problem, as_model
 from qladder.results.solution import Criterion, Evaluation, History, Solution
 from qladder.runtime.errors import Error, check_count, check_number
@@ -82,7 +80,7 @@ def solve(
     if mdp.evidence is not None and mdp.evidence.confidence:
         trusted = trusted_pairs(mdp, criterion.record, monitor)
         pairs = np.flatnonzero(trusted)
-        system, offered = regroup(system, pairs, row_of_each(mdp.first_pair)[pairs]), offered[pairs]
+        system, offered = system.regroup(pairs, row_of_each(mdp.first_pair)[pairs]), offered[pairs]
     start = None if warm_start is None else _warm_values(mdp, system.discount, warm_start)
     answer = _run(mdp, criterion, Bellman(system, monitor), Options(method, tol, start, offered))
 
@@ -90,9 +88,8 @@ def solve(
     if monitor.history is not None:
         values = np.array([values for values, _ in monitor.history]).reshape(-1, mdp.n_states)
         policies = np.array([policy for _, policy in monitor.history], np.uint32)
-        record = History(
-            mdp.signed(values), action_positions(offered, policies.reshape(values.shape))
-        )
+        actions = action_positions(offered, policies.reshape(values.shape))
+        record = History(mdp.signed(values), actions)
     return Solution(
         **_fields(mdp, criterion.record, answer),
         choices=action_positions(offered, answer.policy) if answer.plan is None else answer.plan,
@@ -134,7 +131,7 @@ def evaluate(
     if isinstance(criterion, FiniteHorizon) and choices.dtype.kind != "f" and choices.ndim == 2:
         criterion.given = _policy_by_step(mdp, choices, criterion.horizon)
     else:
-        system = mix(system, pair_weights(mdp, choices))
+        system = system.mix(pair_weights(mdp, choices))
     monitor = Monitor(progress=Progress("Evaluating", progress))
     answer = _run(mdp, criterion, Bellman(system, monitor), Options(tol=tol))
     kept = None if mdp.time_limit is None else choices.copy()
@@ -243,10 +240,8 @@ def _policy_by_step(mdp: MDP, choices: Ints, horizon: int) -> Callable[[int], In
 
 
 def _run(mdp: MDP, criterion: OptimalityCriterion, bellman: Bellman, options: Options) -> Answer:
-    if options.tol is not None and check_number("tol", options.tol) <= 0:
-        raise Error(
-            f"tol is {options.tol!r}. Give the largest error allowed, which must be above 0."
-        )
+    if (tol := options.tol) is not None and check_number("tol", tol) <= 0:
+        raise Error(f"tol is {tol!r}. Give the largest error allowed, which must be above 0.")
     try:
         with bellman.monitor.progress as progress:
             if bellman.n_states >= WATCHED_STATES or bellman.n_outcomes >= WATCHED_OUTCOMES:
@@ -267,9 +262,8 @@ def _run(mdp: MDP, criterion: OptimalityCriterion, bellman: Bellman, options: Op
 def _final_values(mdp: MDP, terminal_values: object) -> Floats:
     if terminal_values is None:
         return np.zeros(mdp.n_states)
-    final = check_finite(
-        mdp, "terminal_values", state_values(mdp, "terminal_values", terminal_values)
-    )
+    final = state_values(mdp, "terminal_values", terminal_values)
+    check_finite(mdp, "terminal_values", final)
     ended = mdp.terminal & (final != 0)
     if ended.any():
         raise Error(

@@ -1,6 +1,4 @@
-"""The two steps that every planning method is made of, for teaching and for new methods."""
-
-from __future__ import annotations
+"""The two steps that every planning method is made of, with the user's names and signs."""
 
 import numpy as np
 
@@ -11,7 +9,7 @@ from qladder.planning.bellman import Backup, Bellman
 from qladder.planning.criteria.ties import soonest_greedy
 from qladder.planning.monitor import Monitor
 from qladder.planning.solve import check_finite, state_values, stated_discount
-from qladder.planning.system import NONE, action_positions, first_pairs, from_model, mix
+from qladder.planning.system import NONE, action_positions, first_pairs, from_model
 from qladder.problems.resolve import Problem, as_model
 from qladder.runtime.errors import Error
 
@@ -46,7 +44,7 @@ def _backed_up(
         raise Error("This model states no discount. Pass one, such as discount=0.95.")
     system = from_model(mdp, discount)
     if policy is not None:
-        system = mix(system, pair_weights(mdp, as_choices(mdp.spaces, policy)))
+        system = system.mix(pair_weights(mdp, as_choices(mdp.spaces, policy)))
     start = np.where(mdp.terminal, 0.0, state_values(mdp, "values", values))
     bellman = Bellman(system, Monitor())
     start, _ = bellman.initial(check_finite(mdp, "values", start))

@@ -35,7 +35,7 @@ PARALLEL_OUTCOMES = 200_000
 
 
 class System(NamedTuple):
-    """Laid out as `MDP` is. A vector of values has one more entry, a zero for the episode's end.
+    """States, their state-action pairs, and the pairs' outcomes, laid out as in `MDP`.
 
     Attributes:
         can_end: Whether any successor is the end.
@@ -75,6 +75,89 @@ class System(NamedTuple):
         count = min(wanted, 2 * cores(wanted))
         return [(self.n * i // count, self.n * (i + 1) // count) for i in range(count)]
 
+    def regroup(self, pairs: Ints, owner: Ints, merged: Ints | None = None) -> System:
+        """A system of the chosen pairs, given with the states that now own them, in order.
+
+        `merged` maps each old state, and lastly the end, to a new one.
+        """
+        first_outcome, entries = take_rows(self.first_outcome, pairs)
+        successor, n = self.successor[entries], self.n
+        if merged is not None:
+            successor, n = merged.astype(np.uint32)[successor], int(merged[-1])
+        first_pair = offsets(np.bincount(owner, minlength=n))
+        probability, reward = self.probability[entries], self.reward[pairs]
+        return assemble(first_pair, first_outcome, successor, probability, reward, self.discount)
+
+    def with_exits(self, states: Ints, reward: Floats) -> System:
+        """Give each of `states`, which are sorted, a last pair that pays and ends the episode."""
+        at_pair = self.first_pair[1:][states].astype(np.intp)
+        at_outcome = self.first_outcome[at_pair].astype(np.intp)
+        return assemble(
+            self.first_pair + offsets(np.bincount(states, minlength=self.n)),
+            offsets(np.insert(row_lengths(self.first_outcome), at_pair, 1)),
+            np.insert(self.successor, at_outcome, self.n),
+            np.insert(self.probability, at_outcome, 1.0),
+            np.insert(self.reward, at_pair, reward),
+            self.discount,
+        )
+
+    def mix(self, weight: Floats) -> System:
+        """The one-action system of a policy that takes each pair with probability `weight`."""
+        used: Bools = weight > 0
+        pairs = np.flatnonzero(used)
+        first_outcome, entries = take_rows(self.first_outcome, pairs)
+        first_used = offsets(used)[self.first_pair]
+        acts = row_lengths(first_used) > 0
+        first_used = np.append(first_used[:-1][acts], first_used[-1])
+        return assemble(
+            offsets(acts),
+            first_outcome[first_used],
+            self.successor[entries],
+            self.probability[entries] * np.repeat(weight[pairs], row_lengths(first_outcome)),
+            expectation(weight[pairs], self.reward[pairs], first_used),
+            self.discount,
+        )
+
+    def until(self, stop: Bools, usable: Bools | bool = True) -> tuple[System, Ints]:
+        """The system of usable pairs, ended on reaching a state in `stop`; and the pairs kept."""
+        owner = row_of_each(self.first_pair)
+        pairs = np.flatnonzero(usable & ~stop[owner])
+        to_end = np.where(np.append(stop, True), self.n, np.arange(self.n + 1))
+        return self.regroup(pairs, owner[pairs], to_end), pairs
+
+    def follow(self, policy: Indices) -> System:
+        """The one-action system of a deterministic policy."""
+        states = np.flatnonzero(policy != NONE)
+        return self.regroup(policy[states], states)
+
+    def transition_matrix(self, weight: Bools | None = None) -> sparse.csr_array:
+        """The sum of the outcomes' `weight` or probability, by state and successor or end."""
+        from scipy import sparse
+
+        first = np.append(self.first_outcome[self.first_pair], len(self.successor))
+        parts = self.probability if weight is None else weight, self.successor, first
+        matrix = sparse.csr_array(parts, shape=(self.n + 1, self.n + 1), copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return matrix
+
+    def aperiodic(self) -> System:
+        """The system, staying put half the time: no period, half the gain, and the same bias."""
+        ends = self.first_outcome[1:].astype(np.intp)
+        return assemble(
+            self.first_pair,
+            offsets(row_lengths(self.first_outcome) + 1),
+            np.insert(self.successor, ends, row_of_each(self.first_pair)),
+            np.insert(self.probability / 2, ends, 0.5),
+            self.reward / 2,
+            1.0,
+        )
+
+    def ending_probability(self) -> Floats:
+        """Each pair's probability of ending the episode."""
+        ending: Floats = self.probability * (self.successor == self.n)
+        return reduce_rows(np.add, ending, self.first_outcome)
+
 
 def assemble(
     first_pair: Indices,
@@ -83,109 +166,17 @@ def assemble(
     probability: Floats,
     reward: Floats,
     discount: float,
-    can_end: bool | None = None,
-    ascending: bool = False,
 ) -> System:
-    """A system from arrays. They are made read-only, or each mix would compile its own kernels."""
-    if can_end is None:
-        can_end = bool(successor.max(initial=0) == len(first_pair) - 1)
+    """A system from arrays. They are made read-only, so that kernels compile just once."""
+    can_end = bool(successor.max(initial=0) == len(first_pair) - 1)
     rows = frozen(first_pair), frozen(first_outcome), frozen(successor), frozen(probability)
-    width = _longest(first_outcome)
-    return System(*rows, frozen(reward), float(discount), can_end, width, ascending)
+    return System(*rows, frozen(reward), float(discount), can_end, _longest(first_outcome))
 
 
 def from_model(mdp: MDP, discount: float) -> System:
     arrays = mdp.first_pair, mdp.first_outcome, mdp.successor, mdp.probability, mdp.pair_reward
-    return assemble(*arrays, discount, len(mdp.final_state) > 0, mdp.ascending)
-
-
-def regroup(system: System, pairs: Ints, owner: Ints, merged: Ints | None = None) -> System:
-    """A system of the chosen pairs, given with the states that now own them, in order.
-
-    `merged` maps each old state, and lastly the end, to a new one.
-    """
-    first_outcome, entries = take_rows(system.first_outcome, pairs)
-    successor = system.successor[entries]
-    n = system.n
-    if merged is not None:
-        successor, n = merged.astype(np.uint32)[successor], int(merged[-1])
-    first_pair = offsets(np.bincount(owner, minlength=n))
-    probability, reward = system.probability[entries], system.reward[pairs]
-    return assemble(first_pair, first_outcome, successor, probability, reward, system.discount)
-
-
-def with_exits(system: System, states: Ints, reward: Floats) -> System:
-    """Give each of `states`, which are sorted, a last pair that pays and ends the episode."""
-    at_pair = system.first_pair[1:][states].astype(np.intp)
-    at_outcome = system.first_outcome[at_pair].astype(np.intp)
-    return assemble(
-        system.first_pair + offsets(np.bincount(states, minlength=system.n)),
-        offsets(np.insert(row_lengths(system.first_outcome), at_pair, 1)),
-        np.insert(system.successor, at_outcome, system.n),
-        np.insert(system.probability, at_outcome, 1.0),
-        np.insert(system.reward, at_pair, reward),
-        system.discount,
-    )
-
-
-def mix(system: System, weight: Floats) -> System:
-    """The one-action system of a policy that takes each pair with probability `weight`."""
-    used: Bools = weight > 0
-    pairs = np.flatnonzero(used)
-    first_outcome, entries = take_rows(system.first_outcome, pairs)
-    first_used = offsets(used)[system.first_pair]
-    acts = row_lengths(first_used) > 0
-    first_used = np.append(first_used[:-1][acts], first_used[-1])
-    return assemble(
-        offsets(acts),
-        first_outcome[first_used],
-        system.successor[entries],
-        system.probability[entries] * np.repeat(weight[pairs], row_lengths(first_outcome)),
-        expectation(weight[pairs], system.reward[pairs], first_used),
-        system.discount,
-    )
-
-
-def follow(system: System, policy: Indices) -> System:
-    """The one-action system of a deterministic policy."""
-    states = np.flatnonzero(policy != NONE)
-    return regroup(system, policy[states], states)
-
-
-def transition_matrix(system: System, weight: Bools | None = None) -> sparse.csr_array:
-    """States, and lastly the end, by the same: the sum of the outcomes' `weight` or probability."""
-    from scipy import sparse
-
-    first = np.append(system.first_outcome[system.first_pair], len(system.successor))
-    parts = system.probability if weight is None else weight, system.successor, first
-    matrix = sparse.csr_array(parts, shape=(system.n + 1, system.n + 1), copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    return matrix
-
-
-def aperiodic(system: System) -> System:
-    """The system, staying put half the time: no period, half the gain, and the same bias."""
-    ends = system.first_outcome[1:].astype(np.intp)
-    return assemble(
-        system.first_pair,
-        offsets(row_lengths(system.first_outcome) + 1),
-        np.insert(system.successor, ends, row_of_each(system.first_pair)),
-        np.insert(system.probability / 2, ends, 0.5),
-        system.reward / 2,
-        1.0,
-    )
-
-
-def ending_at(stop: Bools) -> Ints:
-    """A `merged` for `regroup` that makes each state in `stop` the end."""
-    return np.where(np.append(stop, True), len(stop), np.arange(len(stop) + 1))
-
-
-def ending_probability(system: System) -> Floats:
-    """Each pair's probability of ending the episode."""
-    ending: Floats = system.probability * (system.successor == system.n)
-    return reduce_rows(np.add, ending, system.first_outcome)
+    can_end, width = len(mdp.final_state) > 0, _longest(mdp.first_outcome)
+    return System(*arrays, float(discount), can_end, width, mdp.ascending)
 
 
 def first_pairs(first_pair: Indices) -> Indices:

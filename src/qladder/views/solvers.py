@@ -58,7 +58,7 @@ def convergence(subject: Any, *, discount: float | None = None, ax: Axes | None 
     return lettered(ax)
 
 
-def _solutions(subject: Any, discount: float | None) -> list[tuple[Any, Solution]]:
+def _solutions(subject: Any, discount: float | None) -> list[tuple[object, Solution]]:
     if not isinstance(subject, Solution | Mapping | list | tuple):
         mdp = as_model(subject)
         subject = [solve(mdp, method, discount=discount, history=True) for method in TEXTBOOK]
@@ -73,12 +73,12 @@ def _solutions(subject: Any, discount: float | None) -> list[tuple[Any, Solution
 
 
 def has_trail(best: Solution) -> bool:
-    """Whether it kept a history that leads to its values."""
+    """Whether a solution kept a history that converges to its values."""
     kept = best.history is not None and len(best.history.values) > 0
     return kept and not best.criterion.average and not best.criterion.horizon
 
 
-def _errors(name: Any, best: Solution) -> Floats:
+def _errors(name: object, best: Solution) -> Floats:
     if best.history is None or not has_trail(best):
         raise Error(
             f"{name!r} has no history of its values. Solve with history=True, under a discount."

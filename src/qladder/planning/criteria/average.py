@@ -6,11 +6,10 @@ from qladder.model.arrays import EPS, Floats
 from qladder.planning.bellman import Backup, Bellman
 from qladder.planning.criteria import Answer, OptimalityCriterion, Options
 from qladder.planning.criteria.howard import LongRun, howard, long_run
-from qladder.planning.criteria.quotient import Quotient
 from qladder.planning.criteria.refinement import unprovable
 from qladder.planning.criteria.shortest_path import shortest_path
 from qladder.planning.criteria.tolerance import DEFAULT_ERROR
-from qladder.planning.graph import Graph
+from qladder.planning.graph import Graph, Quotient
 from qladder.planning.methods.automatic import Automatic
 from qladder.planning.monitor import Monitor
 from qladder.planning.system import NONE, System, pairs_of

@@ -18,8 +18,7 @@ from qladder.runtime.errors import Error
 class FiniteHorizon(OptimalityCriterion):
     """The sum of so many rewards and the `final` value. Its bound adds up each step's rounding.
 
-    Attributes:
-        given: The policy at each step, to evaluate in place of the best.
+    With `given`, it evaluates the policy `given(step)` in place of finding the best.
     """
 
     horizon: int
@@ -35,9 +34,10 @@ class FiniteHorizon(OptimalityCriterion):
 
     def solve(self, bellman: Bellman, options: Options) -> Answer:
         horizon, n, monitor = self.horizon, bellman.n_states, bellman.monitor
+        kept = 0 if options.pair_action is None else horizon
         try:
             by_step = np.empty((horizon + 1, n))
-            plan = np.empty((horizon, n), np.min_scalar_type(-self.n_actions))
+            plan = np.empty((kept, n), np.min_scalar_type(-self.n_actions))  # mostly a byte each
         except MemoryError:
             raise Error(
                 f"The values of {n:,} states at {horizon:,} steps do not fit in this process's "

@@ -30,8 +30,7 @@ def long_run(bellman: Bellman, policy: Indices) -> LongRun:
 
 def howard(bellman: Bellman, policy: Indices | None = None) -> LongRun:
     """The best policy, from `policy` or else from the best for a discount just under 1."""
-    if policy is None:
-        policy = _best_discounted(bellman)
+    policy = _best_discounted(bellman) if policy is None else policy
     tried = set()
     # Rounding could send it round a cycle of tied policies, so it stops at any that it has seen.
     while (key := hash(policy.tobytes())) not in tried:

@@ -14,7 +14,7 @@ import numpy as np
 from qladder.model.arrays import EPS, Floats, Indices, reduce_rows
 from qladder.planning.bellman import Backup, Bellman
 from qladder.planning.criteria import Answer, Options
-from qladder.planning.criteria.tolerance import Tolerance, centre, iterate
+from qladder.planning.criteria.tolerance import Tolerance, iterate
 from qladder.planning.methods.automatic import Automatic
 from qladder.planning.system import NONE, pairs_of
 from qladder.runtime.errors import ConvergenceError
@@ -35,7 +35,7 @@ def converge(
         working = bellman.copy(bellman.monitor, base)
         backup = iterate(working, options.method, tolerance, start)
         step, policy = working.restored(backup.values, backup.policy)
-        np.add(step, centre(bellman, backup), out=step, where=policy != NONE)
+        np.add(step, backup.shift, out=step, where=policy != NONE)
         values = step if base is None else base + step
         size = max(float(values.max()), -float(values.min()))
         allowed, lost = tolerance.allowed(size), lost + EPS * size

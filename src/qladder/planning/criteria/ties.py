@@ -1,7 +1,5 @@
 """Ties at discount 1, where delay costs nothing: they go to the policy that ends soonest."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from qladder.model.arrays import Bools, Floats, Indices, reduce_rows, row_lengths, row_of_each
@@ -10,7 +8,7 @@ from qladder.planning.criteria import Answer, Options
 from qladder.planning.criteria.shortest_path import shortest_path
 from qladder.planning.criteria.tolerance import Tolerance
 from qladder.planning.graph import Graph
-from qladder.planning.system import NONE, ending_probability, pairs_of, regroup
+from qladder.planning.system import NONE, pairs_of
 from qladder.runtime.errors import ConvergenceError
 
 # Q-values with no known error tie within the first of these shares of their size. Where that
@@ -67,9 +65,8 @@ def soonest(bellman: Bellman, tied: Bools, worthless: Bools) -> Indices:
     Where it cannot be sure to end, it makes instead for the end or a free loop of `worthless`
     states, and stays there.
     """
-    owner, pairs = row_of_each(bellman.first_pair), np.flatnonzero(tied)
-    system = bellman.system
-    graph = Graph(regroup(system, pairs, owner[pairs]))
+    system, owner, pairs = bellman.system, row_of_each(bellman.first_pair), np.flatnonzero(tied)
+    graph = Graph(system.regroup(pairs, owner[pairs]))
     sure, usable = graph.sure_to_end()
     policy = np.full(system.n, NONE, np.uint32)
     if not sure.all():
@@ -77,11 +74,11 @@ def soonest(bellman: Bellman, tied: Bools, worthless: Bools) -> Indices:
         staying = pairs[graph.end_components(free)[1]][::-1]
         policy[owner[staying]] = staying
         pairs = pairs[usable | (~sure & (policy == NONE))[graph.owner]]
-        usable = Graph(regroup(system, pairs, owner[pairs])).sure_to_end()[1]
+        usable = Graph(system.regroup(pairs, owner[pairs])).sure_to_end()[1]
     pairs = pairs[usable]
     policy[owner[pairs]] = pairs
     if (owner[pairs[1:]] == owner[pairs[:-1]]).any():
-        timed = regroup(system, pairs, owner[pairs]).with_reward(np.full(len(pairs), -1.0))
+        timed = system.regroup(pairs, owner[pairs]).with_reward(np.full(len(pairs), -1.0))
         try:
             route = shortest_path(Bellman(timed, bellman.monitor.aside()), Options()).policy
         except ConvergenceError:  # even the soonest takes too long to count its steps
@@ -92,7 +89,7 @@ def soonest(bellman: Bellman, tied: Bools, worthless: Bools) -> Indices:
 
 def _steps_follow_value(bellman: Bellman, tied: Bools) -> bool:
     """Whether tied pairs all pay one cost, and one prize on ending, so none can end sooner."""
-    ending, reward = ending_probability(bellman.system)[tied], bellman.reward[tied]
+    ending, reward = bellman.system.ending_probability()[tied], bellman.reward[tied]
     least, most = np.argmin(ending), np.argmax(ending)
     prize = (reward[most] - reward[least]) / (ending[most] - ending[least] or 1.0)
     step = reward - prize * ending
@@ -107,10 +104,9 @@ def _shortfall(bellman: Bellman, policy: Indices, values: Floats, allowed: float
     if not earns.any():
         return float(values.max())
     chain, start = bellman.chain(np.where(earns, policy, NONE)), np.where(earns, values, 0.0)
+    options = Options(tol=allowed / 2, start=start)
     try:
-        own = shortest_path(
-            Bellman(chain, bellman.monitor.aside()), Options(tol=allowed / 2, start=start)
-        )
+        own = shortest_path(Bellman(chain, bellman.monitor.aside()), options)
     except ConvergenceError:
         return np.inf
     return float((values - own.values).max()) + own.bound

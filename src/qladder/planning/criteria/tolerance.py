@@ -59,7 +59,7 @@ class SmallResidual:
         self.target = self.tie = 0.0
 
     def converged(self, backup: Backup) -> bool:
-        bellman, tolerance, shift = self._bellman, self._tolerance, centre(self._bellman, backup)
+        bellman, tolerance, shift = self._bellman, self._tolerance, backup.shift
         size = self._base_size or max(-(backup.least + shift), backup.most + shift)
         target = max(tolerance.target(size), backup.rounding_error)
         if backup.residual <= target and bellman.base is None and tolerance.tol is None:
@@ -79,9 +79,3 @@ def iterate(bellman: Bellman, method: Method, tolerance: Tolerance, start: Float
     # Ties are plain to see by this point, so settle them the same way whatever the method.
     policy = first_pairs(bellman.first_pair)
     return bellman.backup(backup.values, policy, 4 * stop.target, count=False)
-
-
-def centre(bellman: Bellman, backup: Backup) -> float:
-    """What to add to a backup's values to centre them between MacQueen's bounds."""
-    discount = bellman.discount
-    return discount / (1 - discount) * (backup.low + backup.high) / 2 if discount < 1 else 0.0

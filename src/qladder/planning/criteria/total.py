@@ -6,21 +6,18 @@ states that cannot be sure to end are set aside as worth -inf. What is left is a
 problem, which has the error bound.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from qladder.model.arrays import Floats, Indices, Ints
 from qladder.planning.bellman import Bellman
 from qladder.planning.criteria import Answer, OptimalityCriterion, Options
 from qladder.planning.criteria.howard import howard
-from qladder.planning.criteria.quotient import Quotient
 from qladder.planning.criteria.shortest_path import shortest_path
 from qladder.planning.criteria.ties import break_ties
-from qladder.planning.graph import Graph
+from qladder.planning.graph import Graph, Quotient
 from qladder.planning.kernels import step_cost
 from qladder.planning.monitor import Monitor, Snapshot
-from qladder.planning.system import NONE, pairs_of, regroup
+from qladder.planning.system import NONE, pairs_of
 from qladder.results.solution import Criterion
 
 
@@ -50,7 +47,7 @@ class Total(OptimalityCriterion):
 
         finite, usable = graph.sure_to_end()
         kept = np.flatnonzero(usable)
-        reduced = graph.system if finite.all() else regroup(graph.system, kept, graph.owner[kept])
+        reduced = graph.system if finite.all() else graph.system.regroup(kept, graph.owner[kept])
 
         def lift(values: Floats, policy: Indices) -> Snapshot:
             if not finite.all():
@@ -59,9 +56,9 @@ class Total(OptimalityCriterion):
                 policy[~finite] = graph.system.first_pair[:-1][~finite]
             return (values[quotient.label], quotient.lift(policy)) if quotient else (values, policy)
 
+        if start is not None:
+            start = np.where(np.diff(reduced.first_pair) > 0, start, 0.0)
         if len(kept):
-            if start is not None:
-                start = np.where(np.diff(reduced.first_pair) > 0, start, 0.0)
             answer = shortest_path(Bellman(reduced, monitor), options._replace(start=start))
         else:
             answer = Answer(np.zeros(reduced.n), np.full(reduced.n, NONE, np.uint32), 0.0, 0.0)
@@ -81,7 +78,7 @@ def _refuse_endless_loops(graph: Graph, named_state: Ints, monitor: Monitor) -> 
     pairs = np.flatnonzero(inside & np.isin(label, label[inside & (system.reward > 0)]))
     if not len(pairs):
         return
-    loops = Bellman(regroup(system, pairs, graph.owner[pairs]), monitor.aside())
+    loops = Bellman(system.regroup(pairs, graph.owner[pairs]), monitor.aside())
     best = howard(loops)
     gain, error = loops.advantages(best.bias)
     # Within a component, the best gain is at most the largest advantage, whatever the values.

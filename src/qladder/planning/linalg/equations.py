@@ -6,8 +6,6 @@ are slowest to remove, go first. Should that stall, it goes without lumping, and
 A long, narrow model, such as one stock or queue, goes to LU at the first sign of slowness.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -15,7 +13,7 @@ import numpy as np
 
 from qladder.model.arrays import Floats, Indices
 from qladder.planning.linalg.krylov import N_VECTORS, Split, Triangle, bicgstab
-from qladder.planning.system import NONE, System, follow, transition_matrix
+from qladder.planning.system import NONE, System
 from qladder.runtime.errors import ConvergenceError
 from qladder.runtime.jit import inline, kernel, signed, unsigned
 
@@ -24,24 +22,26 @@ LUMPED = (0.9, 0.0)
 MAX_PASSES = 2000
 # With at least so many states, and steps no longer than this, LU costs about so many passes.
 LONG, NARROW, LU_PASSES = 2000, 32, 100
+# The two triangles, where each row of the upper one starts, the diagonal, and BiCGSTAB's vectors.
+Workspace = tuple[Triangle, Triangle, Indices, Floats, Floats]
 
 
 class Equations:
-    """Work space for the equations of any of a system's policies.
+    """A solver of the equations of any of a system's policies, which reuses its memory.
 
     It is quickest when most transitions lead to earlier states. At discount 1 the policy must end.
+    Unless it is to `persist`, `improve` gives up when its first way of solving stalls.
     """
 
-    def __init__(self, system: System) -> None:
+    def __init__(self, system: System, persist: bool = True) -> None:
         room = min(len(system.successor), system.n * system.width) + 1
-        self.system = system
-        self._lower, self._upper = (
+        self.system, self._persist = system, persist
+        lower, upper = (
             Triangle(np.empty(room, np.uint32), np.empty(room, np.uint32), np.empty(room))
             for _ in range(2)
         )
-        self._first_upper = np.zeros(system.n + 1, np.uint32)
-        self._diagonal = np.empty(system.n)
-        self._work = np.empty((N_VECTORS, system.n))
+        first_upper, self._work = np.zeros(system.n + 1, np.uint32), np.empty((N_VECTORS, system.n))
+        self._space = lower, upper, first_upper, np.empty(system.n), self._work
         self._lumped = list(LUMPED)
         self._narrow = LONG <= system.n < 2**22 and _is_narrow(system)
         self._factored: tuple[Indices, Any] | None = None
@@ -52,22 +52,10 @@ class Equations:
         outcomes = len(system.successor) * system.n / max(system.n, len(system.reward))
         return 16 * outcomes + 8 * (N_VECTORS + 2) * system.n
 
-    def improve(
-        self,
-        policy: Indices,
-        values: Floats,
-        reduction: float,
-        enough: float = 0.0,
-        *,
-        persist: bool = True,
-    ) -> int:
+    def improve(self, policy: Indices, values: Floats, reduction: float, enough: float = 0) -> int:
         """Move `values` towards the policy's, until their residual has shrunk by `reduction`.
 
-        Where that is slow, it settles for shrinking it by `enough`.
-
-        Returns:
-            The number of passes over the policy's transitions; or 0 if the first way of solving
-            stalls, and it is not to `persist`.
+        Where that is slow, it settles for `enough`. Returns the passes made, or 0 if it gave up.
         """
         step, residual, scale = self._work[:3]
         passes = 1
@@ -76,7 +64,7 @@ class Equations:
             passes += taken
             if converged:
                 break
-            if not persist:
+            if not self._persist:
                 return 0
         else:
             self._factor(policy, values)
@@ -97,11 +85,10 @@ class Equations:
 
     def _factor(self, policy: Indices, values: Floats) -> Split:
         """The scaled matrix. The scaled residual goes to `work[1]`, and the scale to `work[2]`."""
-        lower, upper = self._lower, self._upper
-        room = lower, upper, self._first_upper, self._diagonal, self._work
+        lower, upper, _, diagonal, _ = self._space
         lumped = self._lumped[0] if self._lumped else 0.0
-        n_lower, n_upper = _factor(self.system, policy, values, lumped, *room)
-        return Split(lower.head(n_lower), upper.head(n_upper), self._diagonal)
+        n_lower, n_upper = _factor(self.system, policy, values, lumped, self._space)
+        return Split(lower.head(n_lower), upper.head(n_upper), diagonal)
 
     def _iterate(self, split: Split, reduction: float, enough: float = 0.0) -> tuple[int, bool]:
         n = self.system.n
@@ -118,7 +105,7 @@ class Equations:
 
         if self._factored is None or not np.array_equal(self._factored[0], policy):
             self._factored = None
-            moves = transition_matrix(follow(self.system, policy))[:-1, :-1]
+            moves = self.system.follow(policy).transition_matrix()[:-1, :-1]
             matrix = sparse.eye_array(self.system.n) - self.system.discount * moves
             try:
                 self._factored = policy.copy(), splu(matrix.tocsc())
@@ -150,16 +137,9 @@ def _put(triangle: Triangle, entry: int, row: int, column: int, weight: float) -
 
 @kernel
 def _factor(
-    system: System,
-    policy: Indices,
-    values: Floats,
-    lumped: float,
-    lower: Triangle,
-    upper: Triangle,
-    first_upper: Indices,
-    diagonal: Floats,
-    work: Floats,
+    system: System, policy: Indices, values: Floats, lumped: float, space: Workspace
 ) -> tuple[int, int]:
+    lower, upper, first_upper, diagonal, work = space
     upper_sum, residual, scale = work[0], work[1], work[2]
     n, n_lower, n_upper = len(policy), 0, 0
     for state in range(n):

@@ -4,8 +4,6 @@ SciPy's cannot share the preconditioner's passes with the product's, and spends 
 than a small model takes in all.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +23,7 @@ class Triangle(NamedTuple):
     column: Indices
     weight: Floats
 
-    def head(self, count: int) -> Triangle:
+    def head(self, count: int) -> "Triangle":
         return Triangle(self.row[:count], self.column[:count], self.weight[:count])
 
 
@@ -36,7 +34,7 @@ class Split(NamedTuple):
     upper: Triangle
     diagonal: Floats
 
-    def transposed(self) -> Split:
+    def transposed(self) -> "Split":
         # Sorted by column now, an order in which the substitutions are just as valid.
         lower, upper = (Triangle(t.column, t.row, t.weight) for t in (self.upper, self.lower))
         return Split(lower, upper, self.diagonal)

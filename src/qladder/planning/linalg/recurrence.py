@@ -1,7 +1,5 @@
 """The long run of a one-action system: its closed classes, and averages over them."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np
@@ -10,14 +8,7 @@ from qladder.model.arrays import Floats, Ints, reduce_rows, row_lengths, row_of_
 from qladder.planning.graph import Graph, components
 from qladder.planning.linalg.equations import Equations
 from qladder.planning.renumbering import Renumbering
-from qladder.planning.system import (
-    System,
-    assemble,
-    ending_at,
-    first_pairs,
-    regroup,
-    transition_matrix,
-)
+from qladder.planning.system import System, assemble, first_pairs
 from qladder.runtime.errors import ConvergenceError
 
 
@@ -25,9 +16,8 @@ class AbsorbingChain:
     """Expected sums and visits along a one-action system, until it ends."""
 
     def __init__(self, chain: System) -> None:
-        renumbering = Renumbering(chain, Graph(chain).order())
-        self._order, self._restored = renumbering.order, renumbering.restored
-        self._chain = renumbering.system
+        ordered = Renumbering(chain, Graph(chain).order())
+        self._chain, self._order, self._restored = ordered.system, ordered.order, ordered.restored
         self._policy = first_pairs(self._chain.first_pair)
         self._acts = row_lengths(self._chain.first_pair) > 0
         self._equations = Equations(self._chain)
@@ -44,7 +34,7 @@ class AbsorbingChain:
     def visits(self, source: Floats, rounds: int, reduction: float = 1e-6) -> tuple[Floats, float]:
         """The expected visits to each state, and the last correction as a share of them all."""
         source = source[self._order]
-        moves = self._chain.discount * transition_matrix(self._chain)[:-1, :-1].T
+        moves = self._chain.discount * self._chain.transition_matrix()[:-1, :-1].T
         visits = np.zeros(len(source))
         for _ in range(rounds):
             step = self._equations.visits(self._policy, source + moves @ visits - visits, reduction)
@@ -87,8 +77,7 @@ class Recurrence:
 
     def mean(self, reward: Floats) -> Floats:
         """From each state, the long-run average of a reward for each state."""
-        by_class = np.zeros(len(self.closed))
-        renewal = self._renewal
+        by_class, renewal = np.zeros(len(self.closed)), self._renewal
         by_class[self.label[renewal]] = self._cycles.total(reward)[renewal] / self._times[renewal]
         mean = by_class[self.label]
         if self.recurrent.all():
@@ -111,13 +100,11 @@ class Recurrence:
         """From `start`, the probability of ending up in each class."""
         if np.count_nonzero(self.closed) == 1:
             return self.closed.astype(np.float64)
-        going = np.flatnonzero(~self.recurrent)
         arrivals = start.copy()
-        if len(going):
-            pairs, to_end = self._chain.first_pair[going], ending_at(self.recurrent)
-            transient = AbsorbingChain(regroup(self._chain, pairs, going, to_end))
+        if not self.recurrent.all():
+            transient = AbsorbingChain(self._chain.until(self.recurrent)[0])
             visits = transient.sure_visits(start * ~self.recurrent)
-            arrivals += visits @ transition_matrix(self._chain)[:-1, :-1]
+            arrivals += visits @ self._chain.transition_matrix()[:-1, :-1]
         return np.asarray(np.bincount(self.label, arrivals) * self.closed)
 
     def stationary(self) -> Floats:
@@ -126,7 +113,7 @@ class Recurrence:
         if len(states) < chain.n:  # the others, however slow to leave, have no say
             packed = np.append(np.cumsum(self.recurrent) - 1, len(states))
             shares = np.zeros(chain.n)
-            closed = regroup(chain, chain.first_pair[states], packed[states], packed)
+            closed = chain.regroup(chain.first_pair[states], packed[states], packed)
             shares[states] = Recurrence(closed).stationary()
             return shares
         source = np.zeros(chain.n)

@@ -1,4 +1,4 @@
-"""The solvers, a file for each. A new one subclasses `Method`, and is listed in `catalogue.py`."""
+"""The solvers, a file for each. A new one subclasses `Method`, and `cli/solve.py` lists it."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar, Protocol

@@ -21,7 +21,7 @@ FEW_ACTIONS = 12
 # Past this many improvements, sweeps are too weak an evaluation.
 MANY_ROUNDS = 25
 # Past this many, values are crossing the model a state at a time, and only ordered backups help.
-CRAWLING_ROUNDS = 60
+REORDER_ROUNDS = 60
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,7 @@ class _Evaluation:
         self._bellman, self._stop, self._lean, self._cold = bellman, stop, lean, cold
         self._actions = len(bellman.reward) / bellman.n_states
         self._sweeping = lean or (bellman.discount < 1 and bellman.n_outcomes > TINY)
-        # In sweeps.
-        self._backup_cost = min(self._actions, 1 + bellman.n_outcomes / (2 * TINY))
+        self._backup_cost = min(self._actions, 1 + bellman.n_outcomes / (2 * TINY))  # in sweeps
         self._linear: ExactEvaluation | None = None
         self._ordered = self._exactly = False
         self._rounds = self._setbacks = 0
@@ -114,12 +113,12 @@ class _Evaluation:
         if self._lowest < math.inf:  # the faster the residual falls, the more a closer solve pays
             enough = min(enough, (residual / self._lowest) ** 1.5)
         # Without a discount, rough values can make a policy look good that all but never ends.
-        astray = self._setbacks > 4 or residual > 10 * self._lowest
+        misled = self._setbacks > 4 or residual > 10 * self._lowest
         self._lowest = min(self._lowest, residual)
         reduction = max(EXACT, min(0.1, 0.2 * self._stop.target / residual))
-        if self._bellman.discount < 1:
-            return linear.solve(values, policy, reduction, enough)
-        return not astray and linear.solve(values, policy, reduction, enough, persist=False)
+        if misled and self._bellman.discount == 1:
+            return False
+        return linear.solve(values, policy, reduction, enough)
 
     def _prepare(self, values: Floats, policy: Indices) -> None:
         """Set up reordering and linear solves, once each has become worth its cost."""
@@ -133,10 +132,11 @@ class _Evaluation:
         elif not self._ordered:
             cheap = self._actions <= FEW_ACTIONS or bellman.n_outcomes <= TINY
             early = cheap or bellman.discount == 1
-            self._ordered = early or self._rounds >= CRAWLING_ROUNDS
+            self._ordered = early or self._rounds >= REORDER_ROUNDS
             if self._ordered:
                 bellman.reorder(values, policy)
             if self._ordered or self._linear is None:
-                self._linear = ExactEvaluation(bellman, values, policy, guess=early and self._cold)
-            if bellman.discount == 1:
+                guess, persist = early and self._cold, bellman.discount < 1
+                self._linear = ExactEvaluation(bellman, values, policy, guess, persist)
+            if bellman.discount == 1:  # where exact solves begin again, should rough ones mislead
                 self._restart = values.copy(), policy.copy()

@@ -21,8 +21,10 @@ class ExactEvaluation:
         guess: Whether to overwrite `values` and `policy` with a first guess, which is sure to end.
     """
 
-    def __init__(self, bellman: Bellman, values: Floats, policy: Indices, *, guess: bool) -> None:
-        self._bellman, self._equations = bellman, bellman.equations()
+    def __init__(
+        self, bellman: Bellman, values: Floats, policy: Indices, guess: bool, persist: bool = True
+    ) -> None:
+        self._bellman, self._equations = bellman, bellman.equations(persist)
         self._graph = Graph(bellman.system) if bellman.discount == 1 else None
         if guess:
             bellman.gauss_seidel(values, policy, guess=True)
@@ -32,20 +34,15 @@ class ExactEvaluation:
                 bellman.gauss_seidel(np.zeros(len(values)), self._ending, guess=True)
 
     def solve(
-        self,
-        values: Floats,
-        policy: Indices,
-        reduction: float = EXACT,
-        enough: float = 0.0,
-        persist: bool = True,
+        self, values: Floats, policy: Indices, reduction: float = EXACT, enough: float = 0
     ) -> bool:
-        """Do as `Equations.improve` does, and say whether it succeeded."""
+        """Move `values` to the policy's by `Equations.improve`, and say if that succeeded."""
         if self._graph and not np.array_equal(policy, self._ending):
             taken = np.zeros(len(self._bellman.reward), bool)
             taken[pairs_of(policy)] = True
             np.copyto(self._ending, policy, where=self._graph.reaching_end(taken))
             policy[:] = self._ending
-        passes = self._equations.improve(policy, values, reduction, enough, persist=persist)
+        passes = self._equations.improve(policy, values, reduction, enough)
         if passes:
             self._bellman.record(values, policy, passes)
         return passes > 0
