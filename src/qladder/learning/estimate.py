@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from qladder.model.arrays import Floats, reduce_rows, row_of_each
+from qladder.model.arrays import Floats, Ints, reduce_rows, row_of_each
 from qladder.model.choices import as_choices, stationary
 from qladder.model.log import Log
 from qladder.model.mdp import MDP, Spaces
 from qladder.model.policy import Policy, own_discount
-from qladder.planning.caution import sampling_variance
 from qladder.planning.graph import Graph
-from qladder.planning.recurrence import Passage
-from qladder.planning.system import System, from_model, mix, with_exits
+from qladder.planning.linalg.recurrence import AbsorbingChain
+from qladder.planning.safe_improvement import sampling_variance
+from qladder.planning.system import System, from_model
 from qladder.readers.logs.estimation import from_log
+from qladder.results.estimate import Estimate
 from qladder.runtime.errors import Error, check_number, listing
 
 # The log cannot tell if the policy runs off it with more than this probability,
@@ -27,45 +27,27 @@ MAX_THIN, THIN_ROWS = 0.25, 10
 FEWEST_EPISODES = 30
 
 
-@dataclass(frozen=True, repr=False)
-class Estimate:
-    """A policy's start value, in the user's sign, and an interval for it.
+class _CannotTell(Exception):
+    """The log has too little to go on. The message says why."""
+
+
+class _Fit(NamedTuple):
+    """An estimated value, its sampling variance, and the degrees of freedom of that.
 
     Attributes:
-        steps: How many steps of the log it rests on.
-        reason: Why the log cannot tell, or None if it can. The numbers are then NaN and infinite.
+        below, above: How far to widen the interval, for what the log never saw.
     """
 
     value: float
-    low: float
-    high: float
-    confidence: float
-    discount: float
-    steps: int
-    reason: str | None = None
-
-    @property
-    def conclusive(self) -> bool:
-        return self.reason is None
-
-    def __str__(self) -> str:
-        if self.reason:
-            return f"the log cannot tell: {self.reason}"
-        interval = f"{self.confidence:.0%} interval {self.low:.5g} to {self.high:.5g}"
-        basis = f"at discount {self.discount:g}, from {self.steps:,} steps"
-        return f"{self.value:.5g} ({interval}, {basis})"
-
-    def __repr__(self) -> str:
-        return f"<Estimate: {self}>"
-
-
-class _CannotTell(Exception):
-    pass
+    variance: float
+    freedom: float
+    below: float
+    above: float
 
 
 def estimate(
     log: Log,
-    policy: Any = None,
+    policy: object = None,
     *,
     discount: float | None = None,
     start: object = None,
@@ -110,7 +92,7 @@ def estimate(
     )
 
 
-def _discount(log: Log, policy: Any) -> float:
+def _discount(log: Log, policy: object) -> float:
     if (own := own_discount(policy)) is not None:
         return own
     if isinstance(policy, Policy) and policy.average:
@@ -126,7 +108,7 @@ def _discount(log: Log, policy: Any) -> float:
     return log.discount
 
 
-def _held_out(log: Log, policy: Any) -> Log:
+def _held_out(log: Log, policy: object) -> Log:
     source = getattr(policy, "source", None)
     if source is None or source.identity != log.identity:
         return log
@@ -139,7 +121,7 @@ def _held_out(log: Log, policy: Any) -> Log:
     return log.where(fresh)
 
 
-def _odds(spaces: Spaces, policy: Any, state: Any, action: Any) -> Floats:
+def _probabilities(spaces: Spaces, policy: object, state: Ints, action: Ints) -> Floats:
     """The policy's probability of each action in its state."""
     choices = as_choices(spaces, policy)
     if choices.dtype.kind != "f":
@@ -149,23 +131,23 @@ def _odds(spaces: Spaces, policy: Any, state: Any, action: Any) -> Floats:
     return np.asarray(choices[state, action])
 
 
-def _by_model(log: Log, policy: Any, discount: float, start: object) -> tuple[float, ...]:
-    """The value, its variance by the delta method, its degrees of freedom, and the room to leave
-    below and above it for what the log never saw."""
+def _by_model(log: Log, policy: object, discount: float, start: object) -> _Fit:
+    """The policy's value on the model that the log gives, with a variance by the delta method."""
     mdp = from_log(log, start=start, confidence=None)
     assert mdp.evidence is not None
     rows, owner = mdp.evidence.rows, row_of_each(mdp.first_pair)
     weight = rows / np.maximum(1, reduce_rows(np.add, rows, mdp.first_pair))[owner]
     if policy is not None:
-        weight[rows > 0] = _odds(log.spaces, policy, owner[rows > 0], mdp.pair_action[rows > 0])
+        seen = rows > 0
+        weight[seen] = _probabilities(log.spaces, policy, owner[seen], mdp.pair_action[seen])
     system = from_model(mdp, discount)
     chain, unseen = _chain(mdp, system, weight)
     if discount == 1:  # a loop that the log shows no way out of is beyond it too
-        weight *= Graph(chain).reaching(np.array([chain.n]))[owner]
+        weight *= Graph(chain).reaching_end()[owner]
         chain, unseen = _chain(mdp, system, weight)
-    passage = Passage(chain)
-    values = passage.total(reduce_rows(np.add, weight * mdp.pair_reward, mdp.first_pair))
-    visits = np.maximum(0.0, passage.visits(mdp.start, rounds=3)[0])
+    absorbing = AbsorbingChain(chain)
+    values = absorbing.total(reduce_rows(np.add, weight * mdp.pair_reward, mdp.first_pair))
+    visits = np.maximum(0.0, absorbing.visits(mdp.start, rounds=3)[0])
 
     lost, use = visits * unseen, visits[owner] * weight
     if lost.sum() > MAX_UNSEEN:
@@ -180,9 +162,9 @@ def _by_model(log: Log, policy: Any, discount: float, start: object) -> tuple[fl
             f"{thin:.0%} of the policy's steps have under {THIN_ROWS} rows behind them."
         )
 
-    pays = mdp.probability * (mdp.paid() != 0)
-    paying = mdp.evidence.samples * reduce_rows(np.add, pays, mdp.first_outcome)
-    if paying[use > 0].sum() < THIN_ROWS - 0.5:
+    nonzero = mdp.probability * (mdp.paid() != 0)
+    rewarded = mdp.evidence.samples * reduce_rows(np.add, nonzero, mdp.first_outcome)
+    if rewarded[use > 0].sum() < THIN_ROWS - 0.5:
         raise _CannotTell(f"under {THIN_ROWS} of the rows that bear on the policy pay anything.")
 
     value = float(mdp.start @ values)
@@ -196,13 +178,14 @@ def _by_model(log: Log, policy: Any, discount: float, start: object) -> tuple[fl
     freedom = parts.sum() ** 2 / (parts**2 / counts).sum() if parts.any() else 1.0
     # Off the log, the rest is taken to be typical; the interval allows for the worst and the best.
     length = 1 / (1 - discount) if discount < 1 else 10 * float(visits.sum())
-    paid = mdp.signed(np.array([log.reward.min(), log.reward.max(), 0.0]))
+    rewards = mdp.signed(np.array([log.reward.min(), log.reward.max(), 0.0]))
     typical = float(use @ values[owner] / use.sum())
-    below = lost.sum() * (typical - min(paid.min() * length, typical))
-    above = lost.sum() * (max(paid.max() * length, typical) - typical)
+    below = lost.sum() * (typical - min(rewards.min() * length, typical))
+    above = lost.sum() * (max(rewards.max() * length, typical) - typical)
     value += lost.sum() * typical
-    signed = (-value, above, below) if mdp.minimize else (value, below, above)
-    return float(signed[0]), float(parts.sum()), float(freedom), *map(float, signed[1:])
+    if mdp.minimize:
+        value, below, above = -value, above, below
+    return _Fit(*map(float, (value, parts.sum(), freedom, below, above)))
 
 
 def _chain(mdp: MDP, system: System, weight: Floats) -> tuple[System, Floats]:
@@ -211,10 +194,10 @@ def _chain(mdp: MDP, system: System, weight: Floats) -> tuple[System, Floats]:
     unseen = np.where(mdp.terminal, 0.0, 1 - reduce_rows(np.add, weight, mdp.first_pair))
     unseen[unseen < 1e-9] = 0.0
     weights = np.insert(weight, mdp.first_pair[1:][acting].astype(np.intp), unseen[acting])
-    return mix(with_exits(system, acting, np.zeros(len(acting))), weights), unseen
+    return system.with_exits(acting, np.zeros(len(acting))).mix(weights), unseen
 
 
-def _by_importance(log: Log, policy: Any, discount: float, start: object) -> tuple[float, ...]:
+def _by_importance(log: Log, policy: object, discount: float, start: object) -> _Fit:
     """Weighted importance sampling over whole episodes."""
     if log.first is None or start is not None or (log.probability is None and policy is not None):
         raise Error(
@@ -228,7 +211,7 @@ def _by_importance(log: Log, policy: Any, discount: float, start: object) -> tup
     returns = reduce_rows(np.add, log.reward[first[0] :] * discount**age, first - first[0])
     ratio = np.ones(len(log))
     if policy is not None and log.probability is not None:
-        ratio = _odds(log.spaces, policy, log.state, log.action) / log.probability
+        ratio = _probabilities(log.spaces, policy, log.state, log.action) / log.probability
     weight = reduce_rows(np.multiply, ratio, first)
     effective = weight.sum() ** 2 / (weight @ weight) if weight.any() else 0.0
     if not effective >= FEWEST_EPISODES:
@@ -246,4 +229,4 @@ def _by_importance(log: Log, policy: Any, discount: float, start: object) -> tup
         raise _CannotTell(f"{unfinished:.1%} of the weight lies past where the episodes stop.")
     value = float(weight @ returns)
     room = lost * (value - returns.min()), lost * (returns.max() - value)
-    return value, float(weight**2 @ (returns - value) ** 2), effective - 1, *room
+    return _Fit(value, float(weight**2 @ (returns - value) ** 2), effective - 1, *room)

@@ -1,7 +1,5 @@
 """Exact scores for what has been learned. Scoring draws no random numbers."""
 
-from __future__ import annotations
-
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -10,14 +8,14 @@ from qladder.model.arrays import Bools, Floats, Ints
 from qladder.model.choices import chosen_pairs, pair_weights
 from qladder.model.mdp import MDP
 from qladder.model.time_limit import earned_within
+from qladder.planning.bellman import Bellman
+from qladder.planning.criteria.horizon import best_within
 from qladder.planning.graph import Graph, reachable
-from qladder.planning.horizon import best_within
 from qladder.planning.monitor import Monitor
 from qladder.planning.solve import evaluate, solve
-from qladder.planning.system import from_model, mix
+from qladder.planning.system import from_model
 from qladder.results.solution import Solution
 from qladder.runtime.errors import Error
-from qladder.runtime.progress import Progress
 
 # Under a longer time limit than this, values that do not settle leave the optimum unknown.
 MOST_BACKUPS = 100_000
@@ -37,12 +35,12 @@ class Scorer:
 
     @cached_property
     def optimum(self) -> float:
-        """Under a time limit, that of a policy which may go by the time left."""
+        """The best start value. Under a time limit, the policy may go by the time left."""
         if self.time_limit is None:
             return np.nan if self._best is None else self._best.start_value
-        monitor = Monitor(MOST_BACKUPS, Progress("", show=False))
+        bellman = Bellman(from_model(self.mdp, self._discount), Monitor(MOST_BACKUPS))
         try:
-            values = best_within(from_model(self.mdp, self._discount), self.time_limit, monitor)
+            values = best_within(bellman, self.time_limit)
         except Error:
             return np.nan
         return float((self.mdp.start * self.mdp.signed(values)).sum())
@@ -64,12 +62,13 @@ class Scorer:
         return self._greedy(actions.astype(np.int32).tobytes())
 
     def truth(self, policy: Floats) -> Floats:
+        """The exact values of a policy given as probabilities."""
         return evaluate(self.mdp, policy, discount=self._discount, progress=False).values
 
     def reachable(self, policy: Floats) -> Bools:
-        mdp = self.mdp
-        chain = mix(from_model(mdp, 1.0), pair_weights(mdp, policy))
-        return reachable(chain, np.flatnonzero(mdp.start)) & ~mdp.terminal
+        """The states in which a policy may come to act."""
+        chain = from_model(self.mdp, 1.0).mix(pair_weights(self.mdp, policy))
+        return reachable(chain, np.flatnonzero(self.mdp.start)) & ~self.mdp.terminal
 
     @cached_property
     def _graph(self) -> Graph | None:

@@ -1,14 +1,10 @@
 """The record of a solve: its counts, its cap, its progress and its history."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from qladder.model.arrays import Floats, Indices
 from qladder.runtime.errors import ConvergenceError
-from qladder.runtime.memory import check_size
 from qladder.runtime.progress import Progress
 
 Snapshot = tuple[Floats, Indices]
@@ -18,26 +14,16 @@ Snapshot = tuple[Floats, Indices]
 class Monitor:
     """`history` gathers the values and the policy after each sweep, unless it is None."""
 
-    max_iterations: int
-    progress: Progress
+    max_iterations: int = 10_000
+    progress: Progress = field(default_factory=lambda: Progress("", show=False))
     history: list[Snapshot] | None = None
     iterations: int = 0
     sweeps: int = 0
     _first_residual: float = field(default=0.0, init=False)
 
-    def aside(self, max_iterations: int = 10_000) -> Monitor:
+    def aside(self, max_iterations: int = 10_000) -> "Monitor":
         """A monitor for a solve in the service of this one, which the user's counts leave out."""
         return Monitor(max_iterations, self.progress)
-
-    def swept(self, snapshot: Callable[[], Snapshot], sweeps: int = 1) -> None:
-        self.sweeps += sweeps
-        if self.history is not None:
-            self.history.append(snapshot())
-            check_size(
-                "The history",
-                24 * len(self.history) * len(self.history[0][0]),
-                "Ask for it on a smaller model, or with a larger tol.",
-            )
 
     def iterated(self, residual: float, target: float) -> None:
         """Count an improvement of the policy. Past the cap, raise."""

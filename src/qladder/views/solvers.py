@@ -13,9 +13,11 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from qladder.model.arrays import Floats
+from qladder.planning.methods.generalized_policy_iteration import GeneralizedPolicyIteration
+from qladder.planning.methods.policy_iteration import PolicyIteration
+from qladder.planning.methods.value_iteration import ValueIteration
 from qladder.planning.solve import solve
 from qladder.planning.steps import backup, greedy
-from qladder.planning.textbook import GeneralizedPolicyIteration, PolicyIteration, ValueIteration
 from qladder.problems.resolve import Problem, as_model
 from qladder.results.solution import Solution
 from qladder.runtime.errors import Error, check_count, check_number
@@ -56,7 +58,7 @@ def convergence(subject: Any, *, discount: float | None = None, ax: Axes | None 
     return lettered(ax)
 
 
-def _solutions(subject: Any, discount: float | None) -> list[tuple[Any, Solution]]:
+def _solutions(subject: Any, discount: float | None) -> list[tuple[object, Solution]]:
     if not isinstance(subject, Solution | Mapping | list | tuple):
         mdp = as_model(subject)
         subject = [solve(mdp, method, discount=discount, history=True) for method in TEXTBOOK]
@@ -71,12 +73,12 @@ def _solutions(subject: Any, discount: float | None) -> list[tuple[Any, Solution
 
 
 def has_trail(best: Solution) -> bool:
-    """Whether it kept a history that leads to its values."""
+    """Whether a solution kept a history that converges to its values."""
     kept = best.history is not None and len(best.history.values) > 0
     return kept and not best.criterion.average and not best.criterion.horizon
 
 
-def _errors(name: Any, best: Solution) -> Floats:
+def _errors(name: object, best: Solution) -> Floats:
     if best.history is None or not has_trail(best):
         raise Error(
             f"{name!r} has no history of its values. Solve with history=True, under a discount."

@@ -5,19 +5,17 @@ fades, and the greedy policy stays there. But such a loop is worth just its best
 staying. The loops are found as planning finds them, from the moves that the learner has seen.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from qladder.learning.tabular.moves import Moves, Review
 from qladder.model.arrays import Bools, Floats, Ints, offsets, reduce_rows, row_lengths
 from qladder.model.mdp import MDP
 from qladder.model.policy import NO_ACTION
+from qladder.planning.bellman import Bellman
+from qladder.planning.criteria.ties import NEAR, soonest_greedy
 from qladder.planning.graph import Graph
 from qladder.planning.monitor import Monitor
-from qladder.planning.system import NONE, System, assemble, from_model
-from qladder.planning.ties import NEAR, soonest_greedy
-from qladder.runtime.progress import Progress
+from qladder.planning.system import NONE, System, assemble, from_model, pairs_of
 
 # A pair counts as free after this many tries. With fewer, it may have missed its risks by luck.
 TRIES = 30
@@ -38,7 +36,7 @@ def has_ties(table: Floats) -> bool:
 
 
 def review(table: Floats, moves: Moves, final: bool) -> Review:
-    """Unless it is `final`, only the pairs within loops are valued, and routes only for them."""
+    """The true worth of the free pairs, and the way out. Unless `final`, only for loops' pairs."""
     system, places = _seen(table, moves)
     graph, q = Graph(system), table.flat[places]
     label, inside = graph.end_components(system.reward == 0)
@@ -53,8 +51,8 @@ def review(table: Floats, moves: Moves, final: bool) -> Review:
     q[free] = (beyond + (1 - chance) * worth[loop])[free]
     actions = np.full(len(table), NO_ACTION)
     if final or q[inside].any():
-        policy = soonest_greedy(system, q, Monitor(1, Progress("", show=False)))
-        actions[policy != NONE] = places[policy[policy != NONE]] % table.shape[1]
+        policy = soonest_greedy(Bellman(system, Monitor()), q)
+        actions[policy != NONE] = places[pairs_of(policy)] % table.shape[1]
     valued = free if final else inside
     return Review(places[valued], q[valued], actions)
 
@@ -82,13 +80,13 @@ def _seen(table: Floats, moves: Moves) -> tuple[System, Ints]:
     places, lengths = np.unique(np.insert(moves.pair, at, untried), return_counts=True)
     first_outcome, counts = offsets(lengths), np.insert(moves.counts, at, 1)
     tries = reduce_rows(np.add, counts, first_outcome)
-    paid = reduce_rows(np.logical_or, np.insert(moves.rewarded, at, False), first_outcome)
+    rewarded = reduce_rows(np.logical_or, np.insert(moves.rewarded, at, False), first_outcome)
     system = assemble(
         offsets(np.bincount(places // width, minlength=n)),
         first_outcome,
         np.insert(np.minimum(moves.next_state, n), at, n).astype(np.uint32),
         counts / np.repeat(tries, lengths),
-        np.where(paid | (tries < TRIES), -1.0, 0.0),
+        np.where(rewarded | (tries < TRIES), -1.0, 0.0),
         1.0,
     )
     return system, places

@@ -97,7 +97,9 @@ def read_log_table(
 
 
 @fork_safe
-def has_episodes(table: TableSource, reading: Reading | None = None, sheet: str | None = None) -> bool:
+def has_episodes(
+    table: TableSource, reading: Reading | None = None, sheet: str | None = None
+) -> bool:
     """Whether a table has a column of episodes, which only a log has."""
     wanted = {"state": ROLES["state"], "episode": ROLES["episode"]}
     try:

@@ -1,7 +1,5 @@
 """Markov chains: where they go, where they settle, and how long that takes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -14,12 +12,13 @@ from qladder.model.arrays import Bools, Floats, Ints, frozen, reduce_rows, row_o
 from qladder.model.build import distribution, state_mask
 from qladder.model.choices import as_choices, pair_weights
 from qladder.model.names import Names
-from qladder.planning.automatic import Automatic
+from qladder.planning.bellman import Bellman
+from qladder.planning.criteria import Options
+from qladder.planning.criteria.total import Total
 from qladder.planning.graph import Graph, reachable
+from qladder.planning.linalg.recurrence import Recurrence
 from qladder.planning.monitor import Monitor
-from qladder.planning.recurrence import Recurrence
-from qladder.planning.system import assemble, from_model, mix, regroup, transition_matrix
-from qladder.planning.total import solve_total
+from qladder.planning.system import assemble, from_model
 from qladder.problems.resolve import as_model
 from qladder.readers.arrays import from_arrays
 from qladder.runtime.errors import ConvergenceError, Error, check_count
@@ -42,9 +41,9 @@ class Chain:
     """
 
     def __init__(
-        self, states: Names, start: Floats, matrix: sparse.csr_array, blurred: Bools
+        self, states: Names, start: Floats, matrix: sparse.csr_array, ambiguous: Bools
     ) -> None:
-        self._blurred = blurred
+        self._ambiguous = ambiguous
         self.states, self.start, self.matrix = states, frozen(start), matrix
         n = len(states)
         first, successor = matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32)
@@ -54,19 +53,19 @@ class Chain:
     def distribution(self, n: int, start: object = None) -> Floats:
         """The probability of each state after `n` steps, from `start` or else the model's."""
         n = check_count("n", n, 0)
-        odds = self.start.copy() if start is None else distribution(self.states, start)
-        if len(odds) <= DENSE_STATES and n > 1000:
+        chance = self.start.copy() if start is None else distribution(self.states, start)
+        if len(chance) <= DENSE_STATES and n > 1000:
             power = self.matrix.toarray()
             while n:
-                odds, n = odds @ power if n % 2 else odds, n // 2
+                chance, n = chance @ power if n % 2 else chance, n // 2
                 power = power @ power
                 power /= power.sum(axis=1, keepdims=True)  # or rounding would double each time
         backward = self.matrix.T.tocsr()
         with Progress("Stepping", None) as progress:
             for step in range(n):
-                odds = backward @ odds
+                chance = backward @ chance
                 progress.update(step / n, lambda: "")
-        return odds
+        return chance
 
     @cached_property
     def labels(self) -> Ints:
@@ -83,10 +82,8 @@ class Chain:
     def classes(self, *, closed: bool = False) -> list[list[Any]]:
         """The communicating classes, or only the closed ones, as lists of names."""
         members: dict[int, list[Any]] = {}
-        kept = self.recurrent | (not closed)
-        for state, label, keep in zip(
-            self.states, self.labels.tolist(), kept.tolist(), strict=True
-        ):
+        labels, kept = self.labels.tolist(), (self.recurrent | (not closed)).tolist()
+        for state, label, keep in zip(self.states, labels, kept, strict=True):
             if keep:
                 members.setdefault(label, []).append(state)
         return list(members.values())
@@ -109,8 +106,8 @@ class Chain:
 
     def long_run(self, start: object = None) -> Floats:
         """The long-run share of the time in each state, from `start` or else the model's."""
-        odds = self.start if start is None else distribution(self.states, start)
-        settled = _solved(lambda _: self._recurrence.settled(odds))
+        chance = self.start if start is None else distribution(self.states, start)
+        settled = _solved(lambda _: self._recurrence.settled(chance))
         return np.asarray(self._shares * settled[self._recurrence.label])
 
     def absorption(self) -> sparse.csr_array:
@@ -122,7 +119,7 @@ class Chain:
         # Separate stretches of transient states are solved together, each for one of its classes.
         inner: Any = sparse.diags_array(transient * 1.0)
         part = csgraph.connected_components(inner @ self.matrix @ inner, directed=False)[1]
-        source, target = row_of_each(self._system.first_outcome), self._system.successor
+        source, target = row_of_each(self.matrix.indptr), self.matrix.indices
         absorbs = np.flatnonzero(transient[source] & ~transient[target])
         key = part[source[absorbs]].astype(np.int64) * n_closed + closed_class[target[absorbs]]
         keys, which = np.unique(key, return_inverse=True)
@@ -136,19 +133,18 @@ class Chain:
         # A stretch with only one class to go to needs no solve.
         alone = np.bincount(key_part, minlength=n)[part] == 1
         states = np.flatnonzero(alone)
-        cells.append(
-            (np.ones(len(states)), states, key_class[np.searchsorted(key_part, part[states])])
-        )
+        only_class = key_class[np.searchsorted(key_part, part[states])]
+        cells.append((np.ones(len(states)), states, only_class))
         for now in range(turn.max(initial=-1) + 1 if (transient & ~alone).any() else 0):
             arrivals = absorbs[turn[which] == now]
             reward = np.bincount(source[arrivals], self.matrix.data[arrivals], minlength=n)
-            odds = self._until(~transient | alone, reward.astype(float))
+            chance = self._until(~transient | alone, reward.astype(float))
             class_of_part = np.full(n, -1)
             class_of_part[key_part[turn == now]] = key_class[turn == now]
-            states = np.flatnonzero((odds > 0) & (class_of_part[part] >= 0))
-            cells.append((odds[states], states, class_of_part[part[states]]))
-        odds, rows, columns = (np.concatenate(column) for column in zip(*cells, strict=True))
-        return sparse.csr_array((odds, (rows, columns)), shape=(n, n_closed))
+            states = np.flatnonzero((chance > 0) & (class_of_part[part] >= 0))
+            cells.append((chance[states], states, class_of_part[part[states]]))
+        chance, rows, columns = (np.concatenate(column) for column in zip(*cells, strict=True))
+        return sparse.csr_array((chance, (rows, columns)), shape=(n, n_closed))
 
     def hitting_probability(self, targets: object) -> Floats:
         """From each state, the probability of ever being in one of `targets`."""
@@ -156,11 +152,9 @@ class Chain:
         graph = Graph(self._system)
         never = ~graph.reaching(np.flatnonzero(goal))[:-1]
         surely = ~graph.reaching(np.flatnonzero(never), ~goal)[:-1]
-        arriving = self.matrix.data * surely[self._system.successor]
-        odds = self._until(
-            surely | never, reduce_rows(np.add, arriving, self._system.first_outcome)
-        )
-        return np.where(surely, 1.0, np.clip(odds, 0.0, 1.0))
+        arriving = self.matrix.data * surely[self.matrix.indices]
+        chance = self._until(surely | never, reduce_rows(np.add, arriving, self.matrix.indptr))
+        return np.where(surely, 1.0, np.clip(chance, 0.0, 1.0))
 
     def hitting_time(self, targets: object = None) -> Floats:
         """From each state, the expected steps to one of `targets`, or else to a closed class.
@@ -190,7 +184,7 @@ class Chain:
 
     def _targets(self, targets: object) -> Bools:
         goal = state_mask(self.states, targets)
-        unclear = np.flatnonzero(goal[: len(self._blurred)] & self._blurred)
+        unclear = np.flatnonzero(goal[: len(self._ambiguous)] & self._ambiguous)
         if len(unclear):
             raise Error(
                 f"Some episodes end on reaching {self.states[unclear[0]]!r} and others go on from "
@@ -200,18 +194,16 @@ class Chain:
 
     def _until(self, stop: Bools, reward: Floats) -> Floats:
         """The expected sum of a reward for each state left, until a state in `stop`."""
-        n, going = len(stop), np.flatnonzero(~stop)
-        if not len(going):
-            return np.zeros(n)
-        to_end = np.where(np.append(stop, True), n, np.arange(n + 1))
-        system = regroup(self._system.paying(reward), going, going, to_end)
-        return _solved(lambda monitor: solve_total(system, Automatic(), None, monitor).values)
+        if stop.all():
+            return np.zeros(len(stop))
+        system, _ = self._system.with_reward(reward).until(stop)
+        return _solved(lambda monitor: Total().solve(Bellman(system, monitor), Options()).values)
 
 
 def _solved(work: Callable[[Monitor], Floats]) -> Floats:
     try:
         with Progress("Solving", None) as progress:
-            return progress.watch(lambda: work(Monitor(Automatic.max_iterations, progress)))
+            return progress.watch(lambda: work(Monitor(progress=progress)))
     except ConvergenceError:
         raise ConvergenceError(
             "The chain takes so long to leave some of its states that rounding hides the answer. "
@@ -219,7 +211,7 @@ def _solved(work: Callable[[Monitor], Floats]) -> Floats:
         ) from None
 
 
-def chain(model: Any, policy: Any = None) -> Chain:
+def chain(model: Any, policy: object = None) -> Chain:
     """The Markov chain that a policy induces in a model.
 
     Args:
@@ -243,7 +235,7 @@ def chain(model: Any, policy: Any = None) -> Chain:
         stays |= final & ~reachable(system, np.flatnonzero(mdp.start))
     successor = np.where(stays[mdp.next_state], mdp.next_state, mdp.successor)
     weights[stays[row_of_each(mdp.first_pair)]] = 0.0
-    matrix: Any = transition_matrix(mix(system._replace(successor=frozen(successor)), weights))
+    matrix: Any = system._replace(successor=frozen(successor)).mix(weights).transition_matrix()
     matrix = matrix + sparse.diags_array(np.append(stays, True) * 1.0)
     matrix.eliminate_zeros()
     if np.count_nonzero(matrix.indices == n) == 1:
