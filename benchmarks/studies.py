@@ -19,7 +19,7 @@ ON_ENVIRONMENT = partial(
 
 
 def local(study, workers):
-    study(seeds=1, workers=1)  # compiles. A helper process's start-up is still counted.
+    study(seeds=1, workers=1)  # compiles. A worker process's start-up is still counted.
     return timed(partial(study, workers=workers))
 
 

@@ -13,7 +13,7 @@ from study_helpers import Walk, assert_same, until, visitors
 import qladder as ql
 from qladder.learning.stage import staged
 from qladder.runtime.threads import cores
-from qladder.studies import local
+from qladder.studies import pools
 from qladder.studies.greedy import greedy_return
 
 DQN = ql.DQN(hidden=(16,), learning_starts=50)
@@ -32,14 +32,14 @@ def test_on_a_model_a_network_is_scored_exactly():
     assert len(study.wins()) == 4
 
 
-@pytest.mark.skipif(cores() < 2, reason="one core needs no helper")
-def test_a_helper_process_gives_the_same_networks(tmp_path, monkeypatch):
-    monkeypatch.setattr(local, "PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(local, "WORTHWHILE_SECONDS", 1e-12)
+@pytest.mark.skipif(cores() < 2, reason="one core needs no worker")
+def test_a_worker_process_gives_the_same_networks(tmp_path, monkeypatch):
+    monkeypatch.setattr(pools, "DELAY_SECONDS", 0)
+    monkeypatch.setattr(pools, "SECONDS_PER_PROCESS", 1e-12)
     parent = os.getpid()
 
     def begin(env):
-        """This process waits in its second run until the helper has begun its fourth."""
+        """This process waits in its second run until the worker has begun its fourth."""
         if os.getpid() == parent and len(visitors(env.book)) > 1:
             until(lambda: len([pid for pid in visitors(env.book) if pid != parent]) >= 4)
 

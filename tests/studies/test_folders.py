@@ -14,7 +14,8 @@ import pytest
 from study_helpers import Walk, assert_same, visitors
 
 import qladder as ql
-from qladder.studies import checking, folders, ledger, local, trials
+from qladder.runtime.errors import DivergenceError
+from qladder.studies import batch_files, folders, pools, scheduler, staleness, trials
 
 TWO = {"q": ql.QLearning(), "td": ql.TDPrediction()}
 CALLS = []
@@ -49,7 +50,7 @@ def test_a_rerun_does_only_what_is_missing_or_damaged(walks, tmp_path):
     gone, cut, flipped, *_ = (tmp_path / "a/b").glob("batch-*")
     gone.unlink()
     cut.write_bytes(cut.read_bytes()[:100])
-    flipped.write_bytes(flipped.read_bytes().replace(b'"seconds": [0.', b'"seconds": [1.'))
+    flipped.write_bytes(flipped.read_bytes().replace(b'"cut_off":[0', b'"cut_off":[1'))
     mended, count = walks()
     assert count == 3
     assert_same(first, mended)
@@ -83,7 +84,7 @@ def test_scores_and_policies_come_back_and_other_studies_batches_do_not(tmp_path
     first = run(steps=900, folder=tmp_path / "one")
     run(steps=300, folder=tmp_path / "other")
     for position, path in enumerate((tmp_path / "other").glob("batch-*")):
-        path.rename(tmp_path / "one" / f"batch-!{position}.npz")
+        path.rename(tmp_path / "one" / f"batch-!{position}.zip")
     again = run(steps=900, folder=tmp_path / "one")
     assert_same(first, again)
     np.testing.assert_equal(first.seconds, again.seconds)
@@ -139,7 +140,7 @@ def test_a_model_needs_no_run_again_unless_the_policy_predicted_differs(tmp_path
         return ql.compare(coin(), {"td": ql.TDPrediction(policy)}, steps=9, folder=tmp_path)
 
     first = run({0: 2})
-    monkeypatch.setattr(trials.Runner, "batch", pytest.fail)
+    monkeypatch.setattr(trials.Runner, "run", pytest.fail)
     assert_same(run([[0, 1]]), first)
     with pytest.raises(ql.Error, match="the settings of 'td'"):
         run({0: 1})
@@ -159,7 +160,7 @@ def test_a_folder_in_format_1_goes_on(name, problem, tmp_path, monkeypatch):
     with pytest.raises(ql.Error, match="no longer gives"):
         run(algorithms=TWO | {"q": ql.QLearning(epsilon=0.5, initial=3.0)})
     with monkeypatch.context() as patch:
-        patch.setattr(checking, "ALLOWED_SECONDS", 0)
+        patch.setattr(staleness, "ALLOWED_SECONDS", 0)
         with pytest.raises(ql.Error, match=r"earlier qladder.*unchanged=True"):
             run()
     stored = run(seeds=6, unchanged=True)
@@ -171,8 +172,55 @@ def test_a_folder_in_format_1_goes_on(name, problem, tmp_path, monkeypatch):
         run(algorithms=TWO | {"q": ql.Sarsa()}, unchanged=True)
 
 
+def test_a_folder_in_format_2_goes_on(tmp_path, monkeypatch):
+    folder = shutil.copytree(OLD.with_name("folders-format-2") / "model", tmp_path / "model")
+    run = partial(ql.compare, "snakes", TWO, steps=200, seeds=3, discount=0.9, scores=2)
+    fresh = run()
+    with monkeypatch.context() as patch:
+        patch.setattr(trials.Runner, "run", pytest.fail)
+        assert_same(run(folder=folder, unchanged=True), fresh)
+    assert_same(run(folder=folder, seeds=5), run(seeds=5))
+    with pytest.raises(ql.Error, match="the settings of 'q'"):
+        ql.compare("snakes", TWO | {"q": ql.Sarsa()}, **run.keywords, folder=folder)
+
+
+def test_a_batch_file_holds_every_field_of_a_run(tmp_path):
+    arrays = np.ones(3), 1, -2.5, True, np.int8([1, -1]), np.ones((3, 2))
+    full = trials.Trial(2**62, 0.5, *arrays, ["note"], "why", True, "a", "b", np.uint8([7]))
+    batch = trials.Batch("q", [trials.Trial(0, 1.0, notes=[]), full], 0.0, {"numpy": "2"})
+    batch_files.write_batch(tmp_path, "key", batch)
+    np.testing.assert_equal(list(batch_files.read_batches(tmp_path, "key")), [batch])
+    assert sorted(batch_files.COLUMNS.values()) == sorted(trials.Trial._fields)
+
+
+@pytest.mark.parametrize(
+    ("error", "kept"),
+    [(DivergenceError("It blew up."), True), (ql.Error("Learning diverged"), False)],
+)
+def test_divergence_is_known_by_its_class_and_is_not_run_again(error, kept, walks):
+    def begin(env):
+        if len(visitors(env.book)) == 1:
+            raise error
+
+    first = walks(begin=begin)[0]
+    assert first.failures["q"][0] == str(error)
+    again, count = walks()
+    assert (count, again.failures["q"][0]) == ((0, str(error)) if kept else (1, ""))
+
+
+def test_format_1_tells_divergence_by_its_message(tmp_path):
+    with np.load(OLD / "environment" / "batch-ad3e6a32c020ea2a.npz") as file:
+        arrays = dict(file)
+    about = json.loads(arrays["about"].tobytes())
+    about["runs"]["failure"][0] = "Learning diverged: a value of state 0 became inf."
+    np.savez(tmp_path / "batch-0.npz", **arrays | {"about": np.bytes_(json.dumps(about))})
+    (batch,) = batch_files.read_batches(tmp_path, about["key"])
+    assert [trial.diverged for trial in batch.trials[:2]] == [True, False]
+
+
 def test_files_of_others_are_left_alone(tmp_path):
-    theirs = {tmp_path / name: name.encode() for name in ("batch-1.npz", ".a.partial", "notes")}
+    names = "batch-1.npz", "batch-1.zip", ".a.partial", "notes"
+    theirs = {tmp_path / name: name.encode() for name in names}
 
     def begin(_):
         for path, content in theirs.items():
@@ -205,10 +253,10 @@ def test_ctrl_c_hands_over_the_finished_seeds_with_no_folder():
 
 @pytest.mark.parametrize("where", ["threads", "processes", "executor"])
 def test_ctrl_c_interrupts_and_keeps_the_finished_runs(where, tmp_path, monkeypatch):
-    recorded, record = set(), ledger.Ledger.record
+    recorded, record = set(), scheduler.Scheduler._record
 
-    def interrupting(self, batch):
-        record(self, batch)
+    def interrupting(self, batch, pool):
+        record(self, batch, pool)
         if len(recorded) < 12:
             recorded.update((batch.name, trial.seed) for trial in batch.trials)
             if len(recorded) >= 12:
@@ -217,11 +265,11 @@ def test_ctrl_c_interrupts_and_keeps_the_finished_runs(where, tmp_path, monkeypa
     problem = "cliff" if where == "threads" else "FrozenLake-v1"
     run = partial(ql.compare, problem, TWO, steps=300, folder=tmp_path)
     monkeypatch.setattr(folders, "UNSAVED_SECONDS", 1000)
-    monkeypatch.setattr(ledger.Ledger, "record", interrupting)
-    monkeypatch.setattr(local, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(scheduler.Scheduler, "_record", interrupting)
+    monkeypatch.setattr(pools, "DELAY_SECONDS", 0)
     with ThreadPoolExecutor(1) as pool, pytest.raises(KeyboardInterrupt) as raised:
         run(seeds=50_000, executor=pool if where == "executor" else None)
-    monkeypatch.setattr(trials.Runner, "batch", pytest.fail)
+    monkeypatch.setattr(trials.Runner, "run", pytest.fail)
     partial_study = raised.value.study
     assert {s for _, s in recorded if {("q", s), ("td", s)} <= recorded} <= {*partial_study.seeds}
     assert_same(run(seeds=partial_study.seeds, unchanged=True), partial_study)

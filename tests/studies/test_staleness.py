@@ -14,7 +14,7 @@ from study_helpers import Walk, assert_same
 
 import qladder as ql
 from qladder.cli import main
-from qladder.studies import checking, trials
+from qladder.studies import staleness, trials
 
 TWO = {"q": ql.QLearning(), "sarsa": ql.Sarsa()}
 REFUSED = r"no longer gives.*another folder.*unchanged=True"
@@ -294,8 +294,8 @@ def test_an_ordinary_environment_repeats_few_runs(problem, tmp_path, monkeypatch
     run = partial(study, problem, max_episode_steps=20)
     first = run(tmp_path)
     assert_same(first, run())
-    done, batch = [], trials.Runner.batch
-    monkeypatch.setattr(trials.Runner, "batch", lambda *given: done.append(1) or batch(*given))
+    done, batch = [], trials.Runner.run
+    monkeypatch.setattr(trials.Runner, "run", lambda *given: done.append(1) or batch(*given))
     assert_same(run(tmp_path), first)
     assert len(done) <= (11 if problem is Walk else 2)
 
@@ -350,7 +350,7 @@ def update(agent, step):
 
 
 def test_a_global_that_one_rule_reads(tmp_path, monkeypatch):
-    monkeypatch.setattr(checking, "COMPILING_SECONDS", 0)
+    monkeypatch.setattr(staleness, "COMPILING_SECONDS", 0)
     run = partial(study, "cliff", tmp_path, {"q": ql.QLearning(), "mine": ql.Rule(update)})
     run(steps=5000)
     monkeypatch.setitem(globals(), "PRIZE", 500.0)

@@ -21,17 +21,17 @@ from study_helpers import Walk, assert_same, until, visitors
 import qladder as ql
 from qladder.cli import main
 from qladder.runtime.threads import cores
-from qladder.studies import helper, local
+from qladder.studies import pools
 
 MIXED = {"q": ql.QLearning(initial=(-1, 1)), "td": ql.TDPrediction()}
 ONE = {"q": ql.QLearning()}
-two_cores = pytest.mark.skipif(cores() < 2, reason="one core needs no helper")
+two_cores = pytest.mark.skipif(cores() < 2, reason="one core needs no worker")
 
 
 @pytest.fixture
 def eager(monkeypatch):
-    monkeypatch.setattr(local, "PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(local, "WORTHWHILE_SECONDS", 1e-12)
+    monkeypatch.setattr(pools, "DELAY_SECONDS", 0)
+    monkeypatch.setattr(pools, "SECONDS_PER_PROCESS", 1e-12)
 
 
 @pytest.mark.parametrize("problem", ["snakes", "FrozenLake-v1"])
@@ -46,10 +46,26 @@ def test_a_study_is_its_runs_whatever_the_threads(problem):
         assert row[~np.isnan(row)].tolist() == alone.returns.tolist()
 
 
-def test_a_small_study_starts_no_process(monkeypatch):
-    monkeypatch.setattr(helper, "Helper", pytest.fail)
-    monkeypatch.setattr(local, "monotonic", iter(np.arange(0, 1, 0.001).tolist()).__next__)
-    ql.compare("FrozenLake-v1", MIXED, steps=100, seeds=10)
+@pytest.mark.parametrize(
+    ("seconds", "starts"),
+    [([0.25] + [0] * 19, False), ([0.05] * 20, False), ([0.5] * 20, True)],
+    ids=["over-at-once", "little-left", "large"],
+)
+def test_a_small_study_starts_no_process(seconds, starts, monkeypatch):
+    """On a machine of eight cores, whose runs take the given times. The large one is a control."""
+    spent, attempts = [], []
+
+    def start():
+        attempts.append(1)
+        raise OSError("No process can start.")
+
+    monkeypatch.setattr(pools, "cores", partial(min, 8))
+    monkeypatch.setattr(pools, "monotonic", lambda: sum(spent))
+    monkeypatch.setattr(pools, "WorkerProcess", start)
+    make = partial(Walk, begin=lambda _: spent.append(seconds[len(spent)]))
+    study = ql.compare(make, ONE, steps=100, seeds=20)
+    assert bool(attempts) == starts
+    assert any("left idle. No process can start." in note for note in study.notes) == starts
 
 
 SCRIPT = """
@@ -57,12 +73,12 @@ import sys
 from pathlib import Path
 import gymnasium as gym
 import qladder as ql
-from qladder.studies import local
+from qladder.studies import pools
 from qladder.rules import best_value
 from study_helpers import Walk, assert_same, until, visitors
 
 print("started")
-local.PATIENCE_SECONDS, local.WORTHWHILE_SECONDS = 0, 1e-12
+pools.DELAY_SECONDS, pools.SECONDS_PER_PROCESS = 0, 1e-12
 PAY, book = 2.0, Path(sys.argv[1])
 
 class Mine(Walk):
@@ -102,7 +118,7 @@ def test_a_script_with_no_guard_uses_two_processes_for_its_own_code(tmp_path):
 
 @two_cores
 @pytest.mark.usefixtures("eager")
-def test_a_helper_that_fails_and_then_dies_changes_nothing(tmp_path):
+def test_a_worker_that_fails_and_then_dies_changes_nothing(tmp_path):
     parent = os.getpid()
 
     def begin(env):
@@ -142,7 +158,7 @@ except KeyboardInterrupt:
 
 @two_cores
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
-def test_no_helper_outlives_its_study(how, tmp_path):
+def test_no_worker_outlives_its_study(how, tmp_path):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with python("-c", ENDLESS, tmp_path, start_new_session=True, **pipes) as process:
         try:

@@ -1,3 +1,5 @@
+"""The `compare` command."""
+
 from __future__ import annotations
 
 import re
@@ -7,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from cyclopts import Parameter
 
@@ -17,6 +19,11 @@ from qladder.cli.algorithms import algorithms, files_named
 from qladder.cli.options import Flag, OutputOptions, Repeated, TrainingOptions, assignments, listed
 from qladder.cli.problems import ProblemOptions
 from qladder.runtime.errors import Error
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from qladder.studies.trials import Algorithm
 
 
 @Parameter(name="*", group="Study")
@@ -82,14 +89,14 @@ def compare(
     scored = isinstance(made, ql.MDP) and any(
         isinstance(getattr(a, "algorithm", a), Prediction) for a in named.values()
     )
-    with _client(plan.scheduler) as client:
+    with _executor(plan.scheduler) as executor:
         study = ql.compare(
             made,
             named,
             seeds=plan.seeds,
             scores=int(scored),
             workers=plan.workers,
-            executor=client,
+            executor=executor,
             folder=plan.folder,
             unchanged=plan.unchanged,
             **training.given(*named.values()),
@@ -107,16 +114,16 @@ def compare(
 
 
 def _named(
-    specs: list[str], flags: dict[str, str], grid: list[str], policy: Callable[[str], Any]
-) -> dict[str, Any]:
-    """An algorithm's own setting, after its colon, wins over the grid as it does over a flag."""
+    specs: list[str], flags: dict[str, str], grid: list[str], policy: Callable[[str], object]
+) -> dict[str, Algorithm | ql.Grid]:
+    """The algorithms by name. A setting after one's colon wins over the grid and over a flag."""
     if len(set(specs)) < len(specs):
         raise Error("An algorithm is named twice. Name each once, or give one other settings.")
     axes = assignments(grid)
     if len(axes) < len(grid) or axes.keys() & {key.replace("-", "_") for key in flags}:
         raise Error("A setting of the grid is given twice. List all its values in one --grid.")
     bases = algorithms(specs, flags, policy)
-    varied: list[dict[str, list[Any]]] = [{} for _ in specs]
+    varied: list[dict[str, list[object]]] = [{} for _ in specs]
     for key, texts in axes.items():
         for text in listed(texts) or [""]:
             made = algorithms(specs, flags | {key: text.strip()}, policy)
@@ -130,7 +137,7 @@ def _named(
 
 
 @contextmanager
-def _client(address: str | None) -> Iterator[Any]:
+def _executor(address: str | None) -> Iterator[Executor | None]:
     if address is None:
         yield None
         return
@@ -142,4 +149,4 @@ def _client(address: str | None) -> Iterator[Any]:
     with connect(address) as client:
         if not client.nthreads():
             say(f"Waiting for a worker. Start one with: dask worker {address}", stderr=True)
-        yield client
+        yield client.get_executor()

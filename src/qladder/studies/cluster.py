@@ -6,43 +6,41 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from time import monotonic
-from typing import Any
 
 import dask
 from distributed import Client, WorkerPlugin
 
 from qladder.runtime.errors import Error
-from qladder.studies.workers import Parcel, admit, dismiss
+from qladder.studies.workers import register, unregister
 
 
-class _Delivery(WorkerPlugin):
-    """The scheduler hands a plugin to each worker once, also to one that joins later.
+class _StudyPlugin(WorkerPlugin):
+    """Carries a study to each worker once, also to one that joins later.
 
     Scattered data would be lost with the workers that held it.
     """
 
-    def __init__(self, token: str, packed: bytes) -> None:
-        self._token, self._packed = token, packed
+    def __init__(self, key: str, payload: bytes) -> None:
+        self._key, self._payload = key, payload
 
     def setup(self, worker: object) -> None:
-        admit(self._token, self._packed)
+        register(self._key, self._payload)
 
     def teardown(self, worker: object) -> None:
-        dismiss(self._token)
+        unregister(self._key)
 
 
 @contextmanager
-def shared_on(client: Any, parcel: Parcel) -> Iterator[Callable[[], int]]:
-    """Put a study on all the workers for a while. It gives a count of their threads."""
+def broadcast(client: Client, key: str, payload: bytes) -> Iterator[Callable[[], int]]:
+    """Put a study on all the workers for a while. It gives a function that counts their threads."""
 
     @lru_cache(maxsize=1)
     def threads(_second: int) -> int:
         return max(1, sum(client.nthreads().values()))
 
-    delivery = _Delivery(parcel.token, parcel.packed)
     try:
         try:
-            client.register_plugin(delivery, name=parcel.token)
+            client.register_plugin(_StudyPlugin(key, payload), name=key)
         except Exception as error:
             raise Error(
                 f"The study could not be sent to the Dask cluster ({error!r}). Check that the "
@@ -52,17 +50,17 @@ def shared_on(client: Any, parcel: Parcel) -> Iterator[Callable[[], int]]:
     finally:
         if client.status == "running":
             with suppress(Exception):  # a worker or the scheduler may be gone
-                client.unregister_worker_plugin(parcel.token)
+                client.unregister_worker_plugin(key)
 
 
-def connect(address: str) -> Any:
+def connect(address: str) -> Client:
     """A client of the scheduler at an address. Dask's own wait is long, for a typing slip."""
-    patience = dask.config.get("distributed.comm.timeouts.connect")
-    patience = "10s" if patience == "30s" else patience
+    timeout = dask.config.get("distributed.comm.timeouts.connect")
+    timeout = "10s" if timeout == "30s" else timeout
     # Made in two steps, since one that fails to start must be closed, or Python hangs at exit.
-    client: Any = Client.__new__(Client)
+    client = Client.__new__(Client)
     try:
-        client.__init__(address, timeout=patience, set_as_default=False)
+        Client.__init__(client, address, timeout=timeout, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         with suppress(Exception):
             client.close()

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qladder.learning.stage import Stage
 from qladder.model.policy import NO_ACTION
@@ -19,25 +22,25 @@ from qladder.runtime.interrupts import noting_interrupts
 from qladder.runtime.memory import check_size
 from qladder.runtime.progress import Progress
 from qladder.runtime.versions import versions
-from qladder.studies.executors import as_executor, run_on
-from qladder.studies.grids import expand
-from qladder.studies.ledger import Ledger
-from qladder.studies.local import run_here
-from qladder.studies.sourcing import supply
-from qladder.studies.trials import Abandoned, Brief, Runner, Trial
+from qladder.studies.factory import factory_of
+from qladder.studies.grids import Grid, GridPoints, expand
+from qladder.studies.pools import as_executor, run_locally, run_on
+from qladder.studies.scheduler import Scheduler
+from qladder.studies.trials import Algorithm, Cancelled, Runner, StudySpec, Trial
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
     from qladder.studies.folders import Folder
 
 # With fewer seeds than this, a note says that the intervals are rough.
 FEW_SEEDS = 10
 
+# An array for each algorithm, with a row for each seed.
+Arrays = dict[str, NDArray[Any]]
+
 
 def compare(
-    problem: Any,
-    algorithms: Mapping[str, Any],
+    problem: object,
+    algorithms: Mapping[str, Algorithm | Grid],
     *,
     steps: int | None = None,
     episodes: int | None = None,
@@ -74,52 +77,54 @@ def compare(
     chosen = _seeds(seeds, len(named) * (1000 + 16 * (episodes or 0)))
     workers = None if workers is None else check_count("workers", workers)
     executor = None if executor is None else as_executor(executor)
-    source, stage = supply(problem, max_episode_steps)
-    if executor is not None:
-        source.check_shareable()
+    factory, stage = factory_of(problem, max_episode_steps)
+    if executor is not None and (why := factory.uncopyable):
+        raise Error(f"{why} For an executor, pass its id or a function that makes it.")
     discount = stage.discount(discount, named.values())
-    runner = Runner(Brief(source, named, steps, episodes, discount, max_episode_steps, scores))
+    runner = Runner(StudySpec(factory, named, steps, episodes, discount, scores))
     for name in named:
         with runner.trainer(name):  # bad settings are refused here, before any run
             pass
     if unchanged not in (True, False):
         raise Error(f"unchanged is {unchanged!r}. Give true or false.")
-    store, ledger = None, None
+    store, scheduler = None, None
     try:
         if folder is not None:
-            from qladder.studies.checking import check_stored, rescored
+            from qladder.studies.batch_files import rescored
             from qladder.studies.folders import Folder
+            from qladder.studies.staleness import check_stored, uncompiled
 
-            store = Folder(folder, runner.brief)
-            runner = Runner(store.brief)
-        do = partial(_run, runner, executor, workers)
+            store = Folder(folder, runner.spec)
+            runner = Runner(replace(runner.spec, algorithms=uncompiled(named), setup=store.setup))
+        run = partial(_run, runner, executor, workers)
         if store is not None and not unchanged:
-            check_stored(store, len(chosen), do, progress)
-        stored = () if store is None else [rescored(batch, runner) for batch in store.batches]
+            check_stored(store, runner.spec, len(chosen), run, progress)
+        stored = [] if store is None else [rescored(b, runner.scorer) for b in store.batches]
+        on_record = None if store is None else store.add
         with Progress("Comparing", progress) as bar:
-            ledger = Ledger(dict.fromkeys(named, chosen), stored, bar)
-            troubles = do(ledger, store)
-        return _study(runner, stage, named, grids, chosen, ledger, troubles)
+            scheduler = Scheduler(dict.fromkeys(named, chosen), stored, bar, on_record)
+            pool_notes = run(scheduler, store)
+        return _study(runner, stage, named, grids, chosen, scheduler, pool_notes)
     except KeyboardInterrupt as interrupt:
-        found = ledger.trials.values() if ledger else [{}]
+        found = scheduler.trials.values() if scheduler else [{}]
         done = tuple(seed for seed in chosen if all(seed in runs for runs in found))
         vars(interrupt)["study"] = None
-        if ledger and done:
+        if scheduler and done:
             note = f"This study was stopped after {len(done):,} of {len(chosen):,} seeds."
-            vars(interrupt)["study"] = _study(runner, stage, named, grids, done, ledger, [note])
+            vars(interrupt)["study"] = _study(runner, stage, named, grids, done, scheduler, [note])
         raise
 
 
 def _study(
     runner: Runner,
     stage: Stage,
-    algorithms: Mapping[str, Any],
-    grids: Mapping[str, Any],
+    algorithms: Mapping[str, Algorithm],
+    grids: GridPoints,
     seeds: tuple[int, ...],
-    ledger: Ledger,
-    troubles: Sequence[str],
+    scheduler: Scheduler,
+    more_notes: Sequence[str],
 ) -> Study:
-    runs = {name: [found[seed] for seed in seeds] for name, found in ledger.trials.items()}
+    runs = {name: [found[seed] for seed in seeds] for name, found in scheduler.trials.items()}
     every = [run for group in runs.values() for run in group]
     counts = sum(run.cut_off for run in every), sum(len(run.returns) for run in every)
     notes = dict.fromkeys(note for run in every for note in run.notes)
@@ -131,11 +136,11 @@ def _study(
         algorithms=algorithms,
         grids=grids,
         seeds=seeds,
-        steps=runner.brief.steps,
-        episodes=runner.brief.episodes,
+        steps=runner.spec.steps,
+        episodes=runner.spec.episodes,
         max_episode_steps=None if stage.on_log or stage.vector else stage.time_limit,
         spaces=stage.spaces,
-        discount=runner.brief.discount,
+        discount=runner.spec.discount,
         minimize=stage.minimize,
         returns=_tables(runs, "returns", np.nan),
         greedy=_columns(runs, "greedy"),
@@ -149,12 +154,12 @@ def _study(
         },
         optimum=None if np.isnan(optimum) else optimum,
         versions=versions(),
-        notes=(*_caveats(runs, ledger), *stage.cut_off(*counts), *notes, *troubles),
+        notes=(*_caveats(runs, scheduler), *stage.cut_off(*counts), *notes, *more_notes),
     )
 
 
 def _seeds(seeds: int | Iterable[int], bytes_each: int) -> tuple[int, ...]:
-    given: Any = seeds if isinstance(seeds, Iterable) else range(check_count("seeds", seeds))
+    given = seeds if isinstance(seeds, Iterable) else range(check_count("seeds", seeds))
     given = given if isinstance(given, range) else list(given)
     check_size("The study", len(given) * bytes_each, "Use fewer seeds or episodes.")
     chosen = tuple(check_count("A seed", seed, 0) for seed in given)
@@ -167,31 +172,29 @@ def _run(
     runner: Runner,
     executor: Executor | None,
     workers: int | None,
-    ledger: Ledger,
+    scheduler: Scheduler,
     store: Folder | None = None,
-) -> tuple[str, ...]:
-    """Do the missing runs. However that ends, those that finished are stored."""
-    notes: tuple[str, ...] = ()
-    if store is not None:
-        ledger.on_record = store.add
-    with noting_interrupts() as ledger.interrupts:
+) -> list[str]:
+    """Do the missing runs, and return any notes. However that ends, finished runs are stored."""
+    notes = []
+    with noting_interrupts() as scheduler.interrupts:
         try:
-            with suppress(Abandoned):
-                if ledger.missing and executor is not None:
-                    run_on(executor, runner, ledger, workers)
-                elif ledger.missing:
-                    notes = run_here(runner, ledger, workers)
+            with suppress(Cancelled):
+                if scheduler.missing and executor is not None:
+                    run_on(executor, scheduler, runner, workers)
+                elif scheduler.missing:
+                    notes = run_locally(scheduler, runner, workers)
         finally:
-            ledger.stop()
+            scheduler.stop()
             if store is not None:
-                store.close(mistaken=ledger.mistaken)
-    if ledger.interrupts:
+                store.flush(scheduler.found_mistake)
+    if scheduler.interrupts:
         raise KeyboardInterrupt
-    ledger.check()
+    scheduler.check()
     return notes
 
 
-def _caveats(runs: Mapping[str, Sequence[Trial]], ledger: Ledger) -> Iterable[str]:
+def _caveats(runs: Mapping[str, Sequence[Trial]], scheduler: Scheduler) -> Iterable[str]:
     for name, group in runs.items():
         if failed := [run for run in group if run.failure]:
             yield (
@@ -203,16 +206,16 @@ def _caveats(runs: Mapping[str, Sequence[Trial]], ledger: Ledger) -> Iterable[st
             yield f"{idle:,} runs of {name!r} finished no episode, so they have no training return."
     if 1 < (seeds := min(map(len, runs.values()))) < FEW_SEEDS:
         yield f"With only {seeds} seeds, the intervals are rough."
-    if ledger.other_versions:
-        others = ", ".join(sorted(ledger.other_versions))
+    if scheduler.other_versions:
+        others = ", ".join(sorted(scheduler.other_versions))
         yield f"Some runs were made with other versions, and may not repeat here: {others}."
 
 
-def _columns(runs: Mapping[str, Sequence[Trial]], field: str) -> dict[str, Any]:
+def _columns(runs: Mapping[str, Sequence[Trial]], field: str) -> Arrays:
     return {name: np.array([getattr(run, field) for run in group]) for name, group in runs.items()}
 
 
-def _tables(runs: Mapping[str, Sequence[Trial]], field: str, fill: float) -> dict[str, Any]:
+def _tables(runs: Mapping[str, Sequence[Trial]], field: str, fill: float) -> Arrays:
     """A row for each seed, padded with `fill`, for the algorithms that have the field."""
     tables = {}
     for name, group in runs.items():

@@ -11,9 +11,13 @@ from typing import Any
 import numpy as np
 
 from qladder.runtime.errors import Error, listing, suggest
+from qladder.studies.trials import Algorithm
 
 MOST_POINTS = 10_000
 LONGEST_LABEL = 40
+
+# For each algorithm that came from a grid: the grid's name, and the settings that it varied.
+GridPoints = dict[str, tuple[str, dict[str, object]]]
 
 
 class Grid:
@@ -22,22 +26,23 @@ class Grid:
     `Grid(Sarsa(), step_size=[0.1, 0.5], epsilon=[0.1, 0.2])` stands for four algorithms.
     """
 
-    def __init__(self, algorithm: Any, /, **settings: Iterable[Any]) -> None:
+    def __init__(self, algorithm: Algorithm, /, **settings: Iterable[object]) -> None:
         if not is_dataclass(algorithm) or isinstance(algorithm, type):
             raise Error(f"A grid starts from an algorithm such as Sarsa(), not {algorithm!r}.")
         if not settings:
             raise Error("Give the grid a setting to vary: Grid(Sarsa(), step_size=[0.1, 0.5]).")
-        self.algorithm: Any = algorithm
+        self.algorithm = algorithm
         self.settings = {key: _axis(algorithm, key, values) for key, values in settings.items()}
         if (size := prod(map(len, self.settings.values()))) > MOST_POINTS:
             raise Error(f"The grid has {size:,} points, over {MOST_POINTS:,}. Use fewer values.")
-        self._points = list(self._made())
+        self._points = list(self._combinations())
 
-    def _made(self) -> Iterator[tuple[str, dict[str, Any], Any]]:
+    def _combinations(self) -> Iterator[tuple[str, dict[str, object], Algorithm]]:
         axes = [zip(_labels(key, v), v, strict=True) for key, v in self.settings.items()]
         for point in product(*axes):
-            label = ", ".join(label for label, _ in point)
-            varied = {key: value for key, (_, value) in zip(self.settings, point, strict=True)}
+            labels, values = zip(*point, strict=True)
+            label = ", ".join(labels)
+            varied: dict[str, Any] = dict(zip(self.settings, values, strict=True))
             try:
                 yield label, varied, replace(self.algorithm, **varied)
             except Error as error:
@@ -48,11 +53,11 @@ class Grid:
         return f"Grid({self.algorithm!r}, {', '.join(axes)})"
 
 
-def expand(given: object) -> tuple[dict[str, Any], dict[str, tuple[str, dict[str, Any]]]]:
-    """The algorithms by name, with grids spelt out; and the family and settings of those."""
+def expand(given: object) -> tuple[dict[str, Algorithm], GridPoints]:
+    """The algorithms by name, with one for each point of a grid, and those points."""
     if not isinstance(given, Mapping) or not given or not all(isinstance(n, str) for n in given):
         raise Error("Give the algorithms by name: {'sarsa': Sarsa(), 'q': QLearning()}.")
-    algorithms: dict[str, Any] = {}
+    algorithms: dict[str, Algorithm] = {}
     grids = {}
     for family, entry in given.items():
         for label, varied, made in entry._points if isinstance(entry, Grid) else [("", {}, entry)]:
@@ -65,7 +70,7 @@ def expand(given: object) -> tuple[dict[str, Any], dict[str, tuple[str, dict[str
     return algorithms, grids
 
 
-def _axis(algorithm: Any, key: str, given: Any) -> tuple[Any, ...]:
+def _axis(algorithm: Algorithm, key: str, given: object) -> tuple[object, ...]:
     known = [field.name for field in fields(algorithm)]
     if key not in known:
         hint = suggest(key, known) or f" It has {listing(known, 30)}."
@@ -84,7 +89,7 @@ def _axis(algorithm: Any, key: str, given: Any) -> tuple[Any, ...]:
     return values
 
 
-def _labels(key: str, values: tuple[Any, ...]) -> list[str]:
+def _labels(key: str, values: tuple[object, ...]) -> list[str]:
     """The shortest texts that tell the values apart, or else their positions."""
     for spell in (_short, repr):
         texts = list(map(spell, values))
@@ -95,7 +100,7 @@ def _labels(key: str, values: tuple[Any, ...]) -> list[str]:
     return [f"{key}=#{position}" for position in range(len(values))]
 
 
-def _short(value: Any) -> str:
+def _short(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     if is_dataclass(value) and not isinstance(value, type):

@@ -1,10 +1,11 @@
-"""The parts of a study that can be compared for certain, with no run."""
+"""Digests of a study's settings and its problem, which compare two studies with no run."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,33 +15,35 @@ from qladder.model.arrays import as_floats
 from qladder.model.identity import digest as model_digest
 from qladder.model.mdp import MDP
 from qladder.storage.records import tag_of
-from qladder.studies.trials import Brief
+from qladder.studies.factory import Factory
+from qladder.studies.trials import Algorithm, StudySpec
 
-# A digest for each named part.
-Identity = Mapping[str, str]
+# Containers nested deeper than this are not looked into.
+DEEPEST = 20
 
 
-def identify(brief: Brief, stage: Stage) -> Identity:
-    """The seeds are not part of it, so a study can be given more."""
-    parts = {
-        "the list of algorithms": sorted(brief.algorithms),
-        "the budget": [brief.steps, brief.episodes],
-        "the discount": brief.discount,
-        "the time limit": stage.time_limit,
-        "the number of scores": brief.scores,
-        "the model": stage.mdp and _contents(stage.mdp),
-    }
-    for name in sorted(brief.algorithms):
-        parts[f"the settings of {name!r}"] = _settings(brief.algorithms[name], stage)
+def identify(spec: StudySpec) -> dict[str, str]:
+    """A digest for each part of a study but its seeds. The parts' names are keys in a file."""
+    with spec.factory.open() as stage:
+        parts = {
+            "the list of algorithms": sorted(spec.algorithms),
+            "the budget": [spec.steps, spec.episodes],
+            "the discount": spec.discount,
+            "the time limit": stage.time_limit,
+            "the number of scores": spec.scores,
+            "the model": stage.mdp and _contents(stage.mdp),
+        }
+        for name in sorted(spec.algorithms):
+            parts[f"the settings of {name!r}"] = _settings(spec.algorithms[name], stage)
     return {part: digest(value) for part, value in parts.items()}
 
 
-def digest(data: Any) -> str:
-    """It is the same in every process. Folders hold it, so its form must never change."""
+def digest(data: object) -> str:
+    """A hash that is the same in every process. Folders hold it, so it must never change."""
     return hashlib.sha256(_text(data).encode(errors="replace")).hexdigest()[:32]
 
 
-def _text(data: Any) -> str:
+def _text(data: object) -> str:
     if isinstance(data, np.generic):
         data = data.item()
     if isinstance(data, float) and data.is_integer():
@@ -56,15 +59,15 @@ def _text(data: Any) -> str:
     return "?"  # Code, and any other object of the user's, is judged by its runs.
 
 
-def _contents(mdp: MDP) -> list[Any]:
-    """Runs know states and actions by position, so their names do not count."""
+def _contents(mdp: MDP) -> list[object]:
+    """What runs depend on in a model. They know states and actions by position, not by name."""
     log = mdp.evidence
     evidence = log and [log.rows, log.samples, log.scatter, log.confidence]
     return [model_digest(mdp), mdp.n_states, mdp.n_actions, evidence]
 
 
-def _settings(algorithm: Any, stage: Stage) -> list[Any]:
-    """A setting that has many forms counts by the numbers that it comes to."""
+def _settings(algorithm: Algorithm, stage: Stage) -> list[object]:
+    """An algorithm's settings. One that has many forms counts by the numbers that it comes to."""
     settings = {field.name: getattr(algorithm, field.name) for field in fields(algorithm)}
     for name, value in settings.items():
         if name in ("policy", "behaviour") and value is not None:
@@ -73,3 +76,67 @@ def _settings(algorithm: Any, stage: Stage) -> list[Any]:
             is_range = name == "initial" and isinstance(value, tuple)
             settings[name] = is_range, as_floats(name, value)
     return [tag_of(algorithm), sorted(settings.items())]
+
+
+def attributes_digest(factory: Factory) -> str:
+    """A digest of the numbers that an environment starts with, whatever their names and order.
+
+    A probability that is changed a little can spoil a few runs and leave the rest as they were, so
+    no sample of runs would show it. A difference here has every run checked.
+
+    It leaves out what differs between two new environments, such as a clock, and any container
+    that they share, such as a log of their steps.
+    """
+    with factory.open() as stage:
+        if stage.mdp is not None:
+            return ""
+        if stage.compiled is not None:
+            return digest(_program(stage.compiled))
+        first = _attributes(stage)
+    with factory.open() as stage:
+        second = _attributes(stage)
+    kept = []
+    for key, value in first.items():
+        other = second.get(key)
+        shared = value is other and isinstance(value, list | dict | np.ndarray)
+        numbers = [] if shared else list(_numbers(value, set()))
+        if numbers and (found := digest(numbers)) == digest(list(_numbers(other, set()))):
+            kept.append(found)
+    return digest(sorted(kept))
+
+
+def _attributes(stage: Stage) -> dict[tuple[int, str], object]:
+    layers = [stage.env]
+    while layers[-1] is not stage.env.unwrapped:
+        layers.append(layers[-1].env)
+    return {
+        (depth, name): value
+        for depth, layer in enumerate(layers)
+        for name, value in vars(layer).items()
+    }
+
+
+def _numbers(value: object, seen: set[int], depth: int = 0) -> Iterator[object]:
+    if isinstance(value, Real | np.ndarray):
+        yield value
+    elif isinstance(value, list | tuple | Mapping) or is_dataclass(value):
+        if id(value) in seen or depth > DEEPEST:
+            return
+        if not isinstance(value, tuple):  # Equal tuples are one object in some processes only.
+            seen.add(id(value))
+        parts = getattr(value, "__dict__", {}) if is_dataclass(value) else value
+        for part in parts.values() if isinstance(parts, Mapping) else parts:
+            yield from _numbers(part, seen, depth + 1)
+
+
+def _program(env: Any) -> str:
+    """What an environment written in JAX computes, with all the constants that it reads."""
+    import jax
+
+    def play(key: jax.Array, action: jax.Array) -> object:
+        started = env.reset(key)
+        stepped = env.step(key, started[0], action)
+        masked = hasattr(env, "action_mask")
+        return jax.tree.leaves([started, stepped, masked and env.action_mask(stepped[0])])
+
+    return str(jax.jit(play).lower(jax.random.key(0), np.int32(0)).as_text())

@@ -9,21 +9,30 @@ from __future__ import annotations
 import json
 import math
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsFloat, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qladder.learning.stage import Stage
+
+if TYPE_CHECKING:
+    import gymnasium as gym
 
 # Once a run has met this many transitions, it tells further ones apart by action and reward only.
 MOST_TRANSITIONS = 50_000
 # An array names a state if it has at most this many entries, and all are whole numbers.
 LARGEST_STATE = 64
+
+Env: TypeAlias = "gym.Env[object, int]"
+Info = Mapping[str, object]
+# What a reset or a step gave: the observation, reward, terminated, truncated and action mask.
+Row = tuple[Hashable, float, bool, bool, bytes | None]
 
 
 class Episode(NamedTuple):
@@ -37,7 +46,7 @@ class Episode(NamedTuple):
     """
 
     seed: int | None
-    generator: dict[str, Any] | None
+    generator: Info | None
     actions: list[int]
     outcome: str
     transitions: list[str]
@@ -49,36 +58,51 @@ class Recording(NamedTuple):
     episodes: list[Episode]
     steps: int
 
-    def packed(self) -> Any:
+    def packed(self) -> NDArray[np.uint8]:
         return np.frombuffer(zlib.compress(json.dumps(self).encode(), 1), np.uint8)
 
     @classmethod
-    def unpacked(cls, packed: Any) -> Recording:
-        episodes, steps = json.loads(zlib.decompress(packed))
+    def unpacked(cls, packed: NDArray[np.uint8]) -> Recording:
+        episodes, steps = json.loads(zlib.decompress(packed.tobytes()))
         return cls([Episode(*episode) for episode in episodes], steps)
 
 
+@dataclass(slots=True)
+class _Trace:
+    """An episode as it is played, whose last new transition so far came at step `last_new`."""
+
+    seed: int | None = None
+    generator: Info | None = None
+    actions: list[int] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    new: list[Hashable] = field(default_factory=list)
+    last_new: int = 0
+
+    def episode(self, steps: int, transitions: list[str]) -> Episode:
+        outcome = _digest(self.rows[: steps + 1])
+        return Episode(self.seed, self.generator, self.actions[:steps], outcome, transitions)
+
+
 class Recorder:
-    """It watches one run, on any number of environments."""
+    """Makes the `Recording` of one run, on any number of environments."""
 
     def __init__(self) -> None:
-        self.met: set[Any] = set()
+        self.transitions: set[Hashable] = set()
         # Steps that were seen just as they are need no second look, which saves most of the time.
-        self.familiar: set[Any] = set()
+        self.steps_seen: set[Hashable] = set()
         self._episodes: list[Episode] = []
-        self._longest: tuple[Any, list[int], list[Any]] = (None, None), [], []
-        self._steps = 0
-        self._lanes: list[_Lane] = []
+        self._longest, self._steps = _Trace(), 0
+        self._envs: list[Env] = []
 
     @contextmanager
     def watching(self, stage: Stage) -> Iterator[Stage]:
-        """A vector environment resets its lanes itself, so it cannot be recorded."""
+        """Record a problem's environments. A vector one resets itself, so it is left out."""
         with ExitStack() as stack:
 
-            def watched(env: Any) -> Any:
-                if not any(env is lane.env for lane in self._lanes):
-                    self._lanes.append(lane := _Lane(env, self))
-                    stack.callback(lane.close)
+            def watched(env: Env) -> Env:
+                if not any(env is other for other in self._envs):
+                    self._envs.append(env)
+                    stack.callback(_EnvRecorder(env, self).close)
                 return env
 
             if not stage.vector:
@@ -87,84 +111,75 @@ class Recorder:
                     stage = replace(stage, another=lambda: watched(make()))
             yield stage
 
-    def add(self, start: Any, actions: list[int], rows: list[Any], new: list[Any], at: int) -> None:
-        """An episode has ended. It met the last of its `new` transitions by step `at`."""
-        self._steps += len(actions)
-        if new:
-            self._episodes.append(_episode(start, actions[:at], rows[: at + 1], new))
-        if len(actions) > len(self._longest[1]):
-            self._longest = start, actions, rows
+    def add(self, trace: _Trace) -> None:
+        """Take in an episode that has ended."""
+        self._steps += len(trace.actions)
+        if trace.new:
+            self._episodes.append(trace.episode(trace.last_new, list(map(_digest, trace.new))))
+        if len(trace.actions) > len(self._longest.actions):
+            self._longest = trace
 
-    def result(self) -> Any:
+    def result(self) -> NDArray[np.uint8] | None:
         """The packed recording, or None if nothing was watched."""
-        if not self._lanes:
+        if not self._envs:
             return None
-        self._lanes.clear()
-        longest = _episode(*self._longest, [])
+        self._envs.clear()
+        longest = self._longest.episode(len(self._longest.actions), [])
         return Recording([*self._episodes, longest], self._steps).packed()
 
 
-class _Lane:
-    """It stands in for an environment's methods, since a wrapper would change how it is read."""
+class _EnvRecorder:
+    """Replaces one environment's `reset` and `step`. A wrapper would change how it is read."""
 
-    def __init__(self, env: Any, recorder: Recorder) -> None:
-        self.env, self._recorder = env, recorder
-        self._own = {name: vars(env)[name] for name in ("reset", "step") if name in vars(env)}
+    def __init__(self, env: Env, recorder: Recorder) -> None:
+        self._env, self._recorder, self._trace = env, recorder, _Trace()
+        self._own = {name: own for name, own in vars(env).items() if name in ("reset", "step")}
         self._reset, self._step = env.reset, env.step
-        self._start: tuple[int | None, Any] = None, None
-        self._begin()
+        self._state: Hashable = None
         vars(env).update(reset=self.reset, step=self.step)
 
-    def reset(self, *, seed: int | None = None, **options: Any) -> Any:
-        self._end()
-        self._start = (self._start[0], _generator(self.env)) if seed is None else (int(seed), None)
+    def reset(self, *, seed: int | None = None, **options: Any) -> object:
+        self._recorder.add(last := self._trace)
+        self._trace = (
+            _Trace(last.seed, _generator(self._env)) if seed is None else _Trace(int(seed))
+        )
         observation, info = result = self._reset(seed=seed, **options)
-        self._rows.append(_row(observation, 0.0, False, False, info))
+        self._trace.rows.append(row := _row(observation, 0.0, False, False, info))
         self._state = None
-        self._meet(None, observation, self._rows[-1])
+        self._note_transition(None, observation, row)
         return result
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: int) -> object:
         result = self._step(action)
-        self._actions.append(action := int(action))
-        self._rows.append(row := _row(*result))
-        if (self._state, action, row) in self._recorder.familiar:
+        self._trace.actions.append(action := int(action))
+        self._trace.rows.append(row := _row(*result))
+        if (self._state, action, row) in self._recorder.steps_seen:
             self._state = row[0]
         else:
-            self._meet(action, result[0], row)
+            self._note_transition(action, result[0], row)
         return result
 
     def close(self) -> None:
-        self._end()
-        del vars(self.env)["reset"], vars(self.env)["step"]
-        vars(self.env).update(self._own)
+        self._recorder.add(self._trace)
+        del vars(self._env)["reset"], vars(self._env)["step"]
+        vars(self._env).update(self._own)
 
-    def _meet(self, action: int | None, observation: Any, row: tuple[Any, ...]) -> None:
-        met, familiar = self._recorder.met, self._recorder.familiar
+    def _note_transition(self, action: int | None, observation: object, row: Row) -> None:
+        known, steps_seen = self._recorder.transitions, self._recorder.steps_seen
         seen, reward, terminated, truncated, _ = row
-        named = len(met) < MOST_TRANSITIONS and _is_state(observation)
+        named = len(known) < MOST_TRANSITIONS and _is_state(observation)
         before, self._state = self._state, seen if named else None
-        if named and len(familiar) < MOST_TRANSITIONS:
-            familiar.add((before, action, row))
+        if named and len(steps_seen) < MOST_TRANSITIONS:
+            steps_seen.add((before, action, row))
         exact, size = _reward_class(reward)
         for transition in ((before, action, self._state, exact, terminated), (size, truncated)):
-            if transition not in met:
-                met.add(transition)
-                self._new.append(transition)
-                self._last_new = len(self._actions)
-
-    def _begin(self) -> None:
-        self._actions: list[int] = []
-        self._rows: list[Any] = []
-        self._new: list[Any] = []
-        self._last_new, self._state = 0, None
-
-    def _end(self) -> None:
-        self._recorder.add(self._start, self._actions, self._rows, self._new, self._last_new)
-        self._begin()
+            if transition not in known:
+                known.add(transition)
+                self._trace.new.append(transition)
+                self._trace.last_new = len(self._trace.actions)
 
 
-def repeats(env: Any, episodes: Iterable[Episode]) -> bool:
+def repeats(env: Env, episodes: Iterable[Episode]) -> bool:
     """Whether a new environment plays some episodes of one run as they were recorded.
 
     An unchanged one can fail too, if it has a generator of its own or remembers earlier episodes.
@@ -189,26 +204,22 @@ def repeats(env: Any, episodes: Iterable[Episode]) -> bool:
     return True
 
 
-def _episode(start: Any, actions: list[int], rows: list[Any], new: list[Any]) -> Episode:
-    return Episode(start[0], start[1], actions, _digest(rows), list(map(_digest, new)))
-
-
 def _digest(plain: object) -> str:
     return blake2b(repr(plain).encode(), digest_size=6).hexdigest()
 
 
-def _generator(env: Any) -> Any:
-    """Other generators than Gymnasium's have states too large to keep for each episode."""
+def _generator(env: Env) -> Info | None:
+    """The state of `np_random`. Other kinds than Gymnasium's are too large to keep each time."""
     generator = getattr(env.unwrapped.np_random, "bit_generator", None)
     return generator.state if isinstance(generator, np.random.PCG64) else None
 
 
-def _row(observation: Any, reward: Any, ended: Any, cut: Any, info: Any) -> tuple[Any, ...]:
+def _row(observation: object, reward: SupportsFloat, ended: bool, cut: bool, info: Info) -> Row:
     mask = np.asarray(info["action_mask"], bool).tobytes() if "action_mask" in info else None
     return _plain(observation), float(reward), bool(ended), bool(cut), mask
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Hashable:
     """A small value that tells observations apart, and is the same in every process."""
     if type(value) is int:
         return value
@@ -222,7 +233,7 @@ def _plain(value: Any) -> Any:
     return zlib.crc32(array.tobytes()) if array.ndim else array.item()
 
 
-def _is_state(observation: Any) -> bool:
+def _is_state(observation: object) -> bool:
     if isinstance(observation, tuple | dict):
         parts = observation.values() if isinstance(observation, dict) else observation
         return all(map(_is_state, parts))

@@ -1,21 +1,15 @@
-"""The far side of an executor: a study's brief is received once, and serves all its batches."""
+"""The worker's side of a pool. It receives a study once, and then does any of its tasks."""
 
 from __future__ import annotations
 
 import pickle
-import secrets
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property
-from typing import Any
 
 from qladder import __version__
 from qladder.runtime.errors import Error
-from qladder.studies.ledger import Order
-from qladder.studies.packing import pack
-from qladder.studies.trials import Abandoned, Batch, Brief, Runner
+from qladder.studies.pickling import dumps
+from qladder.studies.trials import Batch, Cancelled, Runner, StudySpec, Task
 
 # Those of JAX's settings that change its numbers.
 JAX_SETTINGS = (
@@ -24,92 +18,71 @@ JAX_SETTINGS = (
     "jax_threefry_partitionable",
     "jax_default_matmul_precision",
 )
-# A pool's worker is never told that a study is over, so it keeps only the latest ones.
-MOST_GUESTS = 2
+# An executor's worker is never told that a study is over, so it keeps only the latest ones.
+MOST_CACHED = 2
 
 
-class Parcel:
-    """A brief, packed only if some worker turns out to be in another process."""
+class Worker:
+    """Does one study's tasks, given its runner or its payload. The first task unpickles that."""
 
-    def __init__(self, brief: Brief) -> None:
-        self.token = f"qladder-{secrets.token_hex(16)}"
-        self._brief = brief
-
-    @cached_property
-    def packed(self) -> bytes:
-        jax = sys.modules.get("jax")
-        settings = {key: jax.config.values[key] for key in JAX_SETTINGS} if jax else {}
-        try:
-            return pickle.dumps((__version__, settings, pack(self._brief)))
-        except Exception as error:
-            raise Error(
-                f"The study cannot be sent to another process: {error}. Give the problem as an id, "
-                "or as a function that makes all that it needs."
-            ) from error
-
-
-class Host:
-    """A study on a worker. It is unpacked by the first batch to need it."""
-
-    def __init__(self, source: Runner | bytes) -> None:
-        self._source = source
-        self._lock = threading.Lock()
-        self.closed = False
+    def __init__(self, study: Runner | bytes) -> None:
+        self._study, self._lock = study, threading.Lock()
+        self.cancelled = False
 
     def runner(self) -> Runner:
         with self._lock:
-            if isinstance(self._source, bytes):
-                self._source = Runner(_unpacked(self._source))
-            return self._source
+            if isinstance(self._study, bytes):
+                self._study = Runner(_read_payload(self._study))
+            return self._study
 
-    def work(self, order: Order) -> Batch | None:
-        try:
-            return self.runner().batch(*order, self._pulse)
-        except Abandoned:
-            return None
+    def run(self, task: Task) -> Batch | None:
+        return self.runner().run(task, self._poll)
 
-    def _pulse(self) -> None:
-        if self.closed:
-            raise Abandoned
+    def _poll(self) -> None:
+        if self.cancelled:
+            raise Cancelled
 
 
-_hosts: dict[str, Host] = {}
-_guests: dict[str, Host] = {}
+# This process's studies, by key: those that will be unregistered, and those that came with a task.
+_registered: dict[str, Worker] = {}
+_cached: dict[str, Worker] = {}
 
 
-def admit(token: str, source: Runner | bytes) -> None:
-    _hosts.setdefault(token, Host(source))
+def register(key: str, study: Runner | bytes) -> None:
+    _registered.setdefault(key, Worker(study))
 
 
-def dismiss(token: str) -> None:
-    """Forget a study, and stop those of its runs that are under way."""
-    if (host := _hosts.pop(token, None)) is not None:
-        host.closed = True
+def unregister(key: str) -> None:
+    """Forget a study, and cancel those of its runs that are under way."""
+    if worker := _registered.pop(key, None):
+        worker.cancelled = True
 
 
-@contextmanager
-def hosting(runner: Runner) -> Iterator[Parcel]:
-    """Workers that are threads of this process share its runner."""
-    parcel = Parcel(runner.brief)
-    admit(parcel.token, runner)
+def run_task(key: str, task: Task, payload: bytes | None) -> Batch | None:
+    """The function that executors call. None asks for the task again, with the payload."""
+    worker = _registered.get(key) or _cached.get(key)
+    if worker is None and payload is not None:
+        worker = _cached.setdefault(key, Worker(payload))
+        for old in list(_cached)[:-MOST_CACHED]:
+            _cached.pop(old, None)
+    return worker.run(task) if worker else None
+
+
+def make_payload(spec: StudySpec) -> bytes:
+    """A study, pickled for another process, with what that must match to give the same numbers."""
+    jax = sys.modules.get("jax")
+    settings = {key: jax.config.values[key] for key in JAX_SETTINGS} if jax else {}
     try:
-        yield parcel
-    finally:
-        dismiss(parcel.token)
+        return pickle.dumps((__version__, settings, dumps(spec)))
+    except Exception as error:
+        raise Error(
+            f"The study cannot be sent to another process: {error}. Give the problem as an id, "
+            "or as a function that makes all that it needs."
+        ) from error
 
 
-def run_batch(token: str, order: Order, packed: bytes | None) -> Batch | None:
-    """The task that executors run. None asks for it again, with the brief."""
-    host = _hosts.get(token) or _guests.get(token)
-    if host is None and packed is not None:
-        host = _guests.setdefault(token, Host(packed))
-        for old in list(_guests)[:-MOST_GUESTS]:
-            _guests.pop(old, None)
-    return None if host is None else host.work(order)
-
-
-def _unpacked(packed: bytes) -> Any:
-    version, settings, brief = pickle.loads(packed)
+def _read_payload(payload: bytes) -> StudySpec:
+    version, settings, pickled = pickle.loads(payload)
     if version != __version__:
         raise Error(f"A worker has qladder {__version__}, not {version}. Install the same on all.")
     try:
@@ -117,9 +90,10 @@ def _unpacked(packed: bytes) -> Any:
             import jax
 
             jax.config.update(key, value)
-        return pickle.loads(brief)
+        spec: StudySpec = pickle.loads(pickled)
     except Exception as error:
         raise Error(
             f"A worker cannot load the study ({type(error).__name__}: {error}). Install the same "
             "packages there as here."
         ) from error
+    return spec

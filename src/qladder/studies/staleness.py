@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from typing import NoReturn
+from dataclasses import replace
+from functools import cache, partial
+from types import FunctionType
+from typing import Any, NoReturn
 
 import numpy as np
 
 from qladder.runtime.errors import Error
 from qladder.runtime.progress import Progress
 from qladder.runtime.versions import versions
+from qladder.storage.own_code import CODE_FIELDS
+from qladder.storage.records import tag_of
 from qladder.studies.folders import Folder
-from qladder.studies.ledger import Ledger
-from qladder.studies.own_code import has_own_code
 from qladder.studies.recording import Episode, Recording, repeats
-from qladder.studies.trials import Batch, Brief, Runner, Trial
+from qladder.studies.scheduler import Scheduler
+from qladder.studies.trials import Algorithm, Batch, StudySpec, Trial
 
 # A check may always take this long. A longer one may take only a share of the study's own time,
 # and may repeat no run that took longer than the last of these.
@@ -27,24 +32,28 @@ Key = tuple[str, int]
 
 
 def check_stored(
-    folder: Folder, n_seeds: int, do: Callable[[Ledger], object], progress: bool | None
+    folder: Folder,
+    spec: StudySpec,
+    n_seeds: int,
+    run: Callable[[Scheduler], object],
+    progress: bool | None,
 ) -> None:
     """Refuse a folder whose runs do not repeat, or would take too long to try.
 
     Args:
-        do: Does a ledger's runs, wherever the study's are done.
+        run: Does a scheduler's runs, wherever the study's are done.
     """
-    brief, stored = folder.brief, folder.trials()
-    groups = {name: [t for (n, _), t in stored.items() if n == name] for name in brief.algorithms}
+    stored = folder.trials()
+    groups = {name: [t for (n, _), t in stored.items() if n == name] for name in spec.algorithms}
     upgraded = any(batch.versions != versions() for batch in folder.batches)
-    chosen = {(n, t.seed) for n in groups for t in _sample(brief, n, groups[n], upgraded)}
-    whole = sum(np.mean(_seconds(g)) * max(len(g), n_seeds) for g in groups.values() if g)
-    episodes, replaying = _covering(stored, chosen)
+    chosen = {(n, t.seed) for n in groups for t in _sample(spec, n, groups[n], upgraded)}
+    total = sum(np.mean(_seconds(g)) * max(len(g), n_seeds) for g in groups.values() if g)
+    episodes, replay_seconds = _covering(stored, chosen)
 
     def check_cost(why: str) -> None:
         times = _seconds([stored[key] for key in chosen])
-        cost = replaying + sum(times)
-        too_long = cost > ALLOWED_SHARE * whole or max(times, default=0) > LONGEST_RUN_SECONDS
+        cost = replay_seconds + sum(times)
+        too_long = cost > ALLOWED_SHARE * total or max(times, default=0) > LONGEST_RUN_SECONDS
         if cost > ALLOWED_SECONDS and too_long:
             raise Error(
                 f"{folder.path} holds runs that may be stale{why}. Checking them would repeat "
@@ -52,12 +61,12 @@ def check_stored(
                 "were, pass unchanged=True, or --unchanged. If not, choose another folder."
             )
 
-    outdated = [key for key, trial in stored.items() if trial.setup != brief.setup]
+    outdated = [key for key, trial in stored.items() if trial.setup != spec.setup]
     cause = ": the environment's attributes differ, or an earlier qladder stored them"
     check_cost(cause if outdated else "")
-    if unlike := list(_not_repeating(brief, episodes, progress)):
-        chosen.update(unlike)
-        check_cost(f": an episode of {_named(unlike[0])} now plays differently")
+    if differing := list(_not_repeating(spec, episodes, progress)):
+        chosen.update(differing)
+        check_cost(f": an episode of {_named(differing[0])} now plays differently")
 
     repeated: list[Batch] = []
 
@@ -68,42 +77,24 @@ def check_stored(
             if old.setup != trial.setup:
                 repeated.append(batch._replace(trials=[trial._replace(seconds=old.seconds)]))
 
-    order = dict.fromkeys([*unlike, *sorted(chosen)])  # The likeliest to differ come first.
+    order = dict.fromkeys([*differing, *sorted(chosen)])  # The likeliest to differ come first.
     with Progress("Checking stored runs", progress) as bar:
-        ledger = Ledger({name: [s for n, s in order if n == name] for name in groups}, (), bar)
-        ledger.on_record = compare
-        do(ledger)
+        seeds = {name: [s for n, s in order if n == name] for name in groups}
+        run(Scheduler(seeds, (), bar, compare))
     folder.renew(repeated)
 
 
-def rescored(batch: Batch, runner: Runner) -> Batch:
-    """Format 1 kept no setup, and scored past the time limit.
-
-    A final policy can be scored again. Earlier scores cannot, so such runs are done again.
-    """
-    scorer = runner.scorer
-    if scorer is None or scorer.time_limit is None:
-        return batch
-    trials = []
-    for trial in batch.trials:
-        if trial.setup or trial.policy is None:
-            trials.append(trial)
-        elif trial.scores is None:
-            trials.append(trial._replace(greedy=scorer.greedy(trial.policy)[0]))
-    return batch._replace(trials=trials)
-
-
-def _sample(brief: Brief, name: str, group: Sequence[Trial], upgraded: bool) -> Sequence[Trial]:
+def _sample(spec: StudySpec, name: str, group: Sequence[Trial], upgraded: bool) -> Sequence[Trial]:
     """The runs of an algorithm to repeat in full. `upgraded` is whether any package has changed."""
-    current = [trial for trial in group if trial.setup == brief.setup]
-    outdated = [trial for trial in group if trial.setup != brief.setup]
-    own = has_own_code(brief.algorithms[name])
-    if not current or (brief.supply.is_model and not own and not upgraded):
+    current = [trial for trial in group if trial.setup == spec.setup]
+    outdated = [trial for trial in group if trial.setup != spec.setup]
+    own, on_model = _has_own_code(spec.algorithms[name]), spec.factory.model is not None
+    if not current or (on_model and not own and not upgraded):
         return outdated
-    if not brief.supply.releases_gil and current[0].recording is None:
+    if not spec.factory.releases_gil and current[0].recording is None:
         return group  # Nothing less would show a rare change to a vector environment.
     quick = np.median(_seconds(group)) * len(group) < COMPILING_SECONDS
-    if own and quick and brief.supply.is_model:
+    if own and quick and on_model:
         return group
     # A branch of the user's code that few runs take tends to show in the most unusual of them.
     measures: list[Callable[[Trial], float]] = [lambda trial: trial.returns.max(initial=-np.inf)]
@@ -127,13 +118,13 @@ def _covering(
     """
     met: set[str] = set()
     found: dict[Key, list[Episode]] = {}
-    pace: dict[Key, float] = {}
+    per_step: dict[Key, float] = {}
     longest: tuple[Key, Episode] | None = None
     for key in sorted(stored, key=lambda key: key not in chosen):
         if (packed := stored[key].recording) is None:
             continue
         episodes, steps = Recording.unpacked(packed)
-        found[key], pace[key] = [], stored[key].seconds / max(1, steps)
+        found[key], per_step[key] = [], stored[key].seconds / max(1, steps)
         for episode in episodes:
             if not found[key] or not met.issuperset(episode.transitions):
                 found[key].append(episode)
@@ -143,16 +134,16 @@ def _covering(
     if longest is not None:
         found[longest[0]].append(longest[1])
     found = {key: some for key, some in found.items() if key not in chosen}
-    return found, sum(pace[key] * len(e.actions) for key, some in found.items() for e in some)
+    return found, sum(per_step[key] * len(e.actions) for key, some in found.items() for e in some)
 
 
 def _not_repeating(
-    brief: Brief, episodes: Mapping[Key, list[Episode]], progress: bool | None
+    spec: StudySpec, episodes: Mapping[Key, list[Episode]], progress: bool | None
 ) -> Iterator[Key]:
     with Progress("Checking stored episodes", progress) as bar:
         for done, (key, some) in enumerate(episodes.items()):
             bar.update(done / len(episodes), str)
-            with brief.supply.stage(brief.max_episode_steps) as stage:
+            with spec.factory.open() as stage:
                 if not repeats(stage.env, some):
                     yield key
 
@@ -191,3 +182,37 @@ def _named(key: Key) -> str:
 
 def _seconds(trials: Sequence[Trial]) -> list[float]:
     return [trial.seconds for trial in trials]
+
+
+def _has_own_code(algorithm: Algorithm) -> bool:
+    """Whether it holds a user's rule or network, in which only a run can show a change."""
+    tag = tag_of(algorithm)
+    return tag is None or (tag in CODE_FIELDS and getattr(algorithm, CODE_FIELDS[tag]) is not None)
+
+
+def uncompiled(algorithms: Mapping[str, Algorithm]) -> dict[str, Algorithm]:
+    """The same algorithms, for which nothing that this process compiled earlier will be used.
+
+    Compiling freezes the globals that code reads, so stale runs would seem to repeat.
+    """
+    if "equinox" in sys.modules:  # Otherwise no network has been compiled.
+        from qladder.learning.deep.compiled_world import forget_compiled
+
+        forget_compiled()
+    copy, renewed = cache(_copy), dict(algorithms)
+    for name, algorithm in algorithms.items():
+        field = CODE_FIELDS.get(tag_of(algorithm) or "")
+        if field and (code := getattr(algorithm, field)) is not None:
+            renewed[name] = replace(algorithm, **{field: copy(code)})
+    return renewed
+
+
+def _copy(code: Callable[..., object]) -> Any:
+    """The same function as a new object, which no cache of compiled code knows."""
+    code = getattr(code, "py_func", code)
+    if not isinstance(code, FunctionType):
+        return partial(code)
+    parts = code.__code__, code.__globals__, code.__name__, code.__defaults__, code.__closure__
+    function = FunctionType(*parts)
+    function.__kwdefaults__ = code.__kwdefaults__
+    return function

@@ -7,7 +7,7 @@ import pickle
 import sys
 import sysconfig
 from collections.abc import Callable
-from functools import cache
+from types import ModuleType
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
@@ -15,25 +15,12 @@ import cloudpickle  # type: ignore[import-untyped]
 from qladder.model.mdp import MDP
 
 
-@cache
-def is_users(module: str | None) -> bool:
-    """Whether a module is the user's own, and not Python's or an installed library's."""
-    if module in (None, "__main__") or module not in sys.modules:
-        return True
-    top = module.partition(".")[0]
-    if top == "qladder" or top in sys.stdlib_module_names:
-        return False
-    path = getattr(sys.modules[module], "__file__", None) or ""
-    installed = "site-packages" in path or "dist-packages" in path
-    return path.endswith(".py") and not installed and not path.startswith(_STANDARD)
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """A pickler that refuses Gymnasium's `EzPickle`, which keeps only a constructor's arguments."""
 
-
-_STANDARD = sysconfig.get_path("stdlib")
-
-
-class _Faithful(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, thing: Any) -> Any:
-        if not isinstance(thing, type) and "_ezpickle_args" in getattr(thing, "__dict__", ()):
+    def reducer_override(self, thing: object) -> object:
+        # By name, so that pickling a model does not import Gymnasium.
+        if any(base.__name__ == "EzPickle" for base in type(thing).__mro__):
             raise pickle.PicklingError(
                 f"a {type(thing).__name__} is copied by building a new one, which would lose any "
                 "change made to it"
@@ -41,17 +28,11 @@ class _Faithful(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(thing)
 
 
-def pack(thing: object) -> bytes:
-    """The user's scripts and lone modules go whole, as they now are, so a worker needs no file."""
+def dumps(thing: object) -> bytes:
+    """Pickle for a worker. The user's single-file modules go by value, so that it needs no file."""
     already = cloudpickle.list_registry_pickle_by_value()
-    lone = [
-        module
-        for name, module in sys.modules.copy().items()
-        if name not in already
-        and getattr(module, "__name__", None) == name
-        and getattr(module, "__package__", None) == ""
-        and is_users(name)
-    ]
+    modules = sys.modules.copy().items()
+    lone = [module for name, module in modules if name not in already and _is_lone(name, module)]
     for module in lone:
         cloudpickle.register_pickle_by_value(module)
     try:
@@ -64,9 +45,19 @@ def pack(thing: object) -> bytes:
     return _dumps(thing)
 
 
-def _dumps(thing: object) -> bytes:
+def _is_lone(name: str, module: ModuleType) -> bool:
+    """Whether a module is a single file of the user's, and not Python's or an installed one."""
+    if getattr(module, "__name__", None) != name or getattr(module, "__package__", None) != "":
+        return False
+    path = getattr(module, "__file__", None) or ""
+    installed = "site-packages" in path or "dist-packages" in path
+    standard = name in sys.stdlib_module_names or path.startswith(sysconfig.get_path("stdlib"))
+    return path.endswith(".py") and not installed and not standard
+
+
+def _dumps(thing: object, pickler: type[_Pickler] = _Pickler) -> bytes:
     file = io.BytesIO()
-    _Faithful(file).dump(thing)
+    pickler(file).dump(thing)
     return file.getvalue()
 
 
@@ -78,7 +69,7 @@ def copier(thing: object) -> Callable[[], Any]:
     """
     shared: list[object] = []
 
-    class Writer(_Faithful):
+    class Writer(_Pickler):
         def persistent_id(self, part: object) -> int | None:
             if not isinstance(part, type | MDP):
                 return None
@@ -89,7 +80,5 @@ def copier(thing: object) -> Callable[[], Any]:
         def persistent_load(self, position: int) -> object:
             return shared[position]
 
-    file = io.BytesIO()
-    Writer(file).dump(thing)
-    packed = file.getvalue()
-    return lambda: Reader(io.BytesIO(packed)).load()
+    pickled = _dumps(thing, Writer)
+    return lambda: Reader(io.BytesIO(pickled)).load()
