@@ -11,10 +11,10 @@ import pytest
 from study_helpers import Walk, assert_same, until, visitors
 
 import qladder as ql
-from qladder.learning.stage import staged
+from qladder.problems.resolve import resolve
 from qladder.runtime.threads import cores
-from qladder.studies import local
-from qladder.studies.greedy import greedy_return
+from qladder.studies import pools
+from qladder.studies.trials import greedy_return
 
 DQN = ql.DQN(hidden=(16,), learning_starts=50)
 MIXED = {"q": ql.QLearning(), "dqn": DQN}
@@ -32,14 +32,14 @@ def test_on_a_model_a_network_is_scored_exactly():
     assert len(study.wins()) == 4
 
 
-@pytest.mark.skipif(cores() < 2, reason="one core needs no helper")
-def test_a_helper_process_gives_the_same_networks(tmp_path, monkeypatch):
-    monkeypatch.setattr(local, "PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(local, "WORTHWHILE_SECONDS", 1e-12)
+@pytest.mark.skipif(cores() < 2, reason="one core needs no worker")
+def test_a_worker_process_gives_the_same_networks(tmp_path, monkeypatch):
+    monkeypatch.setattr(pools, "DELAY_SECONDS", 0)
+    monkeypatch.setattr(pools, "SECONDS_PER_PROCESS", 1e-12)
     parent = os.getpid()
 
     def begin(env):
-        """This process waits in its second run until the helper has begun its fourth."""
+        """This process waits in its second run until the worker has begun its fourth."""
         if os.getpid() == parent and len(visitors(env.book)) > 1:
             until(lambda: len([pid for pid in visitors(env.book) if pid != parent]) >= 4)
 
@@ -95,5 +95,5 @@ def test_short_episodes_of_a_vector_environment_do_not_crowd_out_long_ones(mode)
     env = gym.vector.SyncVectorEnv([partial(Countdown, n) for n in (1, 9)], autoreset_mode=mode)
     network = SimpleNamespace(actions=lambda seen, _: [0] * len(seen))
     run = SimpleNamespace(seed=0, network=network, returns=np.ones(1), truncated=np.zeros(1, bool))
-    with staged(env, None) as stage:
-        assert greedy_return(stage, run, lambda: None) == (5, False)
+    with resolve(env) as vector:
+        assert greedy_return(vector, run, lambda: None) == (5, False)

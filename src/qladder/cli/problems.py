@@ -111,18 +111,16 @@ class ProblemOptions:
 
     def environment(self, name: str, render_mode: str, time_limit: int | None) -> Env:
         """One environment to play, which draws itself in that mode if it can."""
-        from qladder.environments.gym.environment import GymEnvironment
         from qladder.environments.gym.make import single
         from qladder.environments.gym.model_env import to_gymnasium
         from qladder.problems.resolve import resolve
 
         made = resolve(self.problem(name, time_limit=time_limit))
-        if not isinstance(made, GymEnvironment):
+        if made.env is None:
             return to_gymnasium(made.as_model(), max_episode_steps=time_limit)
         if render_mode in single(made.env).metadata.get("render_modes", ()):
             made.env.close()
             made = resolve(self.problem(name, render_mode=render_mode, time_limit=time_limit))
-        assert isinstance(made, GymEnvironment)
         return single(made.env)
 
     def policy(self, path: str, problem: Problem) -> object:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -31,13 +31,16 @@ class Environment(ABC):
 
     Attributes:
         title: A few words that name the problem.
+        env: The Gymnasium environment, or None if a model is played directly.
         asked_limit: The user's time limit.
         stated_limit: The time limit that holds, if it is the problem's or the user's.
         compiled: Whether its episodes can run in compiled code, which releases the GIL.
         offline: Whether its transitions come from a log, so that an agent cannot choose them.
+        vector: Whether it is a vector environment, which resets and limits its own episodes.
     """
 
     title: str
+    env: Any = None
     asked_limit: int | None = None
     stated_limit: int | None = None
     default_limit: int = 10_000
@@ -45,6 +48,7 @@ class Environment(ABC):
 
     compiled: ClassVar[bool] = False
     offline: ClassVar[bool] = False
+    vector: ClassVar[bool] = False
 
     def __enter__(self) -> Self:
         return self
@@ -181,11 +185,6 @@ class Environment(ABC):
 
     def cut_off(self, count: int, episodes: int) -> tuple[str, ...]:
         """A note on the `count` episodes that the time limit ended."""
-        return (f"{count:,} of {episodes:,} episodes were cut off, by {self._limit}.",) * (
-            count > 0
-        )
-
-    @property
-    def _limit(self) -> str:
-        whose = "the time limit" if self.stated_limit else "the default max_episode_steps"
-        return f"{whose} of {self.time_limit:,} steps"
+        limit = "the time limit" if self.stated_limit else "the default max_episode_steps"
+        limit = "a time limit" if self.vector else f"{limit} of {self.time_limit:,} steps"
+        return (f"{count:,} of {episodes:,} episodes were cut off, by {limit}.",) if count else ()

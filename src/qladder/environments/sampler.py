@@ -49,7 +49,7 @@ def sampler(mdp: MDP) -> Sampler:
 def _lay_out(mdp: MDP) -> Sampler:
     starts, n = np.flatnonzero(mdp.start), len(mdp.successor)
     outcomes = np.zeros(n + len(starts), OUTCOME)
-    outcomes["reward"][:n] = mdp.paid()
+    outcomes["reward"][:n] = mdp.outcome_rewards()
     outcomes["state"][:n], outcomes["state"][n:] = mdp.next_state, starts
     outcomes["ends"][:n], outcomes["ends"][n:] = mdp.successor == mdp.n_states, mdp.terminal[starts]
     outcomes["keep"][:n], outcomes["keep"][n:] = mdp.probability, mdp.start[starts]

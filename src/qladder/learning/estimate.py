@@ -10,7 +10,7 @@ from qladder.model.arrays import Floats, Ints, reduce_rows, row_of_each
 from qladder.model.choices import as_choices, stationary
 from qladder.model.log import Log
 from qladder.model.mdp import MDP, Spaces
-from qladder.model.policy import Policy, own_discount
+from qladder.model.policy import Policy, RandomizedPolicy, own_discount, policy_of
 from qladder.planning.graph import Graph
 from qladder.planning.linalg.recurrence import AbsorbingChain
 from qladder.planning.safe_improvement import sampling_variance
@@ -71,7 +71,7 @@ def estimate(
     if method not in ("model", "importance"):
         raise Error(f"method is {method!r}. Choose 'model' or 'importance'.")
     tail = 0.5 + check_number("confidence", confidence, 0, 1) / 2
-    made = getattr(policy, "policy", policy)
+    made = policy_of(policy)
     log = _held_out(log, made)
     if method == "model" and start is None and (log.first is None or not log.first.any()):
         raise Error(
@@ -95,7 +95,7 @@ def estimate(
 def _discount(log: Log, policy: object) -> float:
     if (own := own_discount(policy)) is not None:
         return own
-    if isinstance(policy, Policy) and policy.average:
+    if isinstance(policy, Policy | RandomizedPolicy) and policy.average:
         raise Error(
             "This policy was made for the long-run average, and estimate gives a discounted sum. "
             "Pass a discount, such as discount=0.99."
@@ -162,7 +162,7 @@ def _by_model(log: Log, policy: object, discount: float, start: object) -> _Fit:
             f"{thin:.0%} of the policy's steps have under {THIN_ROWS} rows behind them."
         )
 
-    nonzero = mdp.probability * (mdp.paid() != 0)
+    nonzero = mdp.probability * (mdp.outcome_rewards() != 0)
     rewarded = mdp.evidence.samples * reduce_rows(np.add, nonzero, mdp.first_outcome)
     if rewarded[use > 0].sum() < THIN_ROWS - 0.5:
         raise _CannotTell(f"under {THIN_ROWS} of the rows that bear on the policy pay anything.")

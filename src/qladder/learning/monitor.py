@@ -46,7 +46,7 @@ class Status:
 
 
 @dataclass(frozen=True)
-class Monitor:
+class TrainingMonitor:
     """The arguments of `train` and `resume` that change nothing in what is learned."""
 
     callback: Callable[[Status], object] | None

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from qladder.environments.base import Environment
 from qladder.learning.algorithm import Algorithm, Task, discount_for
 from qladder.learning.loading import with_code
-from qladder.learning.monitor import Monitor, Status
+from qladder.learning.monitor import Status, TrainingMonitor
 from qladder.learning.rollout import as_seed
 from qladder.learning.trainer import Trainer
 from qladder.model.identity import difference
@@ -59,7 +59,7 @@ def train(
         overwrite: Let the checkpoint replace any file, not just a finished run on this problem.
         progress: Whether to show progress on a long run. By default, only on a terminal.
     """
-    monitor = Monitor(callback, callback_every, checkpoint, checkpoint_every, progress)
+    monitor = TrainingMonitor(callback, callback_every, checkpoint, checkpoint_every, progress)
     seed = as_seed(seed)
     with resolve(problem, max_episode_steps) as env:
         _check_checkpoint(checkpoint, overwrite, env)
@@ -96,7 +96,7 @@ def resume(
     """
     if not isinstance(run, Run) or run.state is None:
         raise Error("resume takes a run from train, resume or load, and then its problem.")
-    monitor = Monitor(callback, callback_every, checkpoint, checkpoint_every, progress)
+    monitor = TrainingMonitor(callback, callback_every, checkpoint, checkpoint_every, progress)
     more = None if steps is None and episodes is None else Budget.of(steps, episodes)
     algorithm = with_code(run.algorithm, algorithm)
     with resolve(problem, run.state["max_episode_steps"]) as env:

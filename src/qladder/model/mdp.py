@@ -188,7 +188,7 @@ class MDP(Shown):
         """The logged episodes that it was estimated from, if any."""
         return self.evidence.source if self.evidence else None
 
-    def paid(self) -> Floats:
+    def outcome_rewards(self) -> Floats:
         """Each outcome's reward. Costs are negated."""
         if self.outcome_reward is None:
             return np.repeat(self.pair_reward, row_lengths(self.first_outcome))

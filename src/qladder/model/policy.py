@@ -216,6 +216,10 @@ class RandomizedPolicy(BasePolicy):
             raise Error("A randomized policy needs a probability for each state and action.")
         check_probabilities(self.spaces, self.table)
 
+    @property
+    def horizon(self) -> None:
+        """It never depends on time."""
+
     def __call__(
         self,
         observation: Any,

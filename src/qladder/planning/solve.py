@@ -9,7 +9,7 @@ from qladder.model.arrays import Floats, Indices, Ints, as_floats, by_label, row
 from qladder.model.build import MAX_REWARD
 from qladder.model.choices import as_choices, chosen_pairs, pair_weights
 from qladder.model.mdp import MDP
-from qladder.model.policy import Policy
+from qladder.model.policy import Policy, RandomizedPolicy, policy_of
 from qladder.planning.bellman import Bellman
 from qladder.planning.criteria import Answer, OptimalityCriterion, Options
 from qladder.planning.criteria.average import Average
@@ -123,8 +123,8 @@ def evaluate(
     The other arguments are those of `solve`. With no criterion, it takes the one that the policy
     was made for, or else the model's discount.
     """
-    mdp, made = as_model(problem), getattr(policy, "policy", policy)
-    if isinstance(made, Policy) and discount is None and not average:
+    mdp, made = as_model(problem), policy_of(policy)
+    if isinstance(made, Policy | RandomizedPolicy) and discount is None and not average:
         discount, horizon, average = _own_criterion(mdp, made, horizon)
     criterion = _criterion(mdp, discount, horizon, average, terminal_values)
     choices = as_choices(mdp.spaces, policy)
@@ -198,7 +198,7 @@ def _criterion(
 
 
 def _own_criterion(
-    mdp: MDP, policy: Policy, horizon: int | None
+    mdp: MDP, policy: Policy | RandomizedPolicy, horizon: int | None
 ) -> tuple[float | None, int | None, bool]:
     """The discount, horizon and average that a policy was made for, where the call names none."""
     if policy.horizon is None and horizon is not None:

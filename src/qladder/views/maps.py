@@ -62,7 +62,7 @@ def map_of(mdp: MDP | None) -> Map | None:
         return None
     ending = (mdp.successor == n) & (jumps != 0)
     symbols[mdp.final_state] = "H"
-    symbols[mdp.next_state[ending & (mdp.signed(mdp.paid()) > 0)]] = "G"
+    symbols[mdp.next_state[ending & (mdp.signed(mdp.outcome_rewards()) > 0)]] = "G"
     return Map(symbols.reshape(-1, width), np.arange(n), ["left", "down", "right", "up"], "HG")
 
 

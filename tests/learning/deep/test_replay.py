@@ -162,7 +162,7 @@ def test_epsilon_is_the_share_of_random_steps(epsilon, persistence):
 def table_update(networks, double=False, mask=(True, True), tau=1.0):
     """One update of a network that is a table, from state 0 and action 0 to state 1."""
     now, later = (Observation(jnp.array([s]), (), jnp.array([mask])) for s in (0, 1))
-    batch = memory.Batch(None, None, None, *map(jnp.array, ([0], [1.0], [0.5], [1.0])))
+    batch = memory.Minibatch(None, None, None, *map(jnp.array, ([0], [1.0], [0.5], [1.0])))
     rates = Hyperparameters(0.5, 0.1, tau, 3, 1.0)
     return update(networks, lambda w, seen: w[0][seen.values], now, batch, later, rates, double)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qladder.environments.encoding import Observation, Tensor
-from qladder.environments.gym.loop import Agent, EpisodeLoop
+from qladder.environments.gym.loop import EpisodeLoop, GymAgent
 from qladder.environments.spaces import action_mask
 from qladder.environments.transitions import Behaviour, Transitions
 from qladder.model.policy import Info
@@ -18,7 +18,7 @@ from qladder.runtime.errors import Error
 ENDLESS = 50_000
 
 
-class GymCollector(Agent):
+class GymCollector(GymAgent):
     """A `Collector`, and the loop's agent. A resumed run starts fresh episodes."""
 
     batched = True

@@ -46,7 +46,6 @@ class GymEnvironment(Environment):
         made: Closes the environments that were made for it.
     """
 
-    env: Any
     another: Callable[[], Any] | None = None
     settings: Mapping[str, str] = field(default_factory=dict)
     made: ExitStack = field(default_factory=ExitStack)
@@ -179,6 +178,8 @@ class GymEnvironment(Environment):
 class VectorEnvironment(GymEnvironment):
     """It has its own number of environments and its own time limit. Tables cannot play it."""
 
+    vector: ClassVar[bool] = True
+
     @cached_property
     def spaces(self) -> Spaces | None:
         try:
@@ -194,7 +195,3 @@ class VectorEnvironment(GymEnvironment):
 
     def loop(self) -> EpisodeLoop:
         return VectorLoop(self.env)
-
-    @property
-    def _limit(self) -> str:
-        return "a time limit"

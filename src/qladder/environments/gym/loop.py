@@ -16,7 +16,7 @@ from qladder.results.budget import UNLIMITED, Counts
 from qladder.runtime.errors import Error
 
 
-class Agent:
+class GymAgent:
     """What acts in some environments, which it knows by their numbers.
 
     `begin` and `observe` return the next action, unless the agent is `batched`.
@@ -59,7 +59,7 @@ class EpisodeLoop:
         self._actions: list[Any] = [None] * n
         self._due, self._active = list(range(n)), list(range(n))
 
-    def run(self, agent: Agent, left: Counts, turns: int = UNLIMITED) -> Counts:
+    def run(self, agent: GymAgent, left: Counts, turns: int = UNLIMITED) -> Counts:
         """Step each environment `turns` times, or until nothing is `left`. Returns what is."""
         (steps, episodes), lengths, totals, actions = left, self.lengths, self.totals, self._actions
         observe, step, limit, due = agent.observe, self._steps, self._time_limit, self._due
@@ -83,13 +83,13 @@ class EpisodeLoop:
             turns -= 1
         return Counts(steps, episodes)
 
-    def _reset(self, agent: Agent) -> None:
+    def _reset(self, agent: GymAgent) -> None:
         for env in self._due:
             self._actions[env] = agent.begin(env, *self._envs[env].reset(seed=self._seeds[env]))
             self._seeds[env] = None
         self._due.clear()
 
-    def _turn(self, agent: Agent) -> list[int]:
+    def _turn(self, agent: GymAgent) -> list[int]:
         """Get all the actions at once, and say which environments take a step."""
         if agent.batched:
             self._actions[:] = agent.act()
@@ -120,7 +120,7 @@ class VectorLoop(EpisodeLoop):
         self._vector, self._mode = vector, AutoresetMode(mode)
         self._steps = [partial(self._result, env) for env in range(vector.num_envs)]
 
-    def _reset(self, agent: Agent) -> None:
+    def _reset(self, agent: GymAgent) -> None:
         if self._seeds:
             self._see(*self._vector.reset(seed=self._seeds[0]))
             self._seeds = []
@@ -130,14 +130,14 @@ class VectorLoop(EpisodeLoop):
             self._see(*self._vector.reset(options={"reset_mask": np.isin(self._active, self._due)}))
         self._begin(agent)
 
-    def _turn(self, agent: Agent) -> list[int]:
+    def _turn(self, agent: GymAgent) -> list[int]:
         only_reset, active = set(self._due), super()._turn(agent)
         seen, *self._results, self._infos = self._vector.step(np.array(self._actions))
         self._see(seen, self._infos)
         self._begin(agent)
         return [env for env in active if env not in only_reset]
 
-    def _begin(self, agent: Agent) -> None:
+    def _begin(self, agent: GymAgent) -> None:
         for env in self._due:
             self._actions[env] = agent.begin(env, *self._latest[env])
         self._due.clear()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from qladder.environments.episodes import LOG_ROW, PLAYED, Chunk
-from qladder.environments.gym.loop import Agent, EpisodeLoop
+from qladder.environments.gym.loop import EpisodeLoop, GymAgent
 from qladder.environments.gym.reading import Positions
 from qladder.environments.spaces import Space, action_mask
 from qladder.environments.transitions import BatchPolicy
@@ -25,7 +25,7 @@ CHUNK_TURNS = 256
 Choose = Callable[[int, Any, Info], object]
 
 
-class Player(Agent):
+class Player(GymAgent):
     """A fixed policy as the loop's agent. It scores each environment's first episode.
 
     Later ones do not count, since taking the first episodes to end would favour the short.

@@ -20,7 +20,7 @@ CHUNK_STEPS = 2**20
 PROGRESS = np.dtype([("t", "i8"), ("weight", "f8"), ("rows", "i8")])
 
 
-class Player(NamedTuple):
+class PlayerState(NamedTuple):
     """A policy as `actions` by step and state, or else as `probabilities`, and what it keeps.
 
     Attributes:
@@ -42,21 +42,21 @@ class Settings(NamedTuple):
 
 
 @inline
-def _act(player: Player, t: int, state: int) -> int:
+def _act(player: PlayerState, t: int, state: int) -> int:
     if player.probabilities.size:
         return categorical(player.probabilities[unsigned(state)], player.rng)
     return signed(player.actions[unsigned(min(t, len(player.actions) - 1)), unsigned(state)])
 
 
 @inline
-def _begin(player: Player, settings: Settings, episode: int, state: int) -> int:
+def _begin(player: PlayerState, settings: Settings, episode: int, state: int) -> int:
     player.progress[0]["t"], player.progress[0]["weight"] = 0, 1.0
     return _act(player, 0, state)
 
 
 @inline
 def _observe(
-    player: Player,
+    player: PlayerState,
     settings: Settings,
     episode: int,
     state: int,
@@ -87,7 +87,7 @@ def play(mdp: MDP, choices: Choices, time_limit: int, playing: Playing) -> Itera
     """The `choices` must have been checked against the model, since kernels check no bounds."""
     rng, model_rng = streams(playing.seed, PLAYING, 2)
     random, clock, done = choices.dtype.kind == "f", np.zeros(1, CLOCK), 0
-    player = Player(
+    player = PlayerState(
         np.array([[]] if random else choices, np.int32, ndmin=2, order="C"),
         np.array(choices if random else [[]], np.float64, order="C"),
         rng,

@@ -19,7 +19,7 @@ from qladder.environments.transitions import Transitions
 from qladder.learning.algorithm import Task
 from qladder.learning.deep.exploration import Explorer
 from qladder.learning.deep.replay import refilled
-from qladder.learning.deep.settings import Settings
+from qladder.learning.deep.settings import DQNSettings
 from qladder.learning.deep.state import Config, Hyperparameters, TrainState
 from qladder.learning.deep.statistics import EpisodeStatistics
 from qladder.learning.deep.values import Actor
@@ -34,10 +34,10 @@ CORRECTION = Decay(0.4, 1.0)
 Learn = Callable[..., tuple[Actor, TrainState, jax.Array]]
 
 
-class Agent:
+class DQNAgent:
     """`loop.play_round` drives it."""
 
-    def __init__(self, dqn: Settings, config: Config, task: Task, seed: int) -> None:
+    def __init__(self, dqn: DQNSettings, config: Config, task: Task, seed: int) -> None:
         encoding, n_envs = config.architecture.encoding, config.n_envs
         self.dqn, self.config, self.task = dqn, config, task
         self.rng = np.random.default_rng([seed, *b"DQN"])

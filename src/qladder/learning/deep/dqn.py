@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from qladder.learning.algorithm import Algorithm, Learner, Task
-from qladder.learning.deep.settings import Settings
+from qladder.learning.deep.settings import DQNSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class DQN(Settings, Algorithm):
+class DQN(DQNSettings, Algorithm):
     """Learn Q-values with a neural network, from replayed experience.
 
     Args:

@@ -11,14 +11,13 @@ import numpy as np
 from gymnasium.wrappers import NormalizeObservation
 
 from qladder.environments.episodes import Records
-from qladder.environments.gym.environment import GymEnvironment
 from qladder.environments.gym.reading import wrappers
 from qladder.learning.algorithm import Learner, Task
-from qladder.learning.deep.agent import Agent
+from qladder.learning.deep.agent import DQNAgent
 from qladder.learning.deep.loop import play_round
 from qladder.learning.deep.policy import NetworkPolicy
 from qladder.learning.deep.replay import Replay
-from qladder.learning.deep.settings import Settings
+from qladder.learning.deep.settings import DQNSettings
 from qladder.learning.deep.sizing import config_for
 from qladder.model.arrays import Floats, Ints
 from qladder.results.budget import Counts
@@ -27,16 +26,16 @@ from qladder.runtime.errors import DivergenceError
 from qladder.runtime.jax import prepare, to_numpy
 
 
-def dqn_learners(dqn: Settings, task: Task) -> Callable[[int], Learner]:
+def dqn_learners(dqn: DQNSettings, task: Task) -> Callable[[int], Learner]:
     prepare()
     config = config_for(dqn, task.env.encoding(), task.env.side_by_side(dqn.n_envs))
-    return lambda seed: DQNLearner(Agent(dqn, config, task, seed))
+    return lambda seed: DQNLearner(DQNAgent(dqn, config, task, seed))
 
 
 class DQNLearner(Learner):
     """A round may run past a pause. What lies past it is held back, and is not yet learned from."""
 
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, agent: DQNAgent) -> None:
         self.agent, self._counts = agent, Counts(0, 0)
 
     @property
@@ -83,13 +82,12 @@ class DQNLearner(Learner):
         agent, env, notes = self.agent, self.agent.task.env, []
         if not agent.updates:
             notes.append("The network was never updated. Train for longer than learning_starts.")
-        if agent.dqn.n_envs not in (agent.config.n_envs, Settings.n_envs):
+        if agent.dqn.n_envs not in (agent.config.n_envs, DQNSettings.n_envs):
             notes.append(
                 f"n_envs is {agent.dqn.n_envs}, but the environment that was given plays "
                 f"{agent.config.n_envs}. For more, give an id or a function that makes one."
             )
-        layers = wrappers(env.env) if isinstance(env, GymEnvironment) else ()
-        if any(isinstance(layer, NormalizeObservation) for layer in layers):
+        if any(isinstance(layer, NormalizeObservation) for layer in wrappers(env.env)):
             notes.append(
                 "NormalizeObservation keeps other statistics in each environment, so the policy "
                 "may do worse in a new one. Drop it: DQN standardises its inputs itself."

@@ -22,7 +22,7 @@ from jax import Array
 from qladder.environments.encoding import Observation
 from qladder.environments.transitions import Transitions
 from qladder.learning.deep import replay
-from qladder.learning.deep.agent import Agent
+from qladder.learning.deep.agent import DQNAgent
 from qladder.learning.deep.exploration import greedy
 from qladder.learning.deep.normalization import normalized
 from qladder.learning.deep.state import ADAM, Config, Hyperparameters, TrainState
@@ -41,7 +41,7 @@ class Networks(NamedTuple):
     since_sync: Array
 
 
-def play_round(agent: Agent, left: Counts) -> None:
+def play_round(agent: DQNAgent, left: Counts) -> None:
     """Play about 128 steps, while another thread learns from the last round's."""
     actor = agent.start_learning(_compiled_learn(agent.config))
     draws = agent.explorer.draws(agent.config.length, agent.epsilon(), agent.steps, agent.rng)
@@ -90,7 +90,7 @@ def update(
     networks: Networks,
     q: QFunction,
     now: Observation,
-    batch: replay.Batch,
+    batch: replay.Minibatch,
     later: Observation,
     hyper: Hyperparameters,
     double: bool,

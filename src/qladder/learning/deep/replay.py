@@ -49,7 +49,7 @@ class Replay(NamedTuple):
     size: Array
 
 
-class Batch(NamedTuple):
+class Minibatch(NamedTuple):
     """Transitions of up to n steps, from the row at `place` to the row at `later`.
 
     Attributes:
@@ -126,7 +126,7 @@ def append(replay: Replay, new: Transitions) -> Replay:
 
 def sample(
     replay: Replay, draws: Array, n_step: int, frames: int, discount: Array, correction: Array
-) -> Batch:
+) -> Minibatch:
     """A transition for each of `draws`, which are uniform on [0, 1), by update and then by 2.
 
     `correction` is the exponent of the importance weights, which undo the priorities at 1.
@@ -154,19 +154,21 @@ def sample(
     reward = jnp.where(offset < length[..., None], discount**offset * rows.reward[window], 0)
     place, later = (arrival - 1) % capacity, (arrival + length - 1) % capacity
     discount = jnp.where(rows.terminated[ring, later], 0, discount**length)
-    return Batch(ring, place, later, rows.action[ring, arrival], reward.sum(-1), discount, weight)
+    return Minibatch(
+        ring, place, later, rows.action[ring, arrival], reward.sum(-1), discount, weight
+    )
 
 
 def minibatches(
-    replay: Replay, encoding: Encoding, batches: Batch
-) -> Callable[[Array], tuple[Observation, Batch, Observation]]:
+    replay: Replay, encoding: Encoding, batches: Minibatch
+) -> Callable[[Array], tuple[Observation, Minibatch, Observation]]:
     """The function from a minibatch's number to it, and the observations before and after.
 
     Images are large, so they are gathered only as each minibatch is asked for.
     """
     seen = [without_images(replay, batches.ring, at) for at in (batches.place, batches.later)]
 
-    def minibatch(i: Array) -> tuple[Observation, Batch, Observation]:
+    def minibatch(i: Array) -> tuple[Observation, Minibatch, Observation]:
         batch, now, later = jax.tree.map(lambda column: column[i], (batches, *seen))
         now = now._replace(images=images(replay, encoding, batch.ring, batch.place))
         return now, batch, later._replace(images=images(replay, encoding, batch.ring, batch.later))
@@ -194,7 +196,7 @@ def images(replay: Replay, encoding: Encoding, ring: Array, place: Array) -> tup
     return (stack,)
 
 
-def reprioritize(replay: Replay, batches: Batch, errors: Array, used: Array) -> Replay:
+def reprioritize(replay: Replay, batches: Minibatch, errors: Array, used: Array) -> Replay:
     """Give the transitions of the `used` batches the priorities that their errors call for."""
     if replay.priority is None:
         return replay

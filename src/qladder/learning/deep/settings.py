@@ -17,7 +17,7 @@ SWITCHES = ("double", "dueling", "prioritized", "layer_norm", "normalize", "clip
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class DQNSettings:
     """The fields of `DQN`, whose docstring explains them, and their checks."""
 
     hidden: tuple[int, ...] | None = None

@@ -7,7 +7,7 @@ import math
 import jax
 
 from qladder.environments.encoding import Encoding
-from qladder.learning.deep.settings import Settings
+from qladder.learning.deep.settings import DQNSettings
 from qladder.learning.deep.state import Config
 from qladder.learning.deep.values import Architecture, shared
 from qladder.runtime.errors import Error
@@ -19,7 +19,7 @@ ROUND_STEPS = ROUND_UPDATES = 128
 MOST_MEMORY = 0.85
 
 
-def config_for(dqn: Settings, encoding: Encoding, n_envs: int) -> Config:
+def config_for(dqn: DQNSettings, encoding: Encoding, n_envs: int) -> Config:
     capacity = dqn.buffer_size // n_envs
     steps = min(ROUND_STEPS, ROUND_UPDATES / dqn.updates_per_step)
     # A step can write two rows, and a round must not go round its ring.
@@ -45,7 +45,7 @@ def config_for(dqn: Settings, encoding: Encoding, n_envs: int) -> Config:
     return Config(architecture, n_envs, length, capacity, updates, *switches)
 
 
-def replay_bytes(dqn: Settings, encoding: Encoding) -> int:
+def replay_bytes(dqn: DQNSettings, encoding: Encoding) -> int:
     observation = sum(leaf.nbytes for leaf in jax.tree.leaves(encoding.blank(stacks=False)))
     return int(dqn.buffer_size * (observation + 11 + 4 * dqn.prioritized))
 

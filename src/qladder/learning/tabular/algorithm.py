@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from qladder.environments.base import Environment
-from qladder.environments.model import ModelEnvironment
 from qladder.learning.algorithm import Algorithm, Learner, Score, Task
 from qladder.learning.schedules import Decay, Visits, as_decay
 from qladder.learning.tabular.agent import RuleSpec
@@ -65,7 +64,7 @@ class Tabular(Algorithm):
             from qladder.learning.tabular.log_learner import log_learners
 
             return log_learners(table_task)
-        if isinstance(task.env, ModelEnvironment):
+        if task.env.env is None:
             return partial(ModelLearner, table_task)
         from qladder.learning.tabular.gym_learner import GymLearner
 
@@ -100,11 +99,11 @@ class Control(Tabular):
             return plain
         from qladder.learning.tabular.free_loops import has_free_loop, has_free_step, review
 
-        if not isinstance(env, ModelEnvironment):
+        if env.env is not None:
             return plain._replace(review=review, may_loop=True)
-        if not has_free_step(env.mdp):
+        if not has_free_step(mdp := env.as_model()):
             return plain
-        return plain._replace(review=review, may_loop=has_free_loop(env.mdp))
+        return plain._replace(review=review, may_loop=has_free_loop(mdp))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,7 +22,7 @@ TRIES = 30
 
 
 def has_free_step(mdp: MDP) -> bool:
-    return bool(((mdp.paid() == 0) & (mdp.successor < mdp.n_states)).any())
+    return bool(((mdp.outcome_rewards() == 0) & (mdp.successor < mdp.n_states)).any())
 
 
 def has_free_loop(mdp: MDP, usable: Bools | bool = True) -> bool:

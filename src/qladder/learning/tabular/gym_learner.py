@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from qladder.environments.episodes import Records
 from qladder.environments.gym.environment import GymEnvironment
-from qladder.environments.gym.loop import Agent
+from qladder.environments.gym.loop import GymAgent
 from qladder.environments.gym.reading import Positions
 from qladder.learning.tabular.learner import TableLearner, TableTask
 from qladder.model.arrays import Bools, Floats, Ints
@@ -24,7 +24,7 @@ from qladder.runtime.random import reset_seed
 from qladder.storage.arrays import restored
 
 
-class GymLearner(TableLearner, Agent):
+class GymLearner(TableLearner, GymAgent):
     """It is the agent of Gymnasium's episode loop.
 
     An action that `info["action_mask"]` rules out is NaN in the table. An observation that comes

@@ -101,9 +101,9 @@ def has_episodes(
     table: TableSource, reading: Reading | None = None, sheet: str | None = None
 ) -> bool:
     """Whether a table has a column of episodes, which only a log has."""
-    wanted = {"state": ROLES["state"], "episode": ROLES["episode"]}
+    wanted = ROLES.select("state episode")
     try:
-        return "episode" in read_table(table, wanted, reading or Reading(), sheet, most=1000)
+        return "episode" in read_table(table, wanted, reading or Reading(), sheet, max_rows=1000)
     except Error:
         return False
 
