@@ -186,7 +186,7 @@ JAX_JOB = """
 import sys, jax
 from jax._src import compilation_cache as entries, compiler
 {change}
-from qladder.learning.deep.runtime import prepare
+from qladder.runtime.jax import prepare
 prepare()
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 for _ in ("written", "read"):

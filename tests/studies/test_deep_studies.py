@@ -3,7 +3,6 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -11,10 +10,8 @@ import pytest
 from study_helpers import Walk, assert_same, until, visitors
 
 import qladder as ql
-from qladder.problems.resolve import resolve
 from qladder.runtime.threads import cores
 from qladder.studies import pools
-from qladder.studies.trials import greedy_return
 
 DQN = ql.DQN(hidden=(16,), learning_starts=50)
 MIXED = {"q": ql.QLearning(), "dqn": DQN}
@@ -93,7 +90,5 @@ class Countdown(gym.Env):
 @pytest.mark.parametrize("mode", gym.vector.AutoresetMode)
 def test_short_episodes_of_a_vector_environment_do_not_crowd_out_long_ones(mode):
     env = gym.vector.SyncVectorEnv([partial(Countdown, n) for n in (1, 9)], autoreset_mode=mode)
-    network = SimpleNamespace(actions=lambda seen, _: [0] * len(seen))
-    run = SimpleNamespace(seed=0, network=network, returns=np.ones(1), truncated=np.zeros(1, bool))
-    with resolve(env) as vector:
-        assert greedy_return(vector, run, lambda: None) == (5, False)
+    study = ql.compare(env, {"dqn": ql.DQN(hidden=(4,), buffer_size=100)}, steps=50, seeds=1)
+    assert (study.greedy["dqn"].tolist(), study.never_ends["dqn"].tolist()) == ([5], [False])

@@ -1,7 +1,7 @@
 """Drawing a model's outcomes in constant time, by Walker's alias method.
 
 A distribution over n outcomes becomes n equally likely slots, each shared by at most two outcomes.
-Numba, JAX and plain Python all draw from these slots with `pick`.
+Numba, JAX and plain Python all draw from these slots.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -32,11 +32,6 @@ class Sampler(NamedTuple):
 
     outcomes: Records
     first_start: int
-
-
-def pick(slot: Any, keep: Any, alias: Any, fraction: Any) -> Any:
-    """An outcome's position, given a uniform slot of its distribution and a uniform fraction."""
-    return slot + (fraction >= keep) * alias
 
 
 _samplers: WeakKeyDictionary[MDP, Sampler] = WeakKeyDictionary()

@@ -39,7 +39,7 @@ class GymCollector(GymAgent):
             loop.restart(rng.integers(2**31, size=draws.shape[1]).tolist())
             self._started = True
         for self._t in range(len(draws)):
-            left = loop.run(self, left, 1)
+            left = loop.run(self, left, one_turn=True)
         if loop.together and max(loop.lengths) > ENDLESS and left.episodes < UNLIMITED / 2:
             raise Error(
                 f"An episode has passed {ENDLESS:,} steps, and a vector environment cannot be "

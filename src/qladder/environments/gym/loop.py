@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from qladder.runtime.errors import Error
 class GymAgent:
     """What acts in some environments, which it knows by their numbers.
 
-    `begin` and `observe` return the next action, unless the agent is `batched`.
+    `begin` and `observe` return the next action, unless the agent is `batched`. Only one that is
+    can have several environments that are not a vector.
     """
 
     batched = False
@@ -59,15 +61,15 @@ class EpisodeLoop:
         self._actions: list[Any] = [None] * n
         self._due, self._active = list(range(n)), list(range(n))
 
-    def run(self, agent: GymAgent, left: Counts, turns: int = UNLIMITED) -> Counts:
-        """Step each environment `turns` times, or until nothing is `left`. Returns what is."""
+    def run(self, agent: GymAgent, left: Counts, one_turn: bool = False) -> Counts:
+        """Take steps until nothing is `left`, and return what is. A turn steps each environment."""
         (steps, episodes), lengths, totals, actions = left, self.lengths, self.totals, self._actions
-        observe, step, limit, due = agent.observe, self._steps, self._time_limit, self._due
-        batched = agent.batched or self.together
-        while turns and steps > 0 and episodes > 0:
-            if due:
+        observe, step, limit, together = agent.observe, self._steps, self._time_limit, self.together
+        alone = not (agent.batched or together)
+        while steps > 0 and episodes > 0:
+            if self._due:
                 self._reset(agent)
-            for env in self._turn(agent) if batched else self._active:
+            for env in repeat(0) if alone else self._turn(agent):
                 seen, reward, terminated, truncated, info = step[env](actions[env])
                 lengths[env] = length = lengths[env] + 1
                 totals[env] += (reward := float(reward))
@@ -76,11 +78,14 @@ class EpisodeLoop:
                     observe(env, seen, reward, terminated, not terminated, info)
                     self._end(env)
                     episodes -= 1
+                    if alone or not (episodes or together):
+                        break
                 else:
                     actions[env] = observe(env, seen, reward, False, False, info)
-                if (steps <= 0 or episodes <= 0) and not self.together:
+                if not (steps or together):
                     break
-            turns -= 1
+            if one_turn:
+                break
         return Counts(steps, episodes)
 
     def _reset(self, agent: GymAgent) -> None:

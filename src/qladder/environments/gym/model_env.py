@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from qladder.environments.sampler import pick, sampler
+from qladder.environments.sampler import sampler
 from qladder.model.mdp import MDP
 from qladder.runtime.errors import Error, check_count
 
@@ -56,7 +56,7 @@ class ModelEnv(gym.Env[Any, Any]):
         if end - first > 1:
             point = self.np_random.random() * (end - first)
             _, keep, alias, _, _ = outcomes.item(slot := first + int(point))
-            first = pick(slot, keep, alias, point % 1)
+            first = slot if point % 1 < keep else slot + int(alias)
         reward, _, _, state, ends = outcomes.item(first)
         return float(reward), int(state), bool(ends)
 

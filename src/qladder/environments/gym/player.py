@@ -18,8 +18,8 @@ from qladder.model.policy import Choices, Info, Policy, best_allowed
 from qladder.results.budget import Counts
 from qladder.runtime.errors import Error
 
-# Progress is reported after at most this many turns of the loop.
-CHUNK_TURNS = 256
+# Progress is reported after at most this many steps.
+CHUNK_STEPS = 1024
 
 # From an environment's number, its observation and its info to an action.
 Choose = Callable[[int, Any, Info], object]
@@ -49,7 +49,7 @@ class Player(GymAgent):
             # The discounted return so far of each episode that is under way.
             self._live = dict.fromkeys(range(len(seeds)), 0.0)
             self._finished = np.empty(len(seeds), PLAYED)
-            while loop.run(self, Counts(episodes=len(self._live)), CHUNK_TURNS) and self._live:
+            while loop.run(self, Counts(CHUNK_STEPS, len(self._live))) and self._live:
                 yield Chunk()
             yield Chunk(self._finished, np.array(self._rows, LOG_ROW))
             self._rows.clear()

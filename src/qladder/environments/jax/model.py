@@ -12,7 +12,7 @@ from gymnasium.spaces import Discrete
 from jax import Array
 
 from qladder.environments.encoding import Tensor
-from qladder.environments.sampler import pick, sampler
+from qladder.environments.sampler import sampler
 from qladder.environments.spaces import Space
 from qladder.model.mdp import MDP
 from qladder.runtime.errors import Error
@@ -78,5 +78,5 @@ class JaxModel(eqx.Module):
         slot, fraction = jax.random.bits(key, (2,), jnp.uint32)
         count = (self.first[row + 1] - self.first[row]).astype(jnp.uint32)
         slot = self.first[row] + (slot % count).astype(jnp.int32)
-        keep, alias = self.outcomes["keep"][slot], self.outcomes["alias"][slot]
-        return pick(slot, keep, alias, fraction.astype(jnp.float32) * 2.0**-32)
+        passed_on = fraction.astype(jnp.float32) * 2.0**-32 >= self.outcomes["keep"][slot]
+        return slot + passed_on * self.outcomes["alias"][slot]

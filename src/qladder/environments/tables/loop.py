@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from qladder.environments.episodes import Records
-from qladder.environments.sampler import pick, sampler
+from qladder.environments.sampler import sampler
 from qladder.model.arrays import row_lengths, row_of_each
 from qladder.model.mdp import MDP
 from qladder.runtime.errors import Error
@@ -56,16 +56,15 @@ def tables_of(mdp: MDP) -> Tables:
     return _tables[mdp]
 
 
-_pick = inline(rebind(pick))
-
-
 @inline
 def _draw(outcomes: Records, first: int, count: int, rng: Stream) -> Any:
+    slot = unsigned(first)
     if count > 1:
         point = uniform(rng) * count
-        slot = outcomes[unsigned(first + signed(point))]
-        first = _pick(first + signed(point), slot["keep"], slot["alias"], point - signed(point))
-    return outcomes[unsigned(first)]
+        slot += unsigned(signed(point))
+        if point - signed(point) >= outcomes[slot]["keep"]:
+            slot += unsigned(signed(outcomes[slot]["alias"]))
+    return outcomes[slot]
 
 
 def run_episodes(

@@ -125,3 +125,7 @@ class RuleSpec(NamedTuple):
     built_in: bool = True
     in_bounds: Callable[[Agent], bool] = lambda _: True
     cut_off_note: str = ""
+
+    def in_use(self, agent: Agent) -> NDArray[Any]:
+        """The rows of memory that matter. An n-step ring may wrap round, by the second counter."""
+        return np.asarray(agent.memory[: agent.counters[:2].sum() + 1 if self.built_in else None])

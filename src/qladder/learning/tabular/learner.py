@@ -147,11 +147,11 @@ class TableLearner(Learner):
         """Kernels cannot allocate."""
         if self.task.review is not None:
             self.agent = self.agent._replace(moves=np.zeros(1 + steps, np.int64))
-        memory, rows = self.agent.memory, int(self.agent.counters[USED]) + steps + 1
-        if self.task.spec.row is not None and len(memory) < rows:
+        rows = int(self.agent.counters[USED]) + steps + 1
+        if self.task.spec.row is not None and len(self.agent.memory) < rows:
             check_size("The rule's memory", 2 * rows * 8 * MEMORY_WIDTH, "Set max_episode_steps.")
-            grown = np.zeros(2 * rows, self.task.spec.row)
-            grown[: len(memory)] = memory
+            grown, used = np.zeros(2 * rows, self.task.spec.row), self.task.spec.in_use(self.agent)
+            grown[: len(used)] = used
             self.agent = self.agent._replace(memory=grown)
 
     def _review(self) -> None:

@@ -27,9 +27,7 @@ KEYS = {
 
 def of_agent(agent: Agent, spec: RuleSpec) -> dict[str, Any]:
     """A file holds the rows of memory as plain floats."""
-    memory = agent.memory
-    if spec.built_in:  # An n-step ring may have wrapped round, by the second counter.
-        memory = memory[: agent.counters[:2].sum() + 1]
+    memory = spec.in_use(agent)
     if memory.dtype.names:
         memory = np.column_stack([memory[name] for name in memory.dtype.names]).astype(float)
     return {key: getattr(agent, field) for key, (field, _) in KEYS.items()} | {"memory": memory}
