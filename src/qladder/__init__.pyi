@@ -43,7 +43,7 @@ from .planning.solve import evaluate as evaluate
 from .planning.solve import solve as solve
 from .planning.steps import backup as backup
 from .planning.steps import greedy as greedy
-from .problems.policies import as_policy as as_policy
+from .problems.resolve import as_policy as as_policy
 from .readers.arrays import from_arrays as from_arrays
 from .readers.arrays import from_pairs as from_pairs
 from .readers.beliefs import BeliefMDP as BeliefMDP

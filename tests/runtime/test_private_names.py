@@ -94,8 +94,7 @@ EVERYTHING = (
 
 KERNELS = """
 import numpy as np
-from qladder.runtime.jit import checked, direct, inline, kernel
-from qladder.runtime.prefetch import prefetch
+from qladder.runtime.jit import checked, direct, inline, kernel, prefetch
 
 @checked
 def element(array, index):

@@ -20,6 +20,7 @@ from qladder.cli.evaluate import evaluate
 from qladder.cli.play import play
 from qladder.cli.solve import solve
 from qladder.cli.train import train
+from qladder.runtime.display import say
 from qladder.runtime.errors import Error
 from qladder.runtime.progress import announce_compiling
 
@@ -55,8 +56,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(with_switches(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
     except Error as error:
-        from qladder.views.terminal import say
-
         say(f"Error: {error}", stderr=True)
         sys.exit(1)
     except MemoryError:

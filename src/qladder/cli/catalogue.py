@@ -7,6 +7,7 @@ from typing import Any
 from qladder.cli.algorithms import known, settings, spelt
 from qladder.cli.options import Flag
 from qladder.cli.output import print_json
+from qladder.runtime.display import say
 
 
 def catalogue(*, json: Flag = False) -> None:
@@ -21,7 +22,6 @@ def catalogue(*, json: Flag = False) -> None:
         json: Print one JSON object.
     """
     from qladder.problems import BUILT_IN
-    from qladder.views.terminal import say
 
     def entry(thing: object, options: dict[str, str]) -> dict[str, Any]:
         return {"about": (getdoc(thing) or "").splitlines()[0], "options": options}

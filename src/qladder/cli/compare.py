@@ -18,6 +18,7 @@ from qladder.cli import output as results
 from qladder.cli.algorithms import algorithms, files_named
 from qladder.cli.options import Flag, OutputOptions, Repeated, TrainingOptions, assignments, listed
 from qladder.cli.problems import ProblemOptions
+from qladder.runtime.display import say
 from qladder.runtime.errors import Error
 
 if TYPE_CHECKING:
@@ -143,7 +144,6 @@ def _executor(address: str | None) -> Iterator[Executor | None]:
     if find_spec("distributed") is None:
         raise Error("--scheduler needs Dask. Install qladder with [dask] after its path.")
     from qladder.studies.cluster import connect
-    from qladder.views.terminal import say
 
     with connect(address) as client:
         if not client.nthreads():

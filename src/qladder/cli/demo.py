@@ -6,6 +6,7 @@ import io
 from pathlib import Path
 
 from qladder.cli.options import Flag
+from qladder.runtime.display import say
 from qladder.runtime.errors import Error
 
 
@@ -23,7 +24,6 @@ def demo(*, out: Path = Path("qladder-demo"), overwrite: Flag = False) -> None:
     from qladder.cli.demo_studies import STUDIES
     from qladder.runtime.outputs import check_output, write_output
     from qladder.views.page import write_page
-    from qladder.views.terminal import say
 
     try:
         out.mkdir(parents=True, exist_ok=True)

@@ -12,14 +12,14 @@ from matplotlib.figure import Figure
 
 import qladder as ql
 from qladder import plot
-from qladder.runtime.display import Table
+from qladder.runtime.display import Table, say
 from qladder.views.findings import tested
 from qladder.views.page import Chapter, Picture, picture
 from qladder.views.policies import aspect_of, walk
 from qladder.views.reporting import installed, run_chapter, study_chapter
 from qladder.views.solvers import TEXTBOOK
 from qladder.views.style import COLOURS
-from qladder.views.terminal import say, show, show_study
+from qladder.views.terminal import show, show_study
 
 Demo = tuple[Chapter, dict[str, Picture]]
 

@@ -7,15 +7,12 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 import qladder as ql
 from qladder.runtime.errors import Error
-
-if TYPE_CHECKING:
-    from qladder.model.mdp import MDP
 
 _FLAGS = {"true": "True", "yes": "True", "false": "False", "no": "False", "none": "None"}
 # What `--out` writes for each kind of result.
@@ -47,13 +44,8 @@ class CriterionOptions:
     average: Flag = False
     tol: float | None = None
 
-    def of(self, mdp: MDP) -> dict[str, Any]:
-        if (
-            mdp.discount is None
-            and self.discount is None
-            and self.horizon is None
-            and not self.average
-        ):
+    def of(self, mdp: ql.MDP) -> dict[str, Any]:
+        if (mdp.discount, self.discount, self.horizon) == (None, None, None) and not self.average:
             raise Error(
                 "This model states no discount, so choose what to add up: --discount 0.95 (any "
                 "from 0 to 1), --horizon 100 (so many steps), or --average (per step)."

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import qladder as ql
 from qladder.cli.options import TABLES, OutputOptions
+from qladder.runtime.display import numbers, say
 
 if TYPE_CHECKING:
     import polars as pl
 
     from qladder.model.mdp import Spaces
-    from qladder.model.policy import Policy
-    from qladder.results.solution import Evaluation
 
 
 def deliver(
@@ -29,7 +28,6 @@ def deliver(
 ) -> None:
     """Write the files asked for, and then print the record as JSON or else show the results."""
     from qladder.runtime.export import write_table
-    from qladder.views.terminal import say
 
     table, overwrite = TABLES[type(result).__name__.lower()], output.overwrite
     page = {"result": result} | reporting
@@ -54,7 +52,6 @@ def print_json(record: dict[str, Any]) -> None:
 
 
 def say_notes(notes: tuple[str, ...]) -> None:
-    from qladder.views.terminal import say
 
     for note in notes:
         say(f"Note: {note}")
@@ -64,12 +61,12 @@ def by_state(spaces: Spaces, values: Any) -> dict[str, Any]:
     return dict(zip(spaces.states.to_text(), values, strict=True))
 
 
-def policy_record(policy: Policy) -> dict[str, Any]:
+def policy_record(policy: ql.Policy) -> dict[str, Any]:
     actions = [*policy.spaces.actions, None]
     return by_state(policy.spaces, [actions[a] for a in policy.at(0).tolist()])
 
 
-def values_record(result: Evaluation) -> dict[str, Any]:
+def values_record(result: ql.Evaluation) -> dict[str, Any]:
     spaces, limit = result.mdp.spaces, result.mdp.time_limit
     within = {"time_limit": limit, "value_within_limit": result.value_within_limit}
     return {
@@ -83,11 +80,10 @@ def values_record(result: Evaluation) -> dict[str, Any]:
     }
 
 
-def show_values(result: Evaluation) -> None:
+def show_values(result: ql.Evaluation) -> None:
     from qladder.results.solution import earned, within_limit
     from qladder.results.tables import worth
-    from qladder.runtime.display import numbers
-    from qladder.views.terminal import say, show_states
+    from qladder.views.terminal import show_states
 
     show_states(result.to_frame(), result.mdp.spaces, result.error_bound)
     (start,) = numbers([result.start_value], result.error_bound)

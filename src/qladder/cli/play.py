@@ -9,6 +9,7 @@ import qladder as ql
 from qladder.cli import output as results
 from qladder.cli.options import Flag
 from qladder.cli.problems import ProblemOptions
+from qladder.runtime.display import marked, say
 from qladder.runtime.errors import Error, check_count, check_number
 
 # Where a problem has no time limit, nobody wants to watch for longer.
@@ -55,11 +56,9 @@ def play(
     from qladder.learning import rollout
     from qladder.model.mdp import model_behind
     from qladder.problems.resolve import resolve
-    from qladder.runtime.display import marked
     from qladder.runtime.files import destination
     from qladder.runtime.outputs import check_output
     from qladder.views import playback
-    from qladder.views.terminal import say
 
     if gif is not None and (window or destination(gif).suffix.lower() != ".gif"):
         raise Error("--gif takes a name that ends in .gif, and no --window. Give one or the other.")

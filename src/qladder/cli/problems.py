@@ -16,13 +16,13 @@ from typing import TYPE_CHECKING, Any
 
 from cyclopts import Parameter
 
+import qladder as ql
 from qladder.cli.options import Flag, Repeated, assignments, literal
+from qladder.runtime.display import say
 from qladder.runtime.errors import Error, suggest
 
 if TYPE_CHECKING:
-    from qladder.environments.gym.make import Env
-    from qladder.model.log import Log
-    from qladder.model.mdp import MDP
+    from qladder.environments.spaces import Env
     from qladder.problems.resolve import Problem
     from qladder.readers.tables.columns import Reading
 
@@ -89,7 +89,7 @@ class ProblemOptions:
         """The files that making the problem may read."""
         return [name, name.rpartition(":")[0], self.rewards or ""]
 
-    def model(self, name: str) -> MDP:
+    def model(self, name: str) -> ql.MDP:
         from qladder.problems.resolve import as_model
 
         return self._amended(as_model(self._made(name, exact=True)), name)
@@ -98,12 +98,11 @@ class ProblemOptions:
         self, name: str, *, render_mode: str | None = None, time_limit: int | None = None
     ) -> Any:
         """Something to learn on: a model, a log, or else what makes the real environment."""
-        from qladder.model.mdp import MDP
 
         made = self._made(name, render_mode, time_limit)
         if _is_table(name):
             return made
-        if isinstance(made, MDP):
+        if isinstance(made, ql.MDP):
             return self._amended(made, name)
         if self.start is not None or self.terminal or self.minimize:
             raise Error("--start, --terminal and --minimize change a model, not an environment.")
@@ -112,12 +111,11 @@ class ProblemOptions:
     def environment(self, name: str, render_mode: str, time_limit: int | None) -> Env:
         """One environment to play, which draws itself in that mode if it can."""
         from qladder.environments.gym.make import single
-        from qladder.environments.gym.model_env import to_gymnasium
         from qladder.problems.resolve import resolve
 
         made = resolve(self.problem(name, time_limit=time_limit))
         if made.env is None:
-            return to_gymnasium(made.as_model(), max_episode_steps=time_limit)
+            return ql.to_gymnasium(made.as_model(), max_episode_steps=time_limit)
         if render_mode in single(made.env).metadata.get("render_modes", ()):
             made.env.close()
             made = resolve(self.problem(name, render_mode=render_mode, time_limit=time_limit))
@@ -128,10 +126,9 @@ class ProblemOptions:
         from qladder.storage.archive import is_saved
 
         if is_saved(path):
-            from qladder.learning.loading import load
             from qladder.model.policy import BasePolicy, HasPolicy
 
-            saved = load(path)
+            saved = ql.load(path)
             if not isinstance(saved, BasePolicy | HasPolicy):
                 raise Error(
                     f"{path} holds a {type(saved).__name__}. Give a policy, solution or run."
@@ -140,7 +137,6 @@ class ProblemOptions:
         from qladder.problems.resolve import resolve
         from qladder.readers.tables.policies import COLUMNS, policy_from
         from qladder.readers.tables.reader import read_table
-        from qladder.views.terminal import say
 
         with resolve(problem) as env:
             if env.spaces is None and not Path(path).exists():
@@ -150,7 +146,7 @@ class ProblemOptions:
         say(rows.columns_used(), stderr=True)
         return policy_from(rows, spaces, partial(say, stderr=True))
 
-    def log(self, name: str) -> Log:
+    def log(self, name: str) -> ql.Log:
         from qladder.readers.logs.reader import read_log_table
 
         if self.set or self.start is not None or self.discretize or self.rewards:
@@ -159,7 +155,7 @@ class ProblemOptions:
             )
         return read_log_table(name, self.reading, self.sheet, self.terminal, self.minimize)
 
-    def _amended(self, mdp: MDP, name: str) -> MDP:
+    def _amended(self, mdp: ql.MDP, name: str) -> ql.MDP:
         from qladder.model.amend import amend
 
         if _is_table(name):
@@ -175,7 +171,6 @@ class ProblemOptions:
         limit: int | None = None,
         exact: bool = False,
     ) -> Any:
-        from qladder.model.mdp import MDP
         from qladder.problems.resolve import built_in, check_registered, is_file
 
         options = {key: literal(text) for key, text in assignments(self.set).items()}
@@ -186,7 +181,7 @@ class ProblemOptions:
             if render_mode and "render_mode" in signature(make).parameters:
                 options["render_mode"] = render_mode
             made = _called(make, name, options)
-            if not isinstance(made, MDP):  # so that more can be made
+            if not isinstance(made, ql.MDP):  # so that more can be made
                 getattr(made, "close", lambda: None)()
                 made = partial(make, **options)
         elif is_file(name):
@@ -202,13 +197,11 @@ class ProblemOptions:
             made = partial(make_env, name, limit, **options) if options or limit else name
         if self.discretize is None:
             return made
-        if isinstance(made, MDP) or (is_file(name) and make is None):
+        if isinstance(made, ql.MDP) or (is_file(name) and make is None):
             raise Error(f"--discretize is for environments. The actions of {name} are finite.")
-        from qladder.environments.gym.discretize import Discretize
+        return partial(ql.Discretize, made, self.discretize)
 
-        return partial(Discretize, made, self.discretize)
-
-    def _read(self, name: str, exact: bool) -> MDP | Log:
+    def _read(self, name: str, exact: bool) -> ql.MDP | ql.Log:
         from qladder.problems.files import model_or_log, saved_problem
 
         if not _is_table(name):
@@ -258,5 +251,5 @@ def _called(make: Callable[..., Any], name: str, options: dict[str, Any]) -> Any
         raise Error(f"{name} cannot take {options}: {error}. Change them with --set.") from None
 
 
-def _state(mdp: MDP, text: str) -> object:
+def _state(mdp: ql.MDP, text: str) -> object:
     return text if text in mdp.states else literal(text)

@@ -14,7 +14,7 @@ from qladder.cli import output as results
 from qladder.cli.algorithms import algorithms, files_named
 from qladder.cli.options import OutputOptions, Repeated, TrainingOptions
 from qladder.cli.problems import ProblemOptions
-from qladder.runtime.display import marked
+from qladder.runtime.display import marked, say
 from qladder.runtime.errors import Error
 
 INTERRUPTED = 130
@@ -123,7 +123,7 @@ def train(
         _rescue(run)
 
     def show() -> None:
-        from qladder.views.terminal import say, show_states
+        from qladder.views.terminal import show_states
 
         if run.spaces is not None:
             show_states(run.to_frame(), run.spaces, 1e-4 * min(1.0, float(abs(run.values).max())))
@@ -149,7 +149,6 @@ def _default(made: Any) -> str:
 
 def _rescue(run: ql.Run) -> None:
     """Ctrl-C loses nothing, even where no file was named."""
-    from qladder.views.terminal import say
 
     names = (Path(f"stopped-{n}.qladder") for n in range(1, 10**6))
     ql.save(run, path := next(name for name in names if not name.exists()))

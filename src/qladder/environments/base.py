@@ -34,6 +34,7 @@ class Environment(ABC):
         env: The Gymnasium environment, or None if a model is played directly.
         asked_limit: The user's time limit.
         stated_limit: The time limit that holds, if it is the problem's or the user's.
+        default_limit: The time limit where none is stated.
         compiled: Whether its episodes can run in compiled code, which releases the GIL.
         offline: Whether its transitions come from a log, so that an agent cannot choose them.
         vector: Whether it is a vector environment, which resets and limits its own episodes.
@@ -105,7 +106,7 @@ class Environment(ABC):
         return False
 
     def signed(self, values: Floats) -> Floats:
-        """A copy of rewards as the user's numbers, or back."""
+        """A copy, negated if results are costs: from rewards to the user's sign, or back."""
         return 0.0 - values if self.minimize else values.copy()
 
     # Experience.
@@ -172,7 +173,7 @@ class Environment(ABC):
         return np.asarray(truncated & (lengths == self.time_limit))
 
     def endings(self, lengths: Ints, truncated: Bools, counted: bool = True) -> tuple[str, ...]:
-        """Notes on what cut episodes off. Unless `counted`, the second is true of any seed."""
+        """Notes on what cut episodes off. `counted` says how many the environment itself did."""
         limited = self.at_limit(lengths, truncated)
         notes, own = self.cut_off(int(limited.sum()), len(lengths)), lengths[truncated & ~limited]
         if not len(own):

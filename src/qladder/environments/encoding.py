@@ -26,7 +26,7 @@ Tensor: TypeAlias = Any
 
 
 class Observation(NamedTuple):
-    """Each array may have leading axes.
+    """An encoded observation. Each array may have leading axes.
 
     Attributes:
         values: The numbers, and the positions of the categories.
@@ -124,7 +124,7 @@ class Encoding:
             np.ones((*leading, self.n_actions), bool),
         )
 
-    def split(self, observation: Any, xp: ModuleType = np) -> tuple[Tensor, tuple[Tensor, ...]]:
+    def split(self, observation: object, xp: ModuleType = np) -> tuple[Tensor, tuple[Tensor, ...]]:
         """An observation's values and images. `xp` is NumPy, or JAX's NumPy."""
         if self._vector and type(observation) is np.ndarray and observation.shape == self._vector:
             return observation.astype(np.float32), ()
@@ -189,7 +189,7 @@ def _parts(space: Space, path: tuple[str | int, ...]) -> Iterator[Part]:
         )
 
 
-def _image_type(shape: tuple[int, ...], dtype: np.dtype[Any]) -> str | None:
+def _image_type(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> str | None:
     """A table of floats is taken for numbers, since a stack of vectors looks just like one."""
     small = dtype in (np.uint8, np.int8, np.bool_)
     if len(shape) not in ((2, 3, 4) if small else (3, 4)) or sorted(shape)[-2] < SMALLEST_SIDE:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from qladder.environments.base import Environment
 from qladder.environments.episodes import Chunk, Playing
@@ -30,11 +30,11 @@ ONLY_STEPS = "A log takes only a budget of steps: no time limit, scores or evalu
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelEnvironment(Environment):
-    """Tables play it in Numba's loop, and networks in JAX's."""
+    """A model. Tables play it in Numba's loop, and networks in JAX's."""
 
     mdp: MDP
 
-    compiled: ClassVar[bool] = True
+    compiled = True
 
     @property
     def finite(self) -> Spaces:
@@ -93,7 +93,7 @@ class ModelEnvironment(Environment):
 class LogEnvironment(ModelEnvironment):
     """A log's transitions, by state and action. Its `mdp` has the counts as `evidence`."""
 
-    offline: ClassVar[bool] = True
+    offline = True
 
     def budget(self, steps: int | None, episodes: int | None) -> Budget:
         if episodes is not None or self.stated_limit:

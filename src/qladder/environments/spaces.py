@@ -1,4 +1,4 @@
-"""Reading Gymnasium's spaces and action masks."""
+"""Gymnasium's types, and reading its spaces and action masks."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import VectorEnv
 
 from qladder.model.arrays import Bools
 from qladder.model.policy import Info
 from qladder.runtime.errors import Error
 
 Space = gym.Space[Any]
+Env = gym.Env[Any, Any]
+Vector = VectorEnv[Any, Any, Any]
 
 
 def axes_of(space: Space) -> list[range] | None:

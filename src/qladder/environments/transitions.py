@@ -21,9 +21,11 @@ Act = Callable[[Observation, Tensor], tuple[Tensor, Tensor]]
 
 
 class Transitions(NamedTuple):
-    """Arrays by time and environment. Each entry is perhaps a reset, and then perhaps a step.
+    """Arrays by time and environment.
 
     Attributes:
+        started: Whether the environment was reset, which gave the observation `start`.
+        stepped: Whether it then took a step, which the later fields describe.
         greedy: Whether the action was the network's choice too.
     """
 
@@ -54,10 +56,10 @@ class Behaviour(Hashable, Protocol):
     def encoding(self) -> Encoding: ...
 
     def acting(self, actor: Any) -> Act:
-        """In JAX."""
+        """The acting function, for JAX to trace."""
 
     def acting_on_host(self, actor: Any) -> Act:
-        """From and to NumPy. An observation's mask may be None."""
+        """The acting function, on NumPy's arrays. An observation's mask may be None."""
 
 
 class Collector(Protocol):
@@ -66,7 +68,7 @@ class Collector(Protocol):
     state: list[Tensor]
 
     def collect(
-        self, actor: Any, draws: Tensor, rng: np.random.Generator, left: Counts
+        self, actor: object, draws: Tensor, rng: np.random.Generator, left: Counts
     ) -> Transitions:
         """Take a step for each exploration draw. It may stop once what is `left` is spent."""
 
@@ -75,7 +77,7 @@ class BatchPolicy(BasePolicy):
     """A policy that environments can run on many observations at once, or compile."""
 
     architecture: Behaviour
-    actor: Any
+    actor: object
 
     @abstractmethod
     def actions(self, observations: Sequence[object], infos: Sequence[Info]) -> list[int]:

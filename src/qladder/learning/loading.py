@@ -24,10 +24,8 @@ def load(path: PathLike, *, algorithm: Algorithm | None = None) -> Any:
     Args:
         algorithm: The one that was trained with, if it has a network or a rule of your own.
     """
-    thing, code = (
-        read(path, _register),
-        algorithm.code if isinstance(algorithm, Algorithm) else None,
-    )
+    thing = read(path, _register)
+    code = algorithm.code if isinstance(algorithm, Algorithm) else None
     if isinstance(thing, BasePolicy):
         return thing.with_code(code)
     if isinstance(thing, Run) and algorithm is not None:

@@ -72,7 +72,8 @@ class TrainingMonitor:
             share = max(map(truediv, learner.counts, state.goal))
             bar.update(share, lambda: str(_status(trainer, state)))
             if self.checkpoint is not None and monotonic() - saved >= self.checkpoint_every:
-                self._save(trainer.result(state, resumable=True))
+                # The place was checked before training.
+                save(trainer.result(state, resumable=True), self.checkpoint, overwrite=True)
                 saved, held = monotonic(), learner.counts.steps
             return bool(pressed)
 
@@ -95,7 +96,7 @@ class TrainingMonitor:
                     raise
             run = trainer.result(state, resumable=True)
             if self.checkpoint is not None:
-                self._save(run)
+                save(run, self.checkpoint, overwrite=True)
         if pressed:
             raise self._interrupt(run)
         return run
@@ -111,20 +112,12 @@ class TrainingMonitor:
         )
         return interrupt
 
-    def _save(self, run: Run) -> None:
-        assert self.checkpoint is not None
-        save(run, self.checkpoint, overwrite=True)  # the place was checked before training
-
 
 def _status(trainer: Trainer, state: RunState) -> Status:
-    learner, recent = state.learner, np.zeros(0)
-    for part in reversed(learner.finished()):
-        recent = np.append(part["total"][-RECENT_EPISODES:], recent)[-RECENT_EPISODES:]
-        if len(recent) == RECENT_EPISODES:
-            break
-    metrics: dict[str, float] = (
-        {"return": trainer.task.env.signed(recent).mean()} if len(recent) else {}
-    )
+    learner, metrics = state.learner, {}
+    latest = (part["total"][-RECENT_EPISODES:] for part in learner.finished()[-RECENT_EPISODES:])
+    if len(recent := np.concatenate([np.zeros(0), *latest])[-RECENT_EPISODES:]):
+        metrics["return"] = trainer.task.env.signed(recent).mean()
     if state.evaluations:
         metrics["evaluation"] = state.evaluations[-1].mean()
     known = {name: float(x) for name, x in (metrics | learner.metrics()).items() if not np.isnan(x)}

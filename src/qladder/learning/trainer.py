@@ -56,7 +56,7 @@ class Trainer:
         self.task, self.algorithm, self.learner = task, algorithm, algorithm.learners(task)
         self._score_at = task.budget.marks(check_count("scores", scores, 0))
         self._evaluate_at = task.budget.marks(check_count("evaluations", evaluations, 0))
-        # What cannot be judged is refused before it is trained on.
+        # Making these now refuses a problem that cannot have them, before any training.
         if self._score_at:
             self.score  # noqa: B018
         if self._evaluate_at:
@@ -125,12 +125,10 @@ class Trainer:
         return replace(run, state=saved)
 
     def _learned_so_far(self, state: RunState, counted: bool) -> Run:
-        """A study lists each distinct note of its runs, so it wants none that is `counted`."""
+        """`counted` is as for `endings`. A study lists each distinct note, so it goes without."""
         (env, budget, discount), learner = self.task, state.learner
-        finished, counts = (
-            np.concatenate([np.zeros(0, EPISODE), *learner.finished()]),
-            learner.counts,
-        )
+        finished = np.concatenate([np.zeros(0, EPISODE), *learner.finished()])
+        counts = learner.counts
         stopped = not counts.reached(state.goal) or not counts.reached(budget.end)
         notes = env.endings(finished["length"], finished["truncated"] > 0, counted)
         if stopped:

@@ -29,6 +29,13 @@ def frozen(array: AnyArray) -> AnyArray:
     return array
 
 
+def freeze_fields(record: object) -> None:
+    """Make each array among an object's attributes read-only."""
+    for value in vars(record).values():
+        if isinstance(value, np.ndarray):
+            frozen(value)
+
+
 def as_floats(name: str, values: object) -> Floats:
     """A user's numbers as an array. It may share their memory, so never write to it."""
     check_unmasked(name, values)

@@ -11,14 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from qladder.model.arrays import (
-    EPS,
-    Bools,
-    Floats,
-    Ints,
-    as_floats,
-    frozen,
-)
+from qladder.model.arrays import EPS, Bools, Floats, Ints, as_floats, frozen
 from qladder.model.evidence import Source
 from qladder.model.identity import clash
 from qladder.model.leftovers import drop_leftovers

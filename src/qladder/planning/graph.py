@@ -6,8 +6,7 @@ from qladder.model.arrays import Bools, Floats, Indices, Ints, reduce_rows, row_
 from qladder.planning.kernels import gauss_seidel
 from qladder.planning.renumbering import Renumbering
 from qladder.planning.system import NONE, System, first_pairs, pairs_of
-from qladder.runtime.jit import inline, kernel, signed
-from qladder.runtime.prefetch import prefetch
+from qladder.runtime.jit import inline, kernel, prefetch, signed
 
 # Where each state's entries start, the pair of each entry, the state of each pair, and the state of
 # each state's first entry. With the last, a search along a chain waits for memory a third as often.

@@ -6,8 +6,7 @@ import numpy as np
 
 from qladder.model.arrays import EPS, Bools, Floats, Indices
 from qladder.planning.system import NONE, System
-from qladder.runtime.jit import inline, kernel, signed, unsigned, vectorised
-from qladder.runtime.prefetch import prefetch
+from qladder.runtime.jit import inline, kernel, prefetch, signed, unsigned, vectorised
 
 # SIMD pays for its set-up only on rows at least this long.
 LONG_ROW = 24

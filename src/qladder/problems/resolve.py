@@ -12,13 +12,14 @@ from qladder.environments.base import Environment
 from qladder.environments.model import LogEnvironment, ModelEnvironment
 from qladder.model.log import Log
 from qladder.model.mdp import MDP, model_behind
+from qladder.model.policy import Choices, Policy, RandomizedPolicy, policy_of
 from qladder.problems import BUILT_IN
 from qladder.runtime.errors import Error, check_count, suggest
 from qladder.runtime.files import PathLike
 
 if TYPE_CHECKING:
     from qladder.environments.gym.jax_adapter import JaxEnv
-    from qladder.environments.gym.make import Env, Vector
+    from qladder.environments.spaces import Env, Vector
 
 Problem: TypeAlias = "MDP | Log | PathLike | Env | Vector | JaxEnv | Callable[[], object]"
 
@@ -54,6 +55,26 @@ def as_model(problem: Problem) -> MDP:
         return environment.as_model()
 
 
+def as_policy(problem: Problem, policy: object = None) -> Policy | RandomizedPolicy:
+    """A policy that can be called on the problem's observations, and saved.
+
+    Args:
+        policy: In any form that `evaluate` takes. Probabilities give a `RandomizedPolicy`. By
+            default, any available action at random.
+    """
+    with resolve(problem) as env:
+        spaces = env.finite
+        choices: Choices = env.probabilities(None) if policy is None else env.choices(policy)
+    kind, given = RandomizedPolicy if choices.dtype.kind == "f" else Policy, policy_of(policy)
+    if not isinstance(given, Policy | RandomizedPolicy):
+        return kind(spaces, choices)
+    if given.spaces is spaces:
+        return given
+    return kind(
+        spaces, choices, source=given.source, discount=given.discount, average=given.average
+    )
+
+
 def _made(problem: object, time_limit: int | None, exact: bool) -> MDP | Env | Vector:
     """A model, or else the real Gymnasium environment. `time_limit` replaces that of an id."""
     if isinstance(problem, str | os.PathLike) and is_file(problem):
@@ -87,33 +108,28 @@ def _from_gymnasium(env: Env | Vector, problem: Problem, limit: int | None) -> E
     from qladder.environments.gym import reading, tasks
     from qladder.environments.gym.environment import GymEnvironment, VectorEnvironment
     from qladder.environments.gym.jax_adapter import JaxAdapter
+    from qladder.environments.gym.make import make_env
 
-    def owned(made: Any) -> object:
-        closing.callback(made.close)
-        return made
-
-    with ExitStack() as stack:
-        closing = stack
-        if env is not problem:
-            owned(env)
-        if isinstance(env, VectorEnv) and limit:
-            raise Error("A vector environment keeps its own time limit. Set it in make_vec.")
-        given: dict[str, Any] = {
-            "env": env,
-            "title": reading.title(env),
-            "asked_limit": limit,
-            "stated_limit": min(filter(None, (limit, reading.time_limit(env))), default=None),
-            "stated_discount": getattr(model_behind(env), "discount", None),
-            "another": None if env is problem else lambda: owned(_made(problem, limit, False)),
-            "settings": tasks.settings_of(env) if tasks.is_unplayed(env) else {},
-        }
-        given["made"] = closing = stack.pop_all()
-    inner = env.env if type(env) is TimeLimit else env
-    if isinstance(inner, JaxAdapter):
+    kind: type[GymEnvironment] = VectorEnvironment if isinstance(env, VectorEnv) else GymEnvironment
+    if isinstance(env.env if type(env) is TimeLimit else env, JaxAdapter):
         from qladder.environments.jax.environment import JaxEnvironment
 
-        return JaxEnvironment(jax_env=inner.compiled, **given)
-    return (VectorEnvironment if isinstance(env, VectorEnv) else GymEnvironment)(**given)
+        kind = JaxEnvironment
+    with ExitStack() as made:
+        if env is not problem:
+            made.callback(env.close)
+        if kind.vector and limit:
+            raise Error("A vector environment keeps its own time limit. Set it in make_vec.")
+        return kind(
+            env=env,
+            title=reading.title(env),
+            asked_limit=limit,
+            stated_limit=min(filter(None, (limit, reading.time_limit(env))), default=None),
+            stated_discount=getattr(model_behind(env), "discount", None),
+            another=None if env is problem else lambda: make_env(_made(problem, limit, False)),
+            settings=tasks.settings_of(env) if tasks.is_unplayed(env) else {},
+            made=made.pop_all(),
+        )
 
 
 def built_in(name: str) -> Callable[..., Any] | None:

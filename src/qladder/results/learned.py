@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qladder.model.arrays import Bools, Floats, Ints, frozen
+from qladder.model.arrays import Bools, Floats, Ints, freeze_fields
 from qladder.model.mdp import MDP, Spaces
 from qladder.model.policy import BasePolicy, Policy, QTable, best_of
 from qladder.runtime.errors import Error
@@ -16,9 +16,7 @@ from qladder.runtime.errors import Error
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Learned(ABC):
     def __post_init__(self) -> None:
-        for value in vars(self).values():
-            if isinstance(value, np.ndarray):
-                frozen(value)
+        freeze_fields(self)
 
     @abstractmethod
     def policy(self, minimize: bool, discount: float) -> BasePolicy:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from qladder.model.arrays import Bools, Floats, Ints, frozen
+from qladder.model.arrays import Bools, Floats, Ints, freeze_fields, frozen
 from qladder.model.log import Log, support
 from qladder.model.mdp import MDP, Spaces
 from qladder.model.policy import HasPolicy
@@ -24,15 +24,7 @@ from qladder.results.learned import (
     ValueTable,
 )
 from qladder.results.tables import action_names, state_table, support_columns, worth
-from qladder.runtime.display import (
-    FIRST_ROWS,
-    Shown,
-    Table,
-    counted,
-    figure,
-    marked,
-    numbers,
-)
+from qladder.runtime.display import FIRST_ROWS, Shown, Table, counted, figure, marked, numbers
 from qladder.runtime.errors import Error
 from qladder.runtime.forks import check_usable
 
@@ -87,9 +79,7 @@ class Episodes:
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for value in vars(self).values():
-            if isinstance(value, np.ndarray):
-                frozen(value)
+        freeze_fields(self)
 
     def episodes_frame(self) -> pl.DataFrame:
         """A row for each episode."""

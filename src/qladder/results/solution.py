@@ -16,13 +16,7 @@ from qladder.model.mdp import MDP, action_name
 from qladder.model.policy import Choices, HasPolicy, Policy, check_step
 from qladder.model.time_limit import earned_within
 from qladder.results.tables import action_names, state_table, support_columns, worth
-from qladder.runtime.display import (
-    FIRST_ROWS,
-    Shown,
-    Table,
-    counted,
-    numbers,
-)
+from qladder.runtime.display import FIRST_ROWS, Shown, Table, counted, numbers
 from qladder.runtime.memory import check_size
 
 if TYPE_CHECKING:

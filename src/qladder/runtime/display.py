@@ -92,6 +92,15 @@ class Shown:
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
+def say(text: str = "", *, style: str = "", stderr: bool = False) -> None:
+    """Print text, with any control characters but line breaks spelt out."""
+    from rich.console import Console
+    from rich.text import Text
+
+    lines = "\n".join(map(printable, text.split("\n")))
+    Console(stderr=stderr).print(Text(lines, style=style), soft_wrap=True)
+
+
 def marked(words: str, notes: Sequence[str]) -> str:
     """The words, followed by "(changed rewards)" if one of the notes says that they were."""
     changed = any(note.startswith(CHANGED) for note in notes)

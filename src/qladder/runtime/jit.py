@@ -26,7 +26,12 @@ from numba.extending import is_jitted
 
 from qladder.runtime import numba_internals
 from qladder.runtime.errors import Error
-from qladder.runtime.numba_internals import INLINE_OPTIONS, KERNEL_OPTIONS, USER_OPTIONS
+from qladder.runtime.numba_internals import (
+    INLINE_OPTIONS,
+    KERNEL_OPTIONS,
+    USER_OPTIONS,
+    prefetch_instruction,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R")
@@ -107,3 +112,9 @@ def _fingerprint(function: Callable[..., object]) -> str:
 @cache
 def _file_digest(path: str) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+@inline
+def prefetch(array: object, index: int) -> None:
+    """Have the processor start loading `array[index]`. An index out of bounds does no harm."""
+    prefetch_instruction(array, index)

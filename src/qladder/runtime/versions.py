@@ -5,6 +5,8 @@ from __future__ import annotations
 import platform
 from functools import cache
 
+from qladder import __version__
+
 
 @cache
 def _installed(package: str) -> str | None:
@@ -18,8 +20,6 @@ def _installed(package: str) -> str | None:
 
 def versions() -> dict[str, str]:
     """`{package: version}`, for Python and the installed packages that can change a result."""
-    from qladder import __version__
-
     packages = "numpy", "scipy", "numba", "gymnasium", "jax", "equinox", "optax"
     found = {name: version for name in packages if (version := _installed(name))}
     return {"qladder": __version__, "python": platform.python_version(), **found}

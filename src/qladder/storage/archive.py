@@ -8,8 +8,6 @@ import os
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +16,7 @@ import numpy as np
 from qladder import __version__
 from qladder.runtime.errors import Error
 from qladder.runtime.files import PathLike, atomic
+from qladder.storage.arrays import OnDisk
 
 # Format 2 added fields to format 1. Each has a default, which stands in where a file lacks it.
 FORMAT = 2
@@ -73,53 +72,10 @@ class Archive:
                 while member.read(2**20):  # The checksum is tested at the end.
                     pass
                 self.in_use = True
-                return _ArrayOnDisk(self._members, self._path, name, start, shape, dtype)
+                return OnDisk(self._members, self._path, name, start, shape, dtype)
             member.seek(0)
             array = np.lib.format.read_array(member, allow_pickle=False)
         return np.asarray(array, dtype.newbyteorder("="), order="C")
-
-
-@dataclass(frozen=True, eq=False)
-class _ArrayOnDisk:
-    """Its file stays open while it lives, so it outlasts the file's being replaced or deleted."""
-
-    members: zipfile.ZipFile
-    path: Path
-    name: str
-    start: int
-    shape: tuple[int, ...]
-    dtype: Any
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    def pieces(self, length: int) -> Iterator[Any]:
-        rings, rows, *cell = self.shape
-        with self._member() as member:
-            member.read(self.start)
-            for _, first in product(range(rings), range(0, rows, length)):
-                shape = min(length, rows - first), *cell
-                data = member.read(math.prod(shape) * self.dtype.itemsize)
-                yield np.frombuffer(data, self.dtype).reshape(shape)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        with self._member() as member:
-            return np.asarray(np.lib.format.read_array(member, allow_pickle=False), dtype)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return np.asarray, (np.asarray(self),)
-
-    @contextmanager
-    def _member(self) -> Iterator[Any]:
-        try:
-            with self.members.open(self.name) as member:
-                yield member
-        except (zipfile.BadZipFile, EOFError, OSError, ValueError):
-            raise Error(
-                f"{self.path} was overwritten after it was loaded, and held the run's replay "
-                "buffer. Load it again, or another copy of it."
-            ) from None
 
 
 class _Newer(Error):

@@ -53,11 +53,8 @@ def spaces(given: Spaces) -> None:
 
 
 def model(mdp: MDP) -> None:
-    (states, actions), pairs, outcomes = (
-        _sizes(mdp.spaces),
-        mdp.pair_action.size,
-        mdp.successor.size,
-    )
+    states, actions = _sizes(mdp.spaces)
+    pairs, outcomes = mdp.pair_action.size, mdp.successor.size
     arrays(mdp, np.uint32, (states + 1,), "first_pair")
     arrays(mdp, np.uint32, (pairs,), "pair_action")
     arrays(mdp, np.uint32, (pairs + 1,), "first_outcome")

@@ -55,7 +55,7 @@ class _Encoder:
         if hasattr(value, "iloc"):  # a setting given through pandas
             return node(by_label(value) if value.ndim == 1 and labelled else value.to_numpy())
         numeric = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
-        if numeric or (hasattr(value, "dtype") and isinstance(value, OnDisk)):
+        if numeric or isinstance(value, OnDisk):
             if self._numbers.setdefault(id(value), len(self.arrays)) == len(self.arrays):
                 self.arrays.append(value)
             return {"array": self._numbers[id(value)]}
@@ -95,9 +95,8 @@ class _Decoder:
                 return self._array(parts, on_disk)
             case "names":
                 kind, listed = parts
-                return Names(
-                    kind, value(listed) if isinstance(listed, dict) else decode_names(listed)
-                )
+                read = value if isinstance(listed, dict) else decode_names
+                return Names(kind, read(listed))
             case "range":
                 return range(*parts)
             case "mapping":

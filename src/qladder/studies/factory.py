@@ -14,8 +14,9 @@ from qladder.problems.resolve import Problem, resolve
 from qladder.studies.pickling import copier
 
 if TYPE_CHECKING:
-    from gymnasium import Env
     from gymnasium.envs.registration import EnvSpec
+
+    from qladder.environments.spaces import Env
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Factory:
         return self._copy if isinstance(self._copy, str) else ""
 
     @cached_property
-    def _copy(self) -> Callable[[], Env[object, int]] | str | None:
+    def _copy(self) -> Callable[[], Env] | str | None:
         """What copies the user's environment, or why nothing can. None if it needs no copy."""
         if self.releases_gil or isinstance(self.problem, str) or callable(self.problem):
             return None
@@ -86,7 +87,7 @@ def factory_of(problem: Problem, max_episode_steps: int | None) -> tuple[Factory
     return Factory(problem, max_episode_steps, releases_gil, _registration(first.env)), first
 
 
-def _registration(env: Env[object, int]) -> EnvSpec | None:
+def _registration(env: Env) -> EnvSpec | None:
     from gymnasium.envs.registration import load_env_creator, registry
 
     spec = registry.get(getattr(env.unwrapped.spec, "id", ""))

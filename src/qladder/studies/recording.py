@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsFloat, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,14 +22,13 @@ from numpy.typing import NDArray
 from qladder.environments.base import Environment
 
 if TYPE_CHECKING:
-    import gymnasium as gym
+    from qladder.environments.spaces import Env
 
 # Once a run has met this many transitions, it tells further ones apart by action and reward only.
 MOST_TRANSITIONS = 50_000
 # An array names a state if it has at most this many entries, and all are whole numbers.
 LARGEST_STATE = 64
 
-Env: TypeAlias = "gym.Env[object, int]"
 Info = Mapping[str, object]
 # What a reset or a step gave: the observation, reward, terminated, truncated and action mask.
 Row = tuple[Hashable, float, bool, bool, bytes | None]
@@ -98,6 +97,7 @@ class Recorder:
     def watching(self, problem: Environment) -> Iterator[Environment]:
         """Record a problem's environments. A vector one resets itself, so it is left out."""
         from qladder.environments.gym.environment import GymEnvironment
+        from qladder.environments.gym.make import single
 
         with ExitStack() as stack:
 
@@ -108,9 +108,9 @@ class Recorder:
                 return env
 
             if isinstance(problem, GymEnvironment) and not problem.vector:
-                watched(problem.env)
+                watched(single(problem.env))
                 if make := problem.another:
-                    problem = replace(problem, another=lambda: watched(make()))
+                    problem = replace(problem, another=lambda: watched(single(make())))
             yield problem
 
     def add(self, trace: _Trace) -> None:

@@ -9,12 +9,16 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from rich.console import Console
+from rich.text import Text
 
+from qladder.environments.spaces import Env
+from qladder.model.layouts import Board
 from qladder.model.mdp import MDP, action_name, model_behind
+from qladder.runtime.display import say
 from qladder.runtime.errors import Error
 from qladder.runtime.files import PathLike
 from qladder.views.gif import write_gif
-from qladder.views.terminal import say
 
 # Pillow holds a GIF's frames in memory until the last.
 MOST_FRAMES = 1000
@@ -31,7 +35,7 @@ class Moment(NamedTuple):
 class Watched(gym.Wrapper[Any, Any, Any, Any]):
     """Tells `show` of each reset and each step."""
 
-    def __init__(self, env: gym.Env[Any, Any], show: Callable[[Moment], None]) -> None:
+    def __init__(self, env: Env, show: Callable[[Moment], None]) -> None:
         super().__init__(env)
         self._show, self._mdp = show, model_behind(env)
         self._episode = self._step = 0
@@ -61,11 +65,8 @@ class Watched(gym.Wrapper[Any, Any, Any, Any]):
         return "" if isinstance(observation, dict) else f", sees {observation}"
 
 
-def in_terminal(env: gym.Env[Any, Any], seconds: float) -> Callable[[Moment], None]:
+def in_terminal(env: Env, seconds: float) -> Callable[[Moment], None]:
     """A line for each step. On a terminal it keeps pace, and redraws a map if there is one."""
-    from rich.console import Console
-    from rich.text import Text
-
     from qladder.views.maps import map_of
 
     console, world, drawn = Console(), map_of(model_behind(env)), [0]
@@ -89,7 +90,7 @@ def in_terminal(env: gym.Env[Any, Any], seconds: float) -> Callable[[Moment], No
     return show
 
 
-def in_window(env: gym.Env[Any, Any], seconds: float) -> Callable[[Moment], None]:
+def in_window(env: Env, seconds: float) -> Callable[[Moment], None]:
     if env.render_mode == "human":  # it draws itself at each step
         return _check_screen
     from matplotlib import pyplot
@@ -119,7 +120,7 @@ def _check_screen(_: Moment) -> None:
 class Film:
     """Keeps the first `MOST_FRAMES` moments, for a GIF."""
 
-    def __init__(self, env: gym.Env[Any, Any], seconds: float) -> None:
+    def __init__(self, env: Env, seconds: float) -> None:
         self._draw, self._seconds = _camera(env), seconds
         self._frames: list[Any] = []
         self.cut = False
@@ -136,7 +137,7 @@ class Film:
         write_gif(path, self._frames, 1000 * self._seconds, overwrite)
 
 
-def _camera(env: gym.Env[Any, Any]) -> Callable[[Moment], Any]:
+def _camera(env: Env) -> Callable[[Moment], Any]:
     """What turns a moment into an array of pixels."""
     if (mdp := model_behind(env)) is not None:
         return _model_camera(mdp)
@@ -153,7 +154,6 @@ def _model_camera(mdp: MDP) -> Callable[[Moment], Any]:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
-    from qladder.model.layouts import Board
     from qladder.views import board, maps
     from qladder.views.style import COLOURS, lettered, literal
     from qladder.views.subject import Subject

@@ -13,19 +13,13 @@ from rich.text import Text
 from qladder.model.mdp import Spaces, action_name
 from qladder.results.study import Study, study_key, study_tables
 from qladder.runtime import display
-from qladder.runtime.display import numbers, printable
+from qladder.runtime.display import numbers, printable, say
 
 if TYPE_CHECKING:
     import polars as pl
 
 # A longer table is cut to its first rows.
 MOST_ROWS, FIRST_ROWS = 120, 25
-
-
-def say(text: str = "", *, style: str = "", stderr: bool = False) -> None:
-    """Print text, with any control characters but line breaks spelt out."""
-    lines = "\n".join(map(printable, text.split("\n")))
-    Console(stderr=stderr).print(Text(lines, style=style), soft_wrap=True)
 
 
 def _print_cells(given: display.Table, whole: bool = False) -> None:

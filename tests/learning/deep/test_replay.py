@@ -15,9 +15,9 @@ from qladder.environments.encoding import Encoding, Observation
 from qladder.learning.algorithm import Task
 from qladder.learning.deep import replay as memory
 from qladder.learning.deep.exploration import Explorer
-from qladder.learning.deep.loop import Networks, update
+from qladder.learning.deep.loop import update
 from qladder.learning.deep.sizing import replay_bytes
-from qladder.learning.deep.state import ADAM, Hyperparameters
+from qladder.learning.deep.state import ADAM, Hyperparameters, Networks
 from qladder.problems.resolve import resolve
 from qladder.results.budget import Budget, Counts
 

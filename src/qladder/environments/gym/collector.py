@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from qladder.environments.encoding import Observation, Tensor
@@ -31,7 +29,7 @@ class GymCollector(GymAgent):
         self.state: list[Tensor] = []
 
     def collect(
-        self, actor: Any, draws: Tensor, rng: np.random.Generator, left: Counts
+        self, actor: object, draws: Tensor, rng: np.random.Generator, left: Counts
     ) -> Transitions:
         self._kept, self._draws = Transitions.empty(self._encoding, *draws.shape), draws
         self._act, loop = self._behaviour.acting_on_host(actor), self._loop

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import product
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike, NDArray
 
-from qladder.environments.gym.make import Env, make_env, single
-from qladder.environments.spaces import Space, axes_of
+from qladder.environments.gym.make import make_env, single
+from qladder.environments.spaces import Env, Space, axes_of
 from qladder.runtime.errors import Error, check_count
 
 MOST_ACTIONS = 10_000
@@ -27,7 +28,9 @@ class Discretize(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstructorAr
         choices: The actions to offer, such as some combinations of buttons. By default, all.
     """
 
-    def __init__(self, env: Env | str, bins: int = 5, choices: Iterable[Any] | None = None) -> None:
+    def __init__(
+        self, env: Env | str, bins: int = 5, choices: Iterable[ArrayLike] | None = None
+    ) -> None:
         choices = None if choices is None else list(choices)
         gym.utils.RecordConstructorArgs.__init__(self, bins=bins, choices=choices)
         gym.ActionWrapper.__init__(self, single(make_env(env)))
@@ -39,14 +42,14 @@ class Discretize(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstructorAr
             raise Error("choices is empty. List the actions to offer, or leave it out for all.")
         self.action_space = spaces.Discrete(len(self.choices))
 
-    def action(self, action: Any) -> Any:
+    def action(self, action: int) -> object:
         if not 0 <= action < len(self.choices):
             raise Error(f"The action is {action!r}. Give one from 0 to {len(self.choices) - 1}.")
         return self.choices[action].copy()[()]
 
 
-def _every_action(space: Space, bins: int) -> list[Any]:
-    axes: Any = axes_of(space)
+def _every_action(space: Space, bins: int) -> list[ArrayLike]:
+    axes: Sequence[Collection[float]] | None = axes_of(space)
     if isinstance(space, spaces.Box) and space.is_bounded():
         bounds = zip(space.low.flat, space.high.flat, strict=True)
         points = min(bins, MOST_ACTIONS + 1)
@@ -62,7 +65,7 @@ def _every_action(space: Space, bins: int) -> list[Any]:
     return list(product(*axes))
 
 
-def _as_action(space: Space, choice: Any) -> Any:
+def _as_action(space: Space, choice: ArrayLike) -> NDArray[np.generic]:
     try:
         action = np.asarray(choice, space.dtype).reshape(space.shape)
     except (TypeError, ValueError):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from qladder.environments.gym.player import (
     at_random,
 )
 from qladder.environments.gym.table import from_gymnasium
+from qladder.environments.spaces import Env, Vector
 from qladder.environments.transitions import BatchPolicy, Behaviour, Collector
 from qladder.model.identity import digest, kind_of
 from qladder.model.mdp import MDP, Spaces, model_behind
@@ -38,7 +39,7 @@ MOST_SIDE_BY_SIDE = 16
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GymEnvironment(Environment):
-    """Python steps it.
+    """A Gymnasium environment, which Python steps.
 
     Attributes:
         another: Makes a further environment like `env`, if that can be done.
@@ -46,7 +47,8 @@ class GymEnvironment(Environment):
         made: Closes the environments that were made for it.
     """
 
-    another: Callable[[], Any] | None = None
+    env: Env | Vector = field()
+    another: Callable[[], Env | Vector] | None = None
     settings: Mapping[str, str] = field(default_factory=dict)
     made: ExitStack = field(default_factory=ExitStack)
 
@@ -61,12 +63,12 @@ class GymEnvironment(Environment):
 
     @property
     def model(self) -> MDP | None:
-        """That behind an environment from `to_gymnasium`."""
+        """The model that it plays, if `to_gymnasium` made it."""
         behind = model_behind(self.env)
         return behind if behind and self.spaces and not self.spaces.by_name else None
 
     def as_model(self) -> MDP:
-        return from_gymnasium(self.env)
+        return from_gymnasium(single(self.env))
 
     @property
     def family(self) -> str | None:
@@ -99,19 +101,20 @@ class GymEnvironment(Environment):
         return (f"{CHANGED}: they are changed by {changers}. {remedy}",) if changers else ()
 
     def twin(self) -> GymEnvironment | None:
-        env = self.another() if self.another else None
+        if self.another is None:
+            return None
+        self.made.callback((env := self.another()).close)
         # A function may hand out one environment again and again.
-        fresh = env is not None and env.unwrapped is not self.env.unwrapped
-        return replace(self, env=env) if fresh else None
+        return None if env.unwrapped is self.env.unwrapped else replace(self, env=env)
 
     def side_by_side(self, wanted: int) -> int:
         while len(self._envs) < wanted and (twin := self.twin()):
-            self._envs.append(twin.env)
+            self._envs.append(single(twin.env))
         return max(1, min(wanted, len(self._envs)))
 
     @cached_property
-    def _envs(self) -> list[Any]:
-        return [self.env]
+    def _envs(self) -> list[Env]:
+        return [single(self.env)]
 
     def loop(self) -> EpisodeLoop:
         """Over `env`, and any more that `side_by_side` has made."""
@@ -124,8 +127,8 @@ class GymEnvironment(Environment):
         return GymCollector(self.loop(), behaviour, n_envs)
 
     def play(self, policy: object, playing: Playing) -> Iterator[Chunk]:
-        is_function = callable(policy) and not isinstance(policy, Policy | RandomizedPolicy)
-        if self.spaces is not None and not is_function:
+        function = None if isinstance(policy, Policy | RandomizedPolicy) else policy
+        if self.spaces is not None and not callable(function):
             return self._play_table(policy, playing)
         if playing.record:
             raise Error("A log needs states that can be listed, and a policy that is a table.")
@@ -136,30 +139,28 @@ class GymEnvironment(Environment):
             return self._play_batches(policy, playing, rng)
         if policy is None:
             return self._play(Player(at_random(actions, rng)), 1, playing, rng)
-        if not (is_function and callable(policy)):
+        if not callable(function):
             raise Error(
                 f"The observations of {self.title} cannot be listed, so a table is no policy for "
                 "it. Give a DQN's policy, or a function of the observation."
             )
-        return self._play(Player(lambda _, seen, __: policy(seen)), 1, playing, rng)
+        return self._play(Player(lambda _, seen, __: function(seen)), 1, playing, rng)
 
     def _play_batches(
         self, policy: BatchPolicy, playing: Playing, rng: np.random.Generator
     ) -> Iterator[Chunk]:
-        return self._play(
-            BatchPlayer(policy), min(MOST_SIDE_BY_SIDE, playing.episodes // 4), playing, rng
-        )
+        wanted = min(MOST_SIDE_BY_SIDE, playing.episodes // 4)
+        return self._play(BatchPlayer(policy), wanted, playing, rng)
 
     def _play(
         self, player: Player, wanted: int, playing: Playing, rng: np.random.Generator
     ) -> Iterator[Chunk]:
         """Each episode has a seed of its own, so that how many play at once makes no difference."""
         n, loop = self.side_by_side(wanted), self.loop()
-        lefts = range(playing.episodes, 0, -n)
-        batches = (rng.integers(2**31, size=n if loop.together else min(n, left)) for left in lefts)
-        return player.play(
-            loop, (seeds.tolist() for seeds in batches), playing.discount, self.time_limit
-        )
+        remaining = range(playing.episodes, 0, -n)
+        sizes = (n if loop.together else min(n, left) for left in remaining)
+        batches = (rng.integers(2**31, size=size).tolist() for size in sizes)
+        return player.play(loop, batches, playing.discount, self.time_limit)
 
     def _play_table(self, policy: object, playing: Playing) -> Iterator[Chunk]:
         """Only the first episode is given a seed, as in tabular learning."""
@@ -176,9 +177,11 @@ class GymEnvironment(Environment):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class VectorEnvironment(GymEnvironment):
-    """It has its own number of environments and its own time limit. Tables cannot play it."""
+    """A Gymnasium vector, with its own size and time limit. Tables cannot play it."""
 
-    vector: ClassVar[bool] = True
+    env: Vector = field()
+
+    vector = True
 
     @cached_property
     def spaces(self) -> Spaces | None:
@@ -191,7 +194,7 @@ class VectorEnvironment(GymEnvironment):
         return None
 
     def side_by_side(self, wanted: int) -> int:
-        return int(self.env.num_envs)
+        return self.env.num_envs
 
     def loop(self) -> EpisodeLoop:
         return VectorLoop(self.env)

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from functools import partial
 from inspect import signature
-from typing import Any, Protocol, TypeGuard
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
+from qladder.environments.spaces import Env, Space, action_numbers
 from qladder.runtime.errors import Error, check_count
+
+if TYPE_CHECKING:
+    from jax import Array
 
 
 class JaxEnv(Protocol):
@@ -20,15 +25,15 @@ class JaxEnv(Protocol):
     """
 
     @property
-    def observation_space(self) -> Any: ...
+    def observation_space(self) -> Space: ...
 
     @property
-    def action_space(self) -> Any: ...
+    def action_space(self) -> Space: ...
 
-    def reset(self, key: Any) -> tuple[Any, Any]:
+    def reset(self, key: Array) -> tuple[Any, Any]:
         """A first state and its observation."""
 
-    def step(self, key: Any, state: Any, action: Any) -> tuple[Any, Any, Any, Any]:
+    def step(self, key: Array, state: Any, action: Array) -> tuple[Any, Any, Any, Any]:
         """The next state, its observation, the reward, and whether the episode terminated."""
 
 
@@ -40,23 +45,23 @@ def is_jax_env(thing: Any) -> TypeGuard[JaxEnv]:
     return len(signature(thing.step).parameters) == 3
 
 
-class JaxAdapter(gym.Env[Any, Any]):
-    """For what does not run compiled, such as `rollout` and the tabular learners."""
+class JaxAdapter(Env):
+    """A `JaxEnv` as a Gymnasium environment, for the tabular learners and the like."""
 
     def __init__(self, env: JaxEnv) -> None:
         import equinox as eqx
         import jax
 
-        def seen(state: Any, key: Any, observation: Any, *rest: Any) -> Any:
+        def seen(state: object, key: Array, observation: object, *rest: object) -> object:
             mask = getattr(env, "action_mask", None)
             return (state, key), (observation, *rest, {"action_mask": mask(state)} if mask else {})
 
-        def reset(seed: Any) -> Any:
+        def reset(seed: Array) -> object:
             now, later = jax.random.split(jax.random.key(seed))
             state, observation = env.reset(now)
             return seen(state, later, observation)
 
-        def step(state: Any, key: Any, action: Any) -> Any:
+        def step(state: object, key: Array, action: Array) -> object:
             now, later = jax.random.split(key)
             state, *results = env.step(now, state, action)
             return seen(state, later, *results)
@@ -78,7 +83,7 @@ class JaxAdapter(gym.Env[Any, Any]):
         observation, info = self._plain(results)
         return observation, info
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: ArrayLike) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self._carried, results = self._step(
             *self._carried, np.asarray(action, self.action_space.dtype)
         )
@@ -86,10 +91,10 @@ class JaxAdapter(gym.Env[Any, Any]):
         return observation, float(reward), bool(terminated), False, info
 
 
-def _check(env: Any) -> None:
+def _check(env: JaxEnv) -> None:
     import jax
 
-    def trial(key: Any, action: Any) -> None:
+    def trial(key: Array, action: Array) -> None:
         state, _ = _results(env.reset(key), "reset", "state, observation")
         given = env.step(key, state, action)
         later, _, *scalars = _results(given, "step", "state, observation, reward, terminated")
@@ -97,26 +102,26 @@ def _check(env: Any) -> None:
             raise Error("step must give the reward and terminated as scalars, of shape ().")
         if jax.tree.map(np.shape, state) != jax.tree.map(np.shape, later):
             raise Error("reset and step give states of different shapes. Make them the same.")
-        if hasattr(env, "action_mask") and np.shape(env.action_mask(state)) != (space.n,):
-            raise Error(f"action_mask must give a flag for each of {space.n} actions.")
+        if hasattr(env, "action_mask"):
+            count = len(action_numbers(space))
+            if np.shape(env.action_mask(state)) != (count,):
+                raise Error(f"action_mask must give a flag for each of {count} actions.")
 
     space = env.action_space
     action = jax.ShapeDtypeStruct(space.shape, jax.dtypes.canonicalize_dtype(space.dtype))
     jax.eval_shape(lambda action: trial(jax.random.key(0), action), action)
 
 
-def _results(given: Any, method: str, names: str) -> Any:
+def _results(given: object, method: str, names: str) -> tuple[Any, ...]:
     if not isinstance(given, tuple) or len(given) != names.count(",") + 1:
         raise Error(f"In an environment written in JAX, {method} must return ({names}).")
     return given
 
 
-def as_gymnasium(env: JaxEnv, time_limit: int | None = None) -> gym.Env[Any, Any]:
+def as_gymnasium(env: JaxEnv, time_limit: int | None = None) -> Env:
     """`time_limit` replaces the environment's own."""
     adapter = JaxAdapter(env)
     limit = time_limit or getattr(env, "max_episode_steps", None)
-    return (
-        gym.wrappers.TimeLimit(adapter, check_count("max_episode_steps", limit))
-        if limit
-        else adapter
-    )
+    if not limit:
+        return adapter
+    return gym.wrappers.TimeLimit(adapter, check_count("max_episode_steps", limit))

@@ -11,17 +11,17 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import iterate
 
-from qladder.environments.gym.make import Env, Vector
+from qladder.environments.spaces import Env, Vector
 from qladder.model.policy import Info
 from qladder.results.budget import UNLIMITED, Counts
 from qladder.runtime.errors import Error
 
 
 class GymAgent:
-    """What acts in some environments, which it knows by their numbers.
+    """What acts in the loop. `env` is the number of one of the loop's environments.
 
-    `begin` and `observe` return the next action, unless the agent is `batched`. Only one that is
-    can have several environments that are not a vector.
+    `begin` and `observe` return the next action, unless the agent is `batched`. An agent that is
+    not batched plays one environment, or a vector one.
     """
 
     batched = False
@@ -41,7 +41,7 @@ class GymAgent:
 
 
 class EpisodeLoop:
-    """Ordinary environments in turn, which is faster than Gymnasium's vector of them.
+    """Steps ordinary environments in turn, which is faster than Gymnasium's vector of them.
 
     Attributes:
         lengths, totals: The steps and the return so far of each environment's episode.
@@ -58,7 +58,7 @@ class EpisodeLoop:
         """Have an environment reset with each seed. With `once`, it stops after that episode."""
         n, self._seeds, self._once = len(seeds), list(seeds), once and not self.together
         self.lengths, self.totals = [0] * n, [0.0] * n
-        self._actions: list[Any] = [None] * n
+        self._actions: list[object] = [None] * n
         self._due, self._active = list(range(n)), list(range(n))
 
     def run(self, agent: GymAgent, left: Counts, one_turn: bool = False) -> Counts:
@@ -166,7 +166,7 @@ def _final(infos: Info | list[Info], env: int) -> tuple[object, Info]:
 
 
 def _info(infos: Info | list[Info], env: int) -> Info:
-    """At least its action mask. A flag under that key, after an underscore, says if it gave one."""
+    """One environment's info, or just its action mask. `_action_mask` flags those that gave one."""
     if isinstance(infos, list):  # from the wrapper DictInfoToList
         return infos[env]
     given = "action_mask" in infos and ("_action_mask" not in infos or infos["_action_mask"][env])

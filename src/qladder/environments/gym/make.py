@@ -8,10 +8,8 @@ import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
 from qladder.environments.gym.jax_adapter import as_gymnasium, is_jax_env
+from qladder.environments.spaces import Env, Vector
 from qladder.runtime.errors import Error
-
-Env = gym.Env[Any, Any]
-Vector = VectorEnv[Any, Any, Any]
 
 # Half an hour of play, at four frames a step.
 ATARI_TIME_LIMIT = 27_000

@@ -9,11 +9,12 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from qladder.environments.sampler import sampler
+from qladder.environments.spaces import Env
 from qladder.model.mdp import MDP
 from qladder.runtime.errors import Error, check_count
 
 
-class ModelEnv(gym.Env[Any, Any]):
+class ModelEnv(Env):
     """Observations and actions are positions in `mdp.states` and `mdp.actions`.
 
     `info["action_mask"]` marks the available actions. Any other is played as the state's first, so
@@ -38,7 +39,7 @@ class ModelEnv(gym.Env[Any, Any]):
         self.s = self._draw(first_start, len(outcomes))[1]
         return self.s, self._info()
 
-    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
         mdp = self.mdp
         if not 0 <= action < mdp.n_actions:
             raise Error(f"The action is {action!r}. Give a position, 0 to {mdp.n_actions - 1}.")
@@ -66,7 +67,7 @@ class ModelEnv(gym.Env[Any, Any]):
         return {"action_mask": mask, **more}
 
 
-def to_gymnasium(mdp: MDP, *, max_episode_steps: int | None = None) -> gym.Env[Any, Any]:
+def to_gymnasium(mdp: MDP, *, max_episode_steps: int | None = None) -> Env:
     """A Gymnasium environment that plays a model, under the model's time limit or the one given.
 
     Observations and actions are positions, and `info["action_mask"]` marks the available actions.

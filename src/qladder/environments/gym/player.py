@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from qladder.runtime.errors import Error
 CHUNK_STEPS = 1024
 
 # From an environment's number, its observation and its info to an action.
-Choose = Callable[[int, Any, Info], object]
+Choose = Callable[[int, object, Info], object]
 
 
 class Player(GymAgent):
@@ -49,7 +48,10 @@ class Player(GymAgent):
             # The discounted return so far of each episode that is under way.
             self._live = dict.fromkeys(range(len(seeds)), 0.0)
             self._finished = np.empty(len(seeds), PLAYED)
-            while loop.run(self, Counts(CHUNK_STEPS, len(self._live))) and self._live:
+            while True:
+                loop.run(self, Counts(CHUNK_STEPS, len(self._live)))
+                if not self._live:
+                    break
                 yield Chunk()
             yield Chunk(self._finished, np.array(self._rows, LOG_ROW))
             self._rows.clear()
@@ -130,7 +132,7 @@ class TablePlayer(Player):
 
 
 class LoggingPlayer(TablePlayer):
-    """It keeps every step."""
+    """A `TablePlayer` that keeps every step, for a log."""
 
     def observe(
         self, env: int, seen: object, reward: float, terminated: bool, truncated: bool, info: Info

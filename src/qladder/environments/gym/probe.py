@@ -11,9 +11,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from qladder.environments.gym.make import Env
 from qladder.environments.gym.model_env import ModelEnv
 from qladder.environments.gym.reading import spaces_of, title, wrappers
+from qladder.environments.spaces import Env
 from qladder.model.arrays import row_of
 from qladder.model.mdp import MDP, Spaces
 from qladder.model.names import Names

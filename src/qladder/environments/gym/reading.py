@@ -17,10 +17,9 @@ from numpy.typing import ArrayLike
 
 from qladder.environments.gym.discretize import Discretize
 from qladder.environments.gym.jax_adapter import JaxAdapter
-from qladder.environments.gym.make import Env, Vector
 from qladder.environments.gym.model_env import ModelEnv
 from qladder.environments.gym.tasks import first_sub_env, is_ale_vector, task_of
-from qladder.environments.spaces import Space, action_numbers, axes_of
+from qladder.environments.spaces import Env, Space, Vector, action_numbers, axes_of
 from qladder.model.arrays import Bools
 from qladder.model.identity import TASK_MARK
 from qladder.model.mdp import Spaces
@@ -111,7 +110,7 @@ def stack_padding(env: Env | Vector) -> str | None:
         env = env.env
     if isinstance(env, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
         with first_sub_env(env) as sub_env:
-            return stack_padding(sub_env)
+            return None if sub_env is None else stack_padding(sub_env)
     for wrapper in wrappers(env):
         if type(wrapper) is gym.wrappers.FrameStackObservation:
             return wrapper.padding_type if wrapper.padding_type in ("reset", "zero") else None
@@ -143,14 +142,14 @@ def spaces_of(env: Env | Vector) -> Spaces:
 
 
 class Positions:
-    """Between an environment's observations and actions, and positions, as fast as Python goes."""
+    """Turns an environment's observations into positions, and positions into its actions."""
 
     def __init__(self, spaces: Spaces) -> None:
         self._spaces = spaces
         self.actions: list[int] = list(
             spaces.actions if spaces.by_name else range(len(spaces.actions))
         )
-        self.known: dict[Any, int] = {}
+        self.known: dict[object, int] = {}
 
     def position(self, observation: Any) -> int:
         """Each observation is checked once, and then remembered."""

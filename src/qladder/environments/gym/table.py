@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from qladder.environments.gym.make import Env, make_env, single
+from qladder.environments.gym.make import make_env, single
 from qladder.environments.gym.model_env import ModelEnv
 from qladder.environments.gym.probe import check_agreement, fixed_start
 from qladder.environments.gym.reading import is_reshaped, spaces_of, time_limit, title
+from qladder.environments.spaces import Env
 from qladder.model.amend import amend
 from qladder.model.build import Draft, build
 from qladder.model.mdp import MDP, Spaces
@@ -19,7 +20,7 @@ from qladder.runtime.errors import Error
 
 
 def from_gymnasium(
-    env: Any,
+    env: Env | str | Callable[[], Env],
     *,
     start: object = None,
     terminal: object = None,

@@ -6,12 +6,11 @@ import inspect
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from numbers import Real
-from typing import Any
 
 import gymnasium as gym
 from gymnasium.vector import VectorEnv, VectorRewardWrapper, VectorWrapper
 
-from qladder.environments.gym.make import Env, Vector
+from qladder.environments.spaces import Env, Vector
 
 # Where ALE, stable-retro and others keep their game's name, and the options that give one.
 GAME_ATTRIBUTES, GAME_OPTIONS = ("_game", "gamename", "game"), ("game", "task")
@@ -24,7 +23,7 @@ REWARD_WRAPPERS = (
 
 
 @contextmanager
-def first_sub_env(vector: Any) -> Iterator[Any]:
+def first_sub_env(vector: Vector) -> Iterator[Env | None]:
     """One of an unwrapped vector's environments, or None if it does not hold them apart."""
     if hasattr(vector, "envs"):
         yield vector.envs[0]
@@ -83,7 +82,7 @@ def is_ale_vector(inner: object) -> bool:
     return isinstance(inner, VectorEnv) and hasattr(inner, "ale")
 
 
-def reward_changers(env: Any) -> list[str]:
+def reward_changers(env: Env | Vector) -> list[str]:
     """Whatever stands between the task's own rewards and those that `env` pays."""
     found = []
     while isinstance(env, gym.Wrapper | VectorWrapper):
@@ -96,5 +95,5 @@ def reward_changers(env: Any) -> list[str]:
         found += ["ALE's reward_clipping, which is on unless set to False"] * bool(clips)
     elif isinstance(env, VectorEnv):
         with first_sub_env(env) as sub_env:
-            found += reward_changers(sub_env)
+            found += [] if sub_env is None else reward_changers(sub_env)
     return found

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from qladder.environments.episodes import PLAYED, Chunk, Playing
 from qladder.environments.gym.environment import GymEnvironment
-from qladder.environments.gym.jax_adapter import JaxEnv
+from qladder.environments.gym.jax_adapter import JaxAdapter
 from qladder.environments.jax.loop import JaxCollector
 from qladder.environments.transitions import GREEDY, BatchPolicy, Behaviour
 from qladder.results.budget import Counts
@@ -21,12 +20,10 @@ MOST_SIDE_BY_SIDE, PLAY_STEPS = 128, 64
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class JaxEnvironment(GymEnvironment):
-    """Networks run compiled on `jax_env`. All else steps its Gymnasium adapter, `env`."""
+    """Networks run on it compiled. All else steps its Gymnasium adapter, `env`."""
 
-    jax_env: JaxEnv
-
-    compiled: ClassVar[bool] = True
-    kind: ClassVar[str] = "an environment in JAX"
+    compiled = True
+    kind = "an environment in JAX"
 
     def twin(self) -> JaxEnvironment:
         return self
@@ -35,7 +32,9 @@ class JaxEnvironment(GymEnvironment):
         return wanted
 
     def collector(self, behaviour: Behaviour, n_envs: int) -> JaxCollector:
-        return JaxCollector(self.jax_env, behaviour, n_envs, self.time_limit)
+        adapter = self.env.unwrapped
+        assert isinstance(adapter, JaxAdapter)
+        return JaxCollector(adapter.compiled, behaviour, n_envs, self.time_limit)
 
     def _play_batches(
         self, policy: BatchPolicy, playing: Playing, rng: np.random.Generator

@@ -21,7 +21,7 @@ from qladder.runtime.jax import as_key, to_numpy
 class EnvState(NamedTuple):
     """Where each environment is. A `length` of 0 means that it is due a reset."""
 
-    state: Any
+    state: object
     observation: Observation
     length: Array
 
@@ -39,7 +39,7 @@ class JaxCollector:
         self.state = blank(self._given[0])
 
     def collect(
-        self, actor: Any, draws: Tensor, rng: np.random.Generator, left: Counts
+        self, actor: object, draws: Tensor, rng: np.random.Generator, left: Counts
     ) -> Transitions:
         keys = rng.integers(2**32, size=(2, *draws.shape, 2), dtype=np.uint32)
         self.state, transitions = self._play(*self._given, actor, self.state, draws, keys)
@@ -54,14 +54,16 @@ def _hashable(thing: object) -> bool:
     return True
 
 
-def _compile(rest: Any, tree: Any, behaviour: Behaviour, n_envs: int) -> tuple[Any, Any]:
+def _compile(rest: object, tree: Any, behaviour: Behaviour, n_envs: int) -> tuple[Any, Any]:
+    """The loop and its first state, as functions of the environment's arrays."""
+
     def made(leaves: list[Array]) -> Any:
         return eqx.combine(jax.tree.unflatten(tree, leaves), rest)
 
-    def play(leaves: list[Array], *given: Any) -> Any:
+    def play(leaves: list[Array], *given: Any) -> object:
         return _play(made(leaves), behaviour, *given)
 
-    def blank(leaves: list[Array]) -> Any:
+    def blank(leaves: list[Array]) -> list[Array]:
         keys = jnp.zeros((n_envs, 2), jnp.uint32)
         shapes = jax.eval_shape(jax.vmap(partial(_reset, made(leaves), behaviour)), keys)
         return [jnp.zeros(x.shape, x.dtype) for x in jax.tree.leaves(shapes)]
@@ -73,7 +75,7 @@ _compiled = lru_cache(maxsize=32)(_compile)
 forget_compiled = _compiled.cache_clear
 
 
-def _observed(env: JaxEnv, behaviour: Behaviour, state: Any, observation: Any) -> Observation:
+def _observed(env: JaxEnv, behaviour: Behaviour, state: object, observation: object) -> Observation:
     mask = jnp.ones(behaviour.encoding.n_actions, bool)
     if hasattr(env, "action_mask"):
         mask &= jnp.asarray(env.action_mask(state), bool)
@@ -92,7 +94,7 @@ def _play(
     env: JaxEnv,
     behaviour: Behaviour,
     time_limit: Array,
-    actor: Any,
+    actor: object,
     leaves: list[Array],
     draws: Array,
     keys: Array,

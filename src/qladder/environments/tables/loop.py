@@ -13,8 +13,7 @@ from qladder.environments.sampler import sampler
 from qladder.model.arrays import row_lengths, row_of_each
 from qladder.model.mdp import MDP
 from qladder.runtime.errors import Error
-from qladder.runtime.jit import inline, rebind, signed, unsigned
-from qladder.runtime.prefetch import prefetch
+from qladder.runtime.jit import inline, prefetch, rebind, signed, unsigned
 from qladder.runtime.random import Stream, uniform
 
 # Where the loop stands. A length of 0 means that the next step opens an episode.
@@ -25,10 +24,9 @@ CLOCK = np.dtype(
 CELL = np.dtype([("first", "u4"), ("count", "u4")])
 
 # The agent's two functions, which `episode_loop` binds. Each returns the next action.
-begin: Any = None  # (agent, settings, time, state)
-observe: Any = (
-    None  # (agent, settings, time, state, action, reward, next_state, terminated, truncated)
-)
+# They take (agent, settings, time, state), and `observe` the rest of the transition too.
+begin: Any = None
+observe: Any = None
 
 
 class Tables(NamedTuple):

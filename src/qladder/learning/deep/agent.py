@@ -35,7 +35,7 @@ Learn = Callable[..., tuple[Actor, TrainState, jax.Array]]
 
 
 class DQNAgent:
-    """`loop.play_round` drives it."""
+    """A run's environments, exploration, networks and replay. `loop.play_round` drives it."""
 
     def __init__(self, dqn: DQNSettings, config: Config, task: Task, seed: int) -> None:
         encoding, n_envs = config.architecture.encoding, config.n_envs

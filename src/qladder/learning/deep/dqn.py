@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
 
 from qladder.learning.algorithm import Algorithm, Learner, Task
 from qladder.learning.deep.settings import DQNSettings
@@ -38,9 +37,9 @@ class DQN(DQNSettings, Algorithm):
         clip_rewards: Whether to learn from rewards cut to [-1, 1]. Returns are reported whole.
     """
 
-    name: ClassVar[str] = "dqn"
-    title: ClassVar[str] = "DQN"
-    code_field: ClassVar[str] = "network"
+    name = "dqn"
+    title = "DQN"
+    code_field = "network"
 
     def learners(self, task: Task) -> Callable[[int], Learner]:
         from qladder.learning.deep.learner import dqn_learners  # Listing the settings needs no JAX.

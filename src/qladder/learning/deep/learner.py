@@ -48,9 +48,8 @@ class DQNLearner(Learner):
     def advance(self, goal: Counts, end: Counts) -> None:
         played = self.agent.statistics
         if not played.counts.reached(goal):
-            play_round(
-                self.agent, Counts(end.steps - played.steps, end.episodes - len(played.ends))
-            )
+            left = Counts(end.steps - played.steps, end.episodes - len(played.ends))
+            play_round(self.agent, left)
         enough = len(played.ends) >= goal.episodes
         steps = min(goal.steps, played.ends[goal.episodes - 1] if enough else played.steps)
         self._counts = Counts(steps, bisect_right(played.ends, steps))
@@ -87,7 +86,8 @@ class DQNLearner(Learner):
                 f"n_envs is {agent.dqn.n_envs}, but the environment that was given plays "
                 f"{agent.config.n_envs}. For more, give an id or a function that makes one."
             )
-        if any(isinstance(layer, NormalizeObservation) for layer in wrappers(env.env)):
+        layers = () if env.env is None else wrappers(env.env)
+        if any(isinstance(layer, NormalizeObservation) for layer in layers):
             notes.append(
                 "NormalizeObservation keeps other statistics in each environment, so the policy "
                 "may do worse in a new one. Drop it: DQN standardises its inputs itself."

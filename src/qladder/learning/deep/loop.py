@@ -12,40 +12,29 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
-from qladder.environments.encoding import Observation
+from qladder.environments.encoding import Observation, Tensor
 from qladder.environments.transitions import Transitions
 from qladder.learning.deep import replay
-from qladder.learning.deep.agent import DQNAgent
+from qladder.learning.deep.agent import DQNAgent, Learn
 from qladder.learning.deep.exploration import greedy
 from qladder.learning.deep.normalization import normalized
-from qladder.learning.deep.state import ADAM, Config, Hyperparameters, TrainState
+from qladder.learning.deep.state import ADAM, Config, Hyperparameters, Networks, TrainState
 from qladder.learning.deep.values import Actor, Weights
 from qladder.results.budget import Counts
-
-QFunction = Callable[[Weights, Observation], Array]
-
-
-class Networks(NamedTuple):
-    """What a gradient step changes."""
-
-    online: Weights
-    target: Weights
-    adam: optax.ScaleByAdamState
-    since_sync: Array
 
 
 def play_round(agent: DQNAgent, left: Counts) -> None:
     """Play about 128 steps, while another thread learns from the last round's."""
     actor = agent.start_learning(_compiled_learn(agent.config))
     draws = agent.explorer.draws(agent.config.length, agent.epsilon(), agent.steps, agent.rng)
-    agent.keep(agent.collector.collect(actor(), draws, agent.rng, left))
+    transitions = agent.collector.collect(actor(), draws, agent.rng, left)  # epsilon-greedy
+    agent.keep(transitions)
 
 
 def learn(
@@ -57,38 +46,44 @@ def learn(
     count: Array,
     packed: Array,
 ) -> tuple[Actor, TrainState, Array]:
-    """Store the new transitions, and make `count` updates. Returns their mean loss too."""
+    """Store the new transitions, and make `count` updates. Returns their mean loss too.
+
+    `draws` are the random numbers that pick the minibatches, and `packed` the `Hyperparameters`.
+    """
     hyper, network = Hyperparameters(*packed), config.architecture
-    new = new._replace(reward=new.reward.clip(-1, 1)) if config.clip_rewards else new
+    if config.clip_rewards:
+        new = new._replace(reward=new.reward.clip(-1, 1))
     buffer = replay.append(state.replay, new)
     (online, scaling), state = normalized(network, actor, state, new)
+
     # Drawing all the minibatches at once leaves the loop little but the network's arithmetic.
     frames = network.encoding.frames
     batches = replay.sample(buffer, draws, config.n_step, frames, hyper.discount, hyper.correction)
     batches = batches._replace(reward=batches.reward / scaling.unit)
     minibatch = replay.minibatches(buffer, network.encoding, batches)
 
-    def q(weights: Weights, observations: Observation) -> Array:
-        return jnp.asarray(network.q(weights, scaling)(observations))
+    def q(weights: Weights, observations: Observation) -> Tensor:
+        return network.q(weights, scaling)(observations)
 
     def step(i: Array, carry: tuple[Networks, Array]) -> tuple[Networks, Array]:
-        networks, td_errors = update(carry[0], q, *minibatch(i), hyper, config.double)
-        return networks, jax.lax.dynamic_update_index_in_dim(carry[1], td_errors, i, 0)
+        networks, td_errors = carry
+        networks, errors = update(networks, q, *minibatch(i), hyper, config.double)
+        return networks, jax.lax.dynamic_update_index_in_dim(td_errors, errors, i, 0)
 
-    start = (
-        Networks(online, state.target, state.adam, state.since_sync),
-        jnp.zeros_like(batches.reward),
-    )
-    (online, target, adam, since_sync), td_errors = jax.lax.fori_loop(0, count, step, start)
+    networks = Networks(online, state.target, state.adam, state.since_sync)
+    td_errors = jnp.zeros_like(batches.reward)
+    networks, td_errors = jax.lax.fori_loop(0, count, step, (networks, td_errors))
+
     buffer = replay.reprioritize(buffer, batches, td_errors, jnp.arange(len(draws)) < count)
     loss = (batches.weight * td_errors**2).mean(axis=1).sum() / count.clip(min=1)
+    online, target, adam, since_sync = networks
     state = state._replace(target=target, adam=adam, since_sync=since_sync, replay=buffer)
     return Actor(online, scaling), state, loss
 
 
 def update(
     networks: Networks,
-    q: QFunction,
+    q: Callable[[Weights, Observation], Array],
     now: Observation,
     batch: replay.Minibatch,
     later: Observation,
@@ -109,6 +104,7 @@ def update(
     gradient, td_errors = jax.grad(loss, has_aux=True)(online)
     steps, adam = ADAM.update(gradient, adam)
     online = jax.tree.map(lambda weight, step: weight - hyper.learning_rate * step, online, steps)
+
     sync = since_sync + 1 >= hyper.target_every
     target = optax.incremental_update(online, target, sync * hyper.tau)
     return Networks(online, target, adam, jnp.where(sync, 0, since_sync + 1)), td_errors
@@ -120,5 +116,5 @@ def _value_of(q: Array, action: Array) -> Array:
 
 
 @lru_cache(maxsize=32)
-def _compiled_learn(config: Config) -> Callable[..., tuple[Actor, TrainState, Array]]:
+def _compiled_learn(config: Config) -> Learn:
     return jax.jit(partial(learn, config), donate_argnums=1)

@@ -88,7 +88,6 @@ class NetworkPolicy(BatchPolicy):
         return q if mask is None else np.where(mask, q, np.nan)
 
     def actions(self, observations: Sequence[object], infos: Sequence[Info]) -> list[int]:
-        """For several observations at once, each with the info that came with it."""
         q = self._q_of(observations) * (-1 if self.minimize else 1)
         best: list[int] = q.argmax(axis=1).tolist()
         for i, given in enumerate(zip(observations, infos, strict=True)):
@@ -119,7 +118,6 @@ class NetworkPolicy(BatchPolicy):
         return own == needed
 
     def check(self, observations: Space, actions: Space, family: str | None) -> None:
-        """Refuse a problem that this policy is known not to be for."""
         own = self.architecture.encoding
         if clash(self.family, family):
             raise Error(

@@ -35,6 +35,15 @@ class TrainState(NamedTuple):
     rewards: Array
 
 
+class Networks(NamedTuple):
+    """What a gradient step changes."""
+
+    online: Weights
+    target: Weights
+    adam: optax.ScaleByAdamState
+    since_sync: Array
+
+
 class Hyperparameters(NamedTuple):
     """The settings that can change with no compiling. `correction` is prioritised replay's beta."""
 

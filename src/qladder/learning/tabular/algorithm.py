@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -128,7 +128,7 @@ class Prediction(Tabular):
     policy: object = None
     behaviour: object = field(default=None, kw_only=True)
 
-    learns_policy: ClassVar[bool] = False
+    learns_policy = False
 
     def exploration(self) -> Exploration:
         return Exploration(behaviour)

@@ -9,15 +9,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
-from qladder.learning.tabular.agent import (
-    Agent,
-    RuleSpec,
-    Step,
-)
+from qladder.learning.tabular.agent import Agent, RuleSpec, Step
 from qladder.learning.tabular.algorithm import Control
 from qladder.runtime.jit import inline
 from qladder.runtime.random import below
@@ -41,8 +36,8 @@ def double_q_learning(agent: Agent, step: Step) -> None:
 class DoubleQLearning(Control):
     """Q-learning on two tables, which undoes the upward bias of a maximum over noisy values."""
 
-    name: ClassVar[str] = "double-q-learning"
-    title: ClassVar[str] = "double Q-learning"
+    name = "double-q-learning"
+    title = "double Q-learning"
 
     def rule_spec(self) -> RuleSpec:
         return RuleSpec(double_q_learning, tables=2, copies=True)

@@ -7,18 +7,11 @@ keeps them all, with counts, as a linked list for each pair.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from qladder.learning.tabular.agent import (
-    USED,
-    Agent,
-    RuleSpec,
-    Step,
-    best_value,
-    step_size,
-)
+from qladder.learning.tabular.agent import USED, Agent, RuleSpec, Step, best_value, step_size
 from qladder.learning.tabular.algorithm import Control
 from qladder.learning.tabular.q_learning import q_learning
 from qladder.runtime.errors import check_count, check_number
@@ -47,11 +40,8 @@ def _learn_model(agent: Agent, step: Step) -> None:
         link = model[link - 1].link
     if not link:
         link = agent.tables[LINKS, step.state, step.action] = agent.counters[USED] + 1
-        agent.counters[USED], model[link - 1].next_state, model[link - 1].link = (
-            link,
-            next_state,
-            first,
-        )
+        agent.counters[USED] = link
+        model[link - 1].next_state, model[link - 1].link = next_state, first
     if not first:
         seen = model[agent.counters[PAIRS]]
         seen.state, seen.action = step.state, step.action
@@ -109,8 +99,8 @@ class DynaQ(Control):
 
     planning_steps: int = 10
 
-    name: ClassVar[str] = "dyna-q"
-    title: ClassVar[str] = "Dyna-Q"
+    name = "dyna-q"
+    title = "Dyna-Q"
 
     def rule_spec(self) -> RuleSpec:
         steps = check_number("planning_steps", self.planning_steps, 0, 10_000)

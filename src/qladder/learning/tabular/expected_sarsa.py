@@ -6,13 +6,8 @@ Q(S, A) += alpha * [R + gamma * sum_a pi(a | S') Q(S', a) - Q(S, A)]
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
 
-from qladder.learning.tabular.agent import (
-    Agent,
-    RuleSpec,
-    Step,
-)
+from qladder.learning.tabular.agent import Agent, RuleSpec, Step
 from qladder.learning.tabular.algorithm import OnPolicy
 from qladder.learning.tabular.exploration import epsilon_greedy_value, softmax_value
 from qladder.runtime.jit import inline
@@ -39,8 +34,8 @@ def under_softmax(agent: Agent, step: Step) -> None:
 class ExpectedSarsa(OnPolicy):
     """SARSA with the mean over the next action in place of a sample of it."""
 
-    name: ClassVar[str] = "expected-sarsa"
-    title: ClassVar[str] = "expected SARSA"
+    name = "expected-sarsa"
+    title = "expected SARSA"
 
     def rule_spec(self) -> RuleSpec:
         return RuleSpec(under_epsilon_greedy if self.temperature is None else under_softmax)

@@ -25,7 +25,7 @@ from qladder.storage.arrays import restored
 
 
 class GymLearner(TableLearner, GymAgent):
-    """It is the agent of Gymnasium's episode loop.
+    """A table's learner that is also the agent of Gymnasium's episode loop.
 
     An action that `info["action_mask"]` rules out is NaN in the table. An observation that comes
     with another mask than before is really another state, and gets a further row. Its rows are
@@ -83,11 +83,9 @@ class GymLearner(TableLearner, GymAgent):
         return self._merged(self.agent.visits)
 
     def snapshot(self) -> dict[str, Any]:
-        masks = [(state, flags, row) for (state, flags), row in self._rows.items()]
+        rows = self._rows.items()
         return super().snapshot() | {
-            "masks": [
-                [s, list(flags[5:]), row] for s, flags, row in masks if flags[:5] == b"flags"
-            ],
+            "masks": [[s, list(key[5:]), row] for (s, key), row in rows if key[:5] == b"flags"],
             "initial": [[state, row.tolist()] for state, row in self._initial.items()],
             "owners": list(self._owners),
             "available": self.available,
@@ -198,16 +196,15 @@ class GymLearner(TableLearner, GymAgent):
             more = 16 + row // 4
             size = (2 + len(agent.tables)) * agent.q[0].nbytes * (row + more)
             check_size("A row for each state and action mask", size, "Let the state fix the mask.")
-            rows = (0, more), (0, 0)
-            flat = {name: np.pad(getattr(agent, name), rows) for name in ("q", "visits", "idle")}
-            deep = {
-                name: np.pad(getattr(agent, name), ((0, 0), *rows))
-                for name in ("tables", "policies")
-            }
-            grown: dict[str, Any] = (
-                flat | deep | {"last_greedy": np.pad(agent.last_greedy, rows[0])}
+            rows, same = (0, more), (0, 0)
+            self.agent = agent._replace(
+                q=np.pad(agent.q, (rows, same)),
+                visits=np.pad(agent.visits, (rows, same)),
+                idle=np.pad(agent.idle, (rows, same)),
+                tables=np.pad(agent.tables, (same, rows, same)),
+                policies=np.pad(agent.policies, (same, rows, same)),
+                last_greedy=np.pad(agent.last_greedy, rows),
             )
-            self.agent = agent._replace(**grown)
         return row
 
     def _mask_policies(self, state: int, row: int, allowed: Bools) -> None:

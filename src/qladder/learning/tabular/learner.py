@@ -144,7 +144,7 @@ class TableLearner(Learner):
         self._chunk = min(LARGEST_CHUNK, 4 * self._chunk, fitting)
 
     def _make_room(self, steps: int) -> None:
-        """Kernels cannot allocate."""
+        """Grow the agent's arrays for so many steps, since kernels cannot allocate."""
         if self.task.review is not None:
             self.agent = self.agent._replace(moves=np.zeros(1 + steps, np.int64))
         rows = int(self.agent.counters[USED]) + steps + 1
@@ -180,12 +180,10 @@ class TableLearner(Learner):
 
     def learned(self) -> Learned:
         task, q, choices = self.task, self.finite_values(), None
-        visits = self._visits().astype(np.int64)
+        spaces, signed, visits = task.spaces, task.env.signed, self._visits().astype(np.int64)
         if task.policies is not None:
             target = self.agent.policies[1, : len(q)].copy()
-            return StateValues(
-                spaces=task.spaces, q=task.env.signed(q), visits=visits, target=target
-            )
+            return StateValues(spaces=spaces, q=signed(q), visits=visits, target=target)
         if task.review is not None:
             from qladder.learning.tabular.free_loops import has_ties
 
@@ -193,9 +191,7 @@ class TableLearner(Learner):
                 rows = self.agent.q.copy()
                 choices = self._actions(task.review(rows, self._moves, True).apply(rows))
                 q = self._values(rows)
-        return ActionValues(
-            spaces=task.spaces, q=task.env.signed(q), visits=visits, choices=choices
-        )
+        return ActionValues(spaces=spaces, q=signed(q), visits=visits, choices=choices)
 
     def finite_values(self) -> Floats:
         q = self._values(self.agent.q)
@@ -231,17 +227,15 @@ class TableLearner(Learner):
         self.clock[0], self._finished = tuple(state["clock"]), [finished]
         if saved := state.get("free_steps"):  # A run that kept no moves starts to count them now.
             self._moves = Moves(*(restored("moves", part, Moves().codes, 0) for part in saved[:2]))
-            agent.idle[:], self._next_review = (
-                restored("moves", saved[2], agent.idle),
-                int(saved[3]),
-            )
+            agent.idle[:] = restored("moves", saved[2], agent.idle)
+            self._next_review = int(saved[3])
         self.agent, fit = agent, self._moves.fit(*agent.q.shape)
         if not (fit and snapshots.in_bounds(agent, self.task.spec, self.clock, self.task.spaces)):
             raise Error("The run's saved state does not hold together. Use another copy of it.")
 
 
 class ModelLearner(TableLearner):
-    """The whole episode loop runs compiled."""
+    """Learns on a model, with the whole episode loop compiled."""
 
     def __init__(self, task: TableTask, seed: int) -> None:
         self._mdp = task.env.as_model()
@@ -273,9 +267,7 @@ def _initial(task: TableTask, seed: int) -> Floats:
             f"{q.shape[:1] if predicts else q.shape}."
         )
     if given.any():
-        q += np.nan_to_num(given).reshape(q.shape if given.ndim else ()) * (
-            -1 if task.env.minimize else 1
-        )
+        q += task.env.signed(np.nan_to_num(given).reshape(q.shape if given.ndim else 1))
     return q
 
 
@@ -285,11 +277,10 @@ def _schedules(step_size: float | Decay | Visits, explore: Decay, budget: Budget
         return Line(decay.start, (decay.end - decay.start) / until, until)
 
     if isinstance(step_size, Visits):
-        scale, power = float(step_size.scale), float(step_size.power)
-        return Schedules(Line(0.0, 0.0, 0.0), line(explore), scale, power, budget.by_episodes)
-    return Schedules(
-        line(as_decay("step_size", step_size)), line(explore), 0.0, 1.0, budget.by_episodes
-    )
+        level, scale, power = Line(0.0, 0.0, 0.0), float(step_size.scale), float(step_size.power)
+    else:
+        level, scale, power = line(as_decay("step_size", step_size)), 0.0, 1.0
+    return Schedules(level, line(explore), scale, power, budget.by_episodes)
 
 
 def _rule_fault(error: Exception) -> Error | None:

@@ -12,16 +12,10 @@ by the product of the importance-sampling ratios from its step on.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from qladder.learning.schedules import Decay, Visits
-from qladder.learning.tabular.agent import (
-    USED,
-    Agent,
-    RuleSpec,
-    Step,
-    step_size,
-)
+from qladder.learning.tabular.agent import USED, Agent, RuleSpec, Step, step_size
 from qladder.learning.tabular.algorithm import OnPolicy, Prediction
 from qladder.learning.tabular.multi_step import PAST_STEP, next_value, remember, steps_in_bounds
 from qladder.runtime.errors import Error
@@ -38,33 +32,37 @@ class Settings(NamedTuple):
 
 
 @inline
-def _step_size(agent: Agent, step: Step, pair: tuple[int, int], weight: float) -> float:
-    """For one more return, of this weight."""
+def monte_carlo(agent: Agent, step: Step) -> None:
+    """Remember the step, marked if it is a repeated visit. Learn once the episode ends."""
+    episode, visited = agent.memory, agent.tables[VISITED]
+    remember(episode[agent.counters[USED]], step, visited[step.state, step.action])
+    visited[step.state, step.action] = 1.0
+    agent.counters[USED] += 1
+    if not (step.terminated or step.truncated):
+        return
+
+    g = next_value(agent, step)  # 0, or if the episode was cut off, the estimate for the rest
+    ratio = 1.0  # stays 1 unless another policy acts
+    for t in range(agent.counters[USED] - 1, -1, -1):
+        past = episode[t]
+        pair = past.state, past.action
+        g = past.reward + agent.discount * g
+        ratio *= past.ratio
+        # Weighted importance sampling weights the return by the ratio. Ordinary scales it.
+        weight, target = (ratio, g) if agent.params.weighted else (1.0, ratio * g)
+        if weight > 0.0 and not (agent.params.first_visit and past.mark):
+            agent.q[pair] += _alpha(agent, step, pair, weight) * (target - agent.q[pair])
+        visited[pair] = 0.0
+    agent.counters[USED] = 0
+
+
+@inline
+def _alpha(agent: Agent, step: Step, pair: tuple[int, int], weight: float) -> float:
+    """The step size for one more return: under `Visits()`, its share of the weights so far."""
     weights = agent.tables[WEIGHTS]
     weights[pair] += weight
     size = step_size(step.schedule, weights[pair] / weight)
     return min(1.0, size * weight) if step.schedule.scale == 0.0 else size
-
-
-@inline
-def monte_carlo(agent: Agent, step: Step) -> None:
-    visited = agent.tables[VISITED]
-    remember(agent.memory[agent.counters[USED]], step, visited[step.state, step.action])
-    agent.counters[USED] += 1
-    visited[step.state, step.action] = 1.0
-    if not (step.terminated or step.truncated):
-        return
-    # A cut-off episode is completed with the present estimate for where it stopped.
-    g, ratio = next_value(agent, step), 1.0
-    for t in range(agent.counters[USED] - 1, -1, -1):
-        past = agent.memory[t]
-        g, ratio = past.reward + agent.discount * g, ratio * past.ratio
-        visited[past.state, past.action] = 0.0
-        weight, target = (ratio, g) if agent.params.weighted else (1.0, ratio * g)
-        if weight > 0.0 and not (agent.params.first_visit and past.mark):
-            pair = past.state, past.action
-            agent.q[pair] += _step_size(agent, step, pair, weight) * (target - agent.q[pair])
-    agent.counters[USED] = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,8 +76,8 @@ class MonteCarlo(OnPolicy):
     step_size: float | Decay | Visits = Decay(0.1, 0.001)
     first_visit: bool = True
 
-    name: ClassVar[str] = "monte-carlo"
-    title: ClassVar[str] = "Monte Carlo"
+    name = "monte-carlo"
+    title = "Monte Carlo"
 
     def rule_spec(self) -> RuleSpec:
         return _spec(self.first_visit, weighted=False)
@@ -98,8 +96,8 @@ class MonteCarloPrediction(Prediction):
     first_visit: bool = True
     weighted: bool = True
 
-    name: ClassVar[str] = "monte-carlo-prediction"
-    title: ClassVar[str] = "Monte Carlo prediction"
+    name = "monte-carlo-prediction"
+    title = "Monte Carlo prediction"
 
     def rule_spec(self) -> RuleSpec:
         return _spec(self.first_visit, self.weighted)

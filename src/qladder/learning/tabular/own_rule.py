@@ -5,16 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import ClassVar
 
 import numpy as np
 
-from qladder.learning.tabular.agent import (
-    MEMORY_WIDTH,
-    Agent,
-    RuleSpec,
-    Step,
-)
+from qladder.learning.tabular.agent import MEMORY_WIDTH, Agent, RuleSpec, Step
 from qladder.learning.tabular.algorithm import Control
 from qladder.model.arrays import as_floats
 from qladder.runtime.errors import Error, check_count
@@ -39,9 +33,9 @@ class Rule(Control):
     params: Sequence[float] = field(default=(), kw_only=True)
     tables: int = field(default=0, kw_only=True)
 
-    name: ClassVar[str] = "rule"
-    title: ClassVar[str] = "own rule"
-    code_field: ClassVar[str] = "update"
+    name = "rule"
+    title = "own rule"
+    code_field = "update"
 
     def rule_spec(self) -> RuleSpec:
         update = getattr(self.update, "py_func", self.update)

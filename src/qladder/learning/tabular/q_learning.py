@@ -6,14 +6,8 @@ Q(S, A) += alpha * [R + gamma * max_a Q(S', a) - Q(S, A)]
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
 
-from qladder.learning.tabular.agent import (
-    Agent,
-    RuleSpec,
-    Step,
-    best_value,
-)
+from qladder.learning.tabular.agent import Agent, RuleSpec, Step, best_value
 from qladder.learning.tabular.algorithm import Control
 from qladder.runtime.jit import inline
 
@@ -30,8 +24,8 @@ def q_learning(agent: Agent, step: Step) -> None:
 class QLearning(Control):
     """Learn the optimal values, whatever the exploration, from the best next action."""
 
-    name: ClassVar[str] = "q-learning"
-    title: ClassVar[str] = "Q-learning"
+    name = "q-learning"
+    title = "Q-learning"
 
     def rule_spec(self) -> RuleSpec:
         return RuleSpec(q_learning)

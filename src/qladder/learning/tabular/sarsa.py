@@ -8,13 +8,8 @@ A' is the action that will really be taken next, exploration included.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
 
-from qladder.learning.tabular.agent import (
-    Agent,
-    RuleSpec,
-    Step,
-)
+from qladder.learning.tabular.agent import Agent, RuleSpec, Step
 from qladder.learning.tabular.algorithm import OnPolicy
 from qladder.learning.tabular.multi_step import Trace, multi_step
 from qladder.runtime.jit import inline
@@ -42,8 +37,8 @@ class Sarsa(OnPolicy):
     lam: float = 0.0
     trace: Trace = "replacing"
 
-    name: ClassVar[str] = "sarsa"
-    title: ClassVar[str] = "SARSA"
+    name = "sarsa"
+    title = "SARSA"
 
     def rule_spec(self) -> RuleSpec:
         return multi_step(self.n_step, self.lam, self.trace) or RuleSpec(sarsa, on_policy=True)

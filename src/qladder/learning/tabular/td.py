@@ -8,14 +8,9 @@ rho is the importance-sampling ratio, which is 1 unless another policy does the 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from qladder.learning.schedules import Decay, Visits
-from qladder.learning.tabular.agent import (
-    Agent,
-    RuleSpec,
-    Step,
-)
+from qladder.learning.tabular.agent import Agent, RuleSpec, Step
 from qladder.learning.tabular.algorithm import Prediction
 from qladder.learning.tabular.multi_step import Trace, multi_step
 from qladder.runtime.jit import inline
@@ -38,8 +33,8 @@ class TDPrediction(Prediction):
     lam: float = 0.0
     trace: Trace = "replacing"
 
-    name: ClassVar[str] = "td-prediction"
-    title: ClassVar[str] = "TD prediction"
+    name = "td-prediction"
+    title = "TD prediction"
 
     def rule_spec(self) -> RuleSpec:
         return multi_step(self.n_step, self.lam, self.trace) or RuleSpec(td, on_policy=True)
