@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -27,14 +28,13 @@ if TYPE_CHECKING:
 class Environment(ABC):
     """A problem made ready to learn or play on. `problems.resolve` makes one.
 
-    As a context manager, it closes the Gymnasium environments that were made for it.
-
     Attributes:
         title: A few words that name the problem.
         env: The Gymnasium environment, or None if a model is played directly.
         asked_limit: The user's time limit.
         stated_limit: The time limit that holds, if it is the problem's or the user's.
         default_limit: The time limit where none is stated.
+        made: Closes the Gymnasium environments that were made for it, at the end of a `with`.
         compiled: Whether its episodes can run in compiled code, which releases the GIL.
         offline: Whether its transitions come from a log, so that an agent cannot choose them.
         vector: Whether it is a vector environment, which resets and limits its own episodes.
@@ -46,6 +46,7 @@ class Environment(ABC):
     stated_limit: int | None = None
     default_limit: int = 10_000
     stated_discount: float | None = None
+    made: ExitStack = field(default_factory=ExitStack)
 
     compiled: ClassVar[bool] = False
     offline: ClassVar[bool] = False
@@ -54,8 +55,8 @@ class Environment(ABC):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:  # noqa: B027
-        pass
+    def __exit__(self, *_: object) -> None:
+        self.made.close()
 
     # What the problem is.
 
@@ -141,7 +142,9 @@ class Environment(ABC):
         return None
 
     def choices(self, policy: object) -> Choices:
-        """A policy as an array, checked against the model if there is one."""
+        """A policy as an array, checked against the model if there is one. None is at random."""
+        if policy is None:
+            return self.probabilities(None)
         choices = as_choices(self.finite, policy)
         if choices.dtype.kind == "f":
             return self.probabilities(choices)

@@ -69,8 +69,7 @@ class ModelEnvironment(Environment):
     def play(self, policy: object, playing: Playing) -> Iterator[Chunk]:
         from qladder.environments.tables.player import play
 
-        choices = self.probabilities(None) if policy is None else self.choices(policy)
-        return play(self.mdp, choices, self.time_limit, playing)
+        return play(self.mdp, self.choices(policy), self.time_limit, playing)
 
     def encoding(self) -> Encoding:
         from qladder.environments.encoding import Encoding

@@ -12,7 +12,7 @@ from qladder.environments.base import Environment
 from qladder.environments.model import LogEnvironment, ModelEnvironment
 from qladder.model.log import Log
 from qladder.model.mdp import MDP, model_behind
-from qladder.model.policy import Choices, Policy, RandomizedPolicy, policy_of
+from qladder.model.policy import Policy, RandomizedPolicy, policy_of
 from qladder.problems import BUILT_IN
 from qladder.runtime.errors import Error, check_count, suggest
 from qladder.runtime.files import PathLike
@@ -63,8 +63,7 @@ def as_policy(problem: Problem, policy: object = None) -> Policy | RandomizedPol
             default, any available action at random.
     """
     with resolve(problem) as env:
-        spaces = env.finite
-        choices: Choices = env.probabilities(None) if policy is None else env.choices(policy)
+        spaces, choices = env.finite, env.choices(policy)
     kind, given = RandomizedPolicy if choices.dtype.kind == "f" else Policy, policy_of(policy)
     if not isinstance(given, Policy | RandomizedPolicy):
         return kind(spaces, choices)
@@ -145,7 +144,7 @@ def is_file(problem: object) -> bool:
 
 
 def title_of(name: PathLike) -> str:
-    """What a result calls a problem or a policy. A file's folders are nobody else's business."""
+    """What a result calls a problem or a policy. It leaves out a file's folders."""
     is_path = is_file(name) or ".py:" in str(name)
     return Path(name).name if is_path else str(name)
 

@@ -15,6 +15,8 @@ from qladder.runtime.errors import Error
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Learned(ABC):
+    """An algorithm's own part of a `Run`."""
+
     def __post_init__(self) -> None:
         freeze_fields(self)
 

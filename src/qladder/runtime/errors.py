@@ -45,6 +45,12 @@ def check_number(name: str, value: object, low: float = -math.inf, high: float =
     raise Error(f"{name} must be a finite number{least}, not {value!r}.")
 
 
+def check_flag(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise Error(f"{name} is {value!r}. Give true or false.")
+    return bool(value)
+
+
 def check_count(name: str, value: object, low: int = 1) -> int:
     """The value as a whole number of at least `low`. A float such as 1e6 counts."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())

@@ -27,6 +27,8 @@ REPLAY_ROWS = "rows"
 
 # From an array's number, and whether it may stay on disk, to the array.
 ReadArray = Callable[[int, bool], object]
+# Called with any tag that the schema lacks. It may import the tag's class.
+Register = Callable[[str], object]
 
 
 def encode(thing: Any) -> tuple[Any, list[Any]]:
@@ -35,8 +37,7 @@ def encode(thing: Any) -> tuple[Any, list[Any]]:
     return encoder.node(thing), encoder.arrays
 
 
-def decode(tree: Any, read_array: ReadArray, register: Callable[[str], object] = str) -> Any:
-    """`register` is called with any tag that the schema lacks, and may import its class."""
+def decode(tree: Any, read_array: ReadArray, register: Register | None = None) -> Any:
     return _Decoder(read_array, register).value(tree)
 
 
@@ -80,7 +81,7 @@ class _Encoder:
 
 
 class _Decoder:
-    def __init__(self, read_array: ReadArray, register: Callable[[str], object]) -> None:
+    def __init__(self, read_array: ReadArray, register: Register | None) -> None:
         self._array, self._register = cache(read_array), register
 
     def value(self, node: Any, on_disk: bool = False) -> Any:
@@ -107,7 +108,7 @@ class _Decoder:
                 return missing_code
         if tag in NAME_TAGS:
             return decode_name(node)
-        if tag not in BY_TAG:
+        if tag not in BY_TAG and self._register:
             self._register(tag)
         record = BY_TAG[tag]
         names = record.attributes()

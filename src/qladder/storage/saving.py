@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from typing import Any
 
 from qladder.model.identity import difference
@@ -12,7 +11,7 @@ from qladder.runtime.errors import Error
 from qladder.runtime.files import PathLike, destination
 from qladder.runtime.outputs import OR_OVERWRITE
 from qladder.storage import archive
-from qladder.storage.codec import decode, encode
+from qladder.storage.codec import Register, decode, encode
 from qladder.storage.schema import KINDS, PROBLEMS, tag_of
 
 
@@ -35,11 +34,11 @@ def save(thing: object, path: PathLike, *, overwrite: bool = False) -> None:
     archive.write(path, kind, *encode(thing))
 
 
-def read(path: PathLike, register: Callable[[str], object] | None = None) -> object:
-    """What a file holds. Without `register`, which is as for `decode`, it must be a problem."""
+def read(path: PathLike, register: Register | None = None) -> object:
+    """What a file holds. Without `register`, it must be a problem."""
     with archive.opened(path) as file:
         if register is not None or file.kind not in KINDS - PROBLEMS:
-            thing = decode(file.content, file.array, register or str)
+            thing = decode(file.content, file.array, register)
             if tag_of(thing) != file.kind or file.kind not in KINDS:
                 raise ValueError(f"it should hold a {file.kind}")
             return thing

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
@@ -44,18 +43,13 @@ class GymEnvironment(Environment):
     Attributes:
         another: Makes a further environment like `env`, if that can be done.
         settings: What `env` was constructed with, if that could be read before its first episode.
-        made: Closes the environments that were made for it.
     """
 
     env: Env | Vector = field()
     another: Callable[[], Env | Vector] | None = None
     settings: Mapping[str, str] = field(default_factory=dict)
-    made: ExitStack = field(default_factory=ExitStack)
 
     kind: ClassVar[str] = "an environment"
-
-    def __exit__(self, *_: object) -> None:
-        self.made.close()
 
     @cached_property
     def finite(self) -> Spaces:
@@ -79,16 +73,13 @@ class GymEnvironment(Environment):
         # An attribute that playing has changed is the environment's state, and not a setting.
         now = tasks.settings_of(self.env) if self.settings else {}
         settings = {f"setting {k}": text for k, text in self.settings.items() if now.get(k) == text}
-        shapes = [
-            str(getattr(space, "n", space.shape)) for space in reading.single_spaces(self.env)
-        ]
-        family = self.family
+        family, spaces = self.family, reading.single_spaces(self.env)
         return {
             "kind": self.kind,
             "contents": self.model and digest(self.model),
             "family": kind_of(family),
             "task": None if family == kind_of(family) else family,
-            "spaces": shapes,
+            "spaces": [str(getattr(space, "n", space.shape)) for space in spaces],
             "options": reading.options_of(self.env),
             "reward wrappers": " and ".join(tasks.reward_changers(self.env)) or "none",
             **settings,

@@ -107,7 +107,7 @@ class DQNLearner(Learner):
 
 
 def _review(q: Floats, replay: Replay, counts: tuple[int, ...]) -> Ints:
-    """Set right the free loops in `q` that the replay buffer shows, and give the greedy actions.
+    """Correct `q` on the free loops that the replay buffer shows, and give the greedy actions.
 
     Each observation is categories, with `counts` values. Only this needs Numba and the planner.
     """

@@ -118,7 +118,7 @@ def append(replay: Replay, new: Transitions) -> Replay:
         return column.at[jnp.arange(n_envs), places].set(cells, mode="drop")
 
     priority = replay.priority
-    if priority is not None:  # what is new is as urgent as anything
+    if priority is not None:  # new transitions get the highest priority
         priority = write(priority, ~rows.first * jnp.where(priority.any(), priority.max(), 1))
     head, size = (replay.head + count[-1]) % capacity, (replay.size + count[-1]).clip(max=capacity)
     return Replay(jax.tree.map(write, replay.rows, rows), priority, head, size)
@@ -182,7 +182,7 @@ def without_images(replay: Replay, ring: Array, place: Array) -> Observation:
 
 
 def images(replay: Replay, encoding: Encoding, ring: Array, place: Array) -> tuple[Array, ...]:
-    """Those at some rows, with any stacks of frames put together again."""
+    """The images at some rows, with any stacks of frames put together again."""
     rows, capacity = replay.rows, replay.rows.first.shape[1]
     if encoding.padding is None:
         return tuple(image[ring, place] for image in rows.observation.images)

@@ -8,7 +8,7 @@ from inspect import signature
 from typing import Any
 
 from qladder.learning.schedules import Decay, as_decay
-from qladder.runtime.errors import Error, check_count, check_number
+from qladder.runtime.errors import Error, check_count, check_flag, check_number
 
 # From an example input, the number of actions and a key to an Equinox module.
 MakeNetwork = Callable[[Any, int, Any], Any]
@@ -63,8 +63,7 @@ class DQNSettings:
             if check_number(name, getattr(self, name), 0, high) == 0:
                 raise Error(f"{name} is 0, so nothing would be learned. Give a number above 0.")
         for name in SWITCHES:
-            if getattr(self, name) not in (True, False):
-                raise Error(f"{name} is {getattr(self, name)!r}. Give true or false.")
+            check_flag(name, getattr(self, name))
         try:
             if self.network is not None:
                 signature(self.network).bind("example", "n_actions", "key")

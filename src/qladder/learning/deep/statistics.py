@@ -1,4 +1,4 @@
-"""What is kept on the host of each round: the finished episodes, and the masks seen."""
+"""What is kept in NumPy from each round: the finished episodes, and the masks seen."""
 
 from __future__ import annotations
 

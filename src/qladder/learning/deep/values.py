@@ -174,7 +174,7 @@ def _exploring(q: Callable[[Observation], Tensor]) -> Act:
 
 @lru_cache(maxsize=32)
 def shared(architecture: Architecture) -> Architecture:
-    """The first of those equal to it, which holds what has been traced and compiled for them."""
+    """One instance for all equal architectures, so that each is traced and compiled once."""
     return architecture
 
 

@@ -35,7 +35,7 @@ class Agent(NamedTuple):
         rng: For `uniform` and `below`.
         last_greedy: The greedy action last taken in each state. Only exploration uses it.
         moves: At discount 1, the latest moves. Only the search for free loops uses it.
-        idle: At discount 1, the pairs on a free loop that do not make for its best way out.
+        idle: At discount 1, the pairs on a free loop that do not lead towards its best exit.
     """
 
     q: Floats
@@ -53,7 +53,7 @@ class Agent(NamedTuple):
 
 
 class StepSize(NamedTuple):
-    """The step size now: `level`, unless `scale` is above 0 and it goes by the count of updates."""
+    """The present step size: `level` if `scale` is 0, and else that of `Visits(scale, power)`."""
 
     level: float
     scale: float

@@ -1,6 +1,6 @@
 """Learning from a log: the same loop, fed with the log's transitions.
 
-Each step draws a state, an action that the data vouch for, and one of its logged outcomes. So a
+Each step draws a state, an action that the data support, and one of its logged outcomes. So a
 rare state is learned as well as a common one.
 """
 

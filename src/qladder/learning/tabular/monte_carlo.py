@@ -18,7 +18,7 @@ from qladder.learning.schedules import Decay, Visits
 from qladder.learning.tabular.agent import USED, Agent, RuleSpec, Step, step_size
 from qladder.learning.tabular.algorithm import OnPolicy, Prediction
 from qladder.learning.tabular.multi_step import PAST_STEP, next_value, remember, steps_in_bounds
-from qladder.runtime.errors import Error
+from qladder.runtime.errors import check_flag
 from qladder.runtime.jit import inline
 
 # `agent.tables` has the summed weights of each value's returns, and marks this episode's visits.
@@ -104,13 +104,10 @@ class MonteCarloPrediction(Prediction):
 
 
 def _spec(first_visit: bool, weighted: bool) -> RuleSpec:
-    for name, flag in (("first_visit", first_visit), ("weighted", weighted)):
-        if flag not in (True, False):
-            raise Error(f"{name} is {flag!r}. Give true or false.")
     return RuleSpec(
         monte_carlo,
         on_policy=True,
-        params=Settings(bool(first_visit), bool(weighted)),
+        params=Settings(check_flag("first_visit", first_visit), check_flag("weighted", weighted)),
         tables=2,
         row=PAST_STEP,
         in_bounds=steps_in_bounds,

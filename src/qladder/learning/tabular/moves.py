@@ -90,7 +90,7 @@ class Review(NamedTuple):
     """What the moves seen say of a table at discount 1.
 
     Attributes:
-        places: Those in the flattened table of the free pairs of states on free loops.
+        places: Where the free pairs of states on free loops lie in the flattened table.
         worth: Their values. A loop is worth its best way out, or 0 if staying is better.
         actions: For each row, the greedy action that ends soonest, or -1 if that is not known.
     """
