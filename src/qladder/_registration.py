@@ -3,8 +3,6 @@
 Importing Gymnasium here would double the start-up time of every job that does not use it.
 """
 
-from __future__ import annotations
-
 import sys
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec

@@ -1,7 +1,5 @@
 """The command line. Commands import what they need when run, so that `--help` is quick."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import io

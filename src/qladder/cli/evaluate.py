@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import qladder as ql
 from qladder.cli import output as results
 from qladder.cli.options import CriterionOptions, OutputOptions

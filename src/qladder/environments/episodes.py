@@ -1,7 +1,5 @@
 """The records that the episode loops fill in."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ A distribution over n outcomes becomes n equally likely slots, each shared by at
 Numba, JAX and plain Python all draw from these slots.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from functools import cache

@@ -1,7 +1,5 @@
 """Gymnasium's types, and reading its spaces and action masks."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import gymnasium as gym

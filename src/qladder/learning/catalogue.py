@@ -1,7 +1,5 @@
 """The algorithms that the command line and saved files know by name."""
 
-from __future__ import annotations
-
 from qladder.learning.algorithm import Algorithm
 from qladder.learning.deep.dqn import DQN
 

@@ -1,7 +1,5 @@
 """`estimate`: what a log says that a policy is worth, and how sure that is."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`load`. A file holds no code, so a user's rule or network comes back as `algorithm=`."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

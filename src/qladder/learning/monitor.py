@@ -1,7 +1,5 @@
 """Watching over a run: its progress bar, its callback, its checkpoints and Ctrl-C."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass

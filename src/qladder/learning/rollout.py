@@ -1,7 +1,5 @@
 """`rollout`: a policy's returns on fresh episodes."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """`train` and `resume`: one algorithm, one problem, one seed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from qladder.environments.base import Environment

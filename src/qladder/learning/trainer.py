@@ -1,7 +1,5 @@
 """Driving any algorithm's learner to its budget, and making a `Run` of it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace

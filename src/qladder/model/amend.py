@@ -1,7 +1,5 @@
 """Rebuilding a model with another start, more terminal states, a discount, or as costs."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -4,8 +4,6 @@ A ragged array is stored as in a CSR matrix: one flat array of entries, and the 
 that row i is `entries[first[i] : first[i + 1]]`.
 """
 
-from __future__ import annotations
-
 from typing import Any, TypeVar
 
 import numpy as np

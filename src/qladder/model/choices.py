@@ -1,7 +1,5 @@
 """The forms in which a user may give a policy, and checking one against a model."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a model that was estimated from a log remembers of its data."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 

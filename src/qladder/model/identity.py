@@ -1,7 +1,5 @@
 """Telling one problem from another: by its family, its contents or its parts."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Mapping
 from weakref import WeakKeyDictionary

@@ -1,7 +1,5 @@
 """Where a built-in problem's states lie, so that it can be drawn."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 # The row and column steps of a grid's actions 0 to 3.

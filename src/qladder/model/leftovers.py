@@ -1,7 +1,5 @@
 """Probabilities that are only what rounding left of one minus the rest, as in 1 - 0.9 - 0.1."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from qladder.model.arrays import Floats, Ints, reduce_rows, row_lengths

@@ -1,7 +1,5 @@
 """Snakes and ladders, with a choice of dice."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Literal

@@ -1,7 +1,5 @@
 """Grid worlds from a text map, and the cliff."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

@@ -5,8 +5,6 @@ belief that falls between grid points is split among the corners of its cell, in
 keep its mean (Lovejoy's interpolation). Values are convex in the belief, so this errs upward.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, fields
 from typing import NamedTuple

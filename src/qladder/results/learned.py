@@ -1,7 +1,5 @@
 """What a run learned: a class for each kind of thing. Values are in the user's sign."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 

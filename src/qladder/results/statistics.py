@@ -1,7 +1,5 @@
 """Estimates across seeds, with 95% bootstrap intervals. The draws are seeded, so they repeat."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What the printed tables of solutions and runs share. None reads every state."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from qladder.model.arrays import Ints

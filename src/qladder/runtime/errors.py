@@ -1,7 +1,5 @@
 """The exceptions, and the checks on settings that raise them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from difflib import get_close_matches

@@ -1,7 +1,5 @@
 """Writing a file so that a failure leaves any earlier one whole."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import shutil

@@ -3,8 +3,6 @@
 This file loads with the package, so that it sees every fork. It must stay light.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable

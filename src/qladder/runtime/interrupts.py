@@ -1,7 +1,5 @@
 """Holding Ctrl-C back until work is at a point where it can stop."""
 
-from __future__ import annotations
-
 import signal
 import threading
 from collections.abc import Iterator

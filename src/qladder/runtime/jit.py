@@ -9,8 +9,6 @@ classes among its globals. Import those by name: what a kernel reaches through a
 is not seen.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """How much more memory this process can have."""
 
-from __future__ import annotations
-
 from qladder.runtime.errors import Error
 
 MAX_TABLE_BYTES = 8 * 2**30

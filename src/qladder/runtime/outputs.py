@@ -4,8 +4,6 @@ A CSV file has no room for a mark, and a marked file may have been edited since.
 each output is kept in the user's state folder, under a hash of its path.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 from contextlib import suppress

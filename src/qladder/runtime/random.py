@@ -1,7 +1,5 @@
 """Random numbers for kernels. Passing NumPy's generator into one costs more than a whole step."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

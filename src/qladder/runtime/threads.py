@@ -3,8 +3,6 @@
 Numba's own `parallel=True` dies in forked workers, or aborts when two threads enter it.
 """
 
-from __future__ import annotations
-
 import math
 import os
 import sys

@@ -1,7 +1,5 @@
 """The container: a zip of one JSON document and NumPy's .npy arrays, each with a checksum."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

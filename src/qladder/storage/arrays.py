@@ -1,7 +1,5 @@
 """Arrays of a saved run, on their way back into a learner."""
 
-from __future__ import annotations
-
 import math
 import zipfile
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Whether a record that was read holds together. Kernels check no bounds, so this must."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -6,8 +6,6 @@ The walks are methods, since a closure that calls itself is a reference cycle, w
 replay buffer alive until the next garbage collection.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any

@@ -1,7 +1,5 @@
 """The names of states and actions as JSON, in which a list stands for a tuple."""
 
-from __future__ import annotations
-
 import math
 from collections import namedtuple
 from collections.abc import Callable, Hashable, Sequence

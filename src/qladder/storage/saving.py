@@ -1,7 +1,5 @@
 """Saving a file, reading one, and refusing to replace the wrong one."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The files that a folder keeps its runs in, one for each batch."""
 
-from __future__ import annotations
-
 import json
 import secrets
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """What is particular to Dask. It is imported only once Dask is in use."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache

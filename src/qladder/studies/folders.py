@@ -1,7 +1,5 @@
 """A folder that holds a study's finished runs, and a manifest that says whose they are."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`Grid`: an algorithm at every combination of some settings."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import fields, is_dataclass, replace
 from itertools import product

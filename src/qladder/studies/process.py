@@ -5,8 +5,6 @@ and loky outlive a parent that is killed, get the terminal's Ctrl-C as they star
 started by a daemonic process.
 """
 
-from __future__ import annotations
-
 import os
 import pickle
 import queue

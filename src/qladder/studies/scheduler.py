@@ -1,7 +1,5 @@
 """The scheduler, which hands a study's seeds to pools of workers and collects the results."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections import deque

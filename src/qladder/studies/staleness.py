@@ -1,7 +1,5 @@
 """Whether a folder's runs are what the study would give now, by doing some of that work again."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """One run of a study, wherever it is done, and what is kept of it."""
 
-from __future__ import annotations
-
 import hashlib
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence

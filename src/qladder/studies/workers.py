@@ -1,7 +1,5 @@
 """The worker's side of a pool. It receives a study once, and then does any of its jobs."""
 
-from __future__ import annotations
-
 import pickle
 import sys
 import threading

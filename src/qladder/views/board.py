@@ -1,7 +1,5 @@
 """Drawing the snakes and ladders board."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import TypeVar
 

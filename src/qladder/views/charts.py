@@ -1,7 +1,5 @@
 """Drawing a policy or its values against one or two variables."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Any

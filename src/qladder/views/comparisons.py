@@ -1,7 +1,5 @@
 """Pictures of how a study's runs ended: side by side, and against a setting."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from itertools import cycle
 from typing import TypeVar

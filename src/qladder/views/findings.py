@@ -1,7 +1,5 @@
 """What a result shows, in plain sentences that claim no more than its numbers support."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """Drawing grid worlds: ours, and Gymnasium's FrozenLake and CliffWalking."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import partial

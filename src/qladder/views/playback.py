@@ -1,7 +1,5 @@
 """Watching episodes as they are played: in the terminal, in a window, or into a GIF."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Callable

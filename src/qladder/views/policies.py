@@ -1,7 +1,5 @@
 """Pictures of policies and values."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, TypeAlias
 

@@ -1,7 +1,5 @@
 """Where names lie along an axis, and which variables a model's states are made of."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Pictures of solvers at work."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

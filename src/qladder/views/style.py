@@ -1,7 +1,5 @@
 """What all pictures share: colours, axes, legends, and names drawn as they were typed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache

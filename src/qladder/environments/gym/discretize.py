@@ -1,7 +1,5 @@
 """A wrapper that makes an environment's actions finite."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterable, Sequence
 from itertools import product

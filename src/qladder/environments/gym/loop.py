@@ -1,7 +1,5 @@
 """The episode loop for Gymnasium. Tables, networks and fixed policies all step through it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import repeat

@@ -1,7 +1,5 @@
 """Making a Gymnasium environment from its id, a function, or one written in JAX."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import gymnasium as gym

@@ -1,7 +1,5 @@
 """A model as a Gymnasium environment."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import gymnasium as gym

@@ -1,7 +1,5 @@
 """Reading a Gymnasium environment's spaces, time limit and family."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Models from a Gymnasium environment's transition table."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any

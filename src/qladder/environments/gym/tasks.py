@@ -1,7 +1,5 @@
 """Which task an environment is set to, and whether it pays that task's own rewards."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Iterator
 from contextlib import closing, contextmanager

@@ -1,7 +1,5 @@
 """A model as an environment written in JAX."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import equinox as eqx

@@ -1,7 +1,5 @@
 """The episode loop for a model's tables. Learning and playing both compile it with their agent."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary

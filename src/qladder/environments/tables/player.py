@@ -1,7 +1,5 @@
 """Playing a fixed policy on a model's tables."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """DQN as an algorithm. Its loop is in `loop.py`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

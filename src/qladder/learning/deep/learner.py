@@ -1,7 +1,5 @@
 """DQN as a `Learner`: stopping exactly at a goal, and giving its result."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """The built-in network: convolutions for any images, and then dense layers."""
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
 from types import ModuleType

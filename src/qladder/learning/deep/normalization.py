@@ -1,7 +1,5 @@
 """Keeping the network's inputs and outputs near 1 in size, whatever the problem's units."""
 
-from __future__ import annotations
-
 import jax.numpy as jnp
 from jax import Array
 

@@ -1,7 +1,5 @@
 """DQN's settings. This file leaves JAX unloaded, so that listing them is quick."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from inspect import signature

@@ -1,7 +1,5 @@
 """From the settings and the spaces to the shapes of a run, refusing what cannot fit."""
 
-from __future__ import annotations
-
 import math
 
 import jax

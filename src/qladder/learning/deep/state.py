@@ -1,7 +1,5 @@
 """What DQN keeps on the device, and the settings that shape its compiled code."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

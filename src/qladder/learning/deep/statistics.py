@@ -1,7 +1,5 @@
 """What is kept in NumPy from each round: the finished episodes, and the masks seen."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

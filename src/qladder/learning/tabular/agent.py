@@ -3,8 +3,6 @@
 A rule is a function `(agent, step) -> None` that changes `agent.q`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -5,8 +5,6 @@
 A coin decides which of the two tables is Q1. `agent.q` is their mean.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

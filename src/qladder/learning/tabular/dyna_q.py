@@ -4,8 +4,6 @@ The book's model keeps each pair's last outcome, which is wrong where outcomes a
 keeps them all, with counts, as a linked list for each pair.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 

@@ -3,8 +3,6 @@
 Q(S, A) += alpha * [R + gamma * sum_a pi(a | S') Q(S', a) - Q(S, A)]
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from qladder.learning.tabular.agent import Agent, RuleSpec, Step

@@ -1,7 +1,5 @@
 """How a learner picks its actions, and the mean value of a state when it picks them so."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import NamedTuple

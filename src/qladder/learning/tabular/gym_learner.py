@@ -1,7 +1,5 @@
 """Learning on a Gymnasium environment: Python steps it, and the compiled rule does the rest."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, NoReturn
 

@@ -1,7 +1,5 @@
 """One run's tables and clock. Its subclasses feed it from a model, a log or Gymnasium."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable
 from copy import copy

@@ -4,8 +4,6 @@ Each step draws a state, an action that the data support, and one of its logged 
 rare state is learned as well as a common one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -9,8 +9,6 @@ With alpha = 1 / n that is the average of the returns. When another policy acts,
 by the product of the importance-sampling ratios from its step on.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

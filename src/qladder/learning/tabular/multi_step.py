@@ -3,8 +3,6 @@
 Each rule serves SARSA and, on a table of one column, TD prediction.
 """
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 import numpy as np

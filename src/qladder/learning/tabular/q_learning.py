@@ -3,8 +3,6 @@
 Q(S, A) += alpha * [R + gamma * max_a Q(S', a) - Q(S, A)]
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from qladder.learning.tabular.agent import Agent, RuleSpec, Step, best_value

@@ -5,8 +5,6 @@
 A' is the action that will really be taken next, exploration included.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from qladder.learning.tabular.agent import Agent, RuleSpec, Step

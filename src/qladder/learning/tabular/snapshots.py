@@ -1,7 +1,5 @@
 """An agent's arrays in a saved run."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

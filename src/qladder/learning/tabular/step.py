@@ -4,8 +4,6 @@
 bound to an algorithm's own, so that the rule is inlined and the result still caches on disk.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple

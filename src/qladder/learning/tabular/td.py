@@ -5,8 +5,6 @@
 rho is the importance-sampling ratio, which is 1 unless another policy does the acting.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from qladder.learning.schedules import Decay, Visits

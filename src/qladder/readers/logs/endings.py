@@ -1,7 +1,5 @@
 """Checking where a log's episodes end, and refusing an unused column that may say so."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -4,8 +4,6 @@ Where rows name their next states, an order is proven by each row leading to the
 Where they do not, `time_order.py` chooses it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Reading a log of past decisions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ The order then makes the transitions, so any doubt about it is a refusal. Throug
 the order in which each episode's rows stand, and `others` are unused columns that could be times.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

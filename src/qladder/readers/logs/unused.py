@@ -3,8 +3,6 @@
 A log's other unused columns cannot change its transitions, and are left alone.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

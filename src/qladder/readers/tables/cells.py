@@ -1,7 +1,5 @@
 """Parsing a table's cells as names, numbers and flags."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Judging what an unused column holds, to tell whether it could have a role."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Names that may be one name typed in two ways."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher

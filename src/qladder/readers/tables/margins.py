@@ -1,7 +1,5 @@
 """Undoing a table's layout for the eye: blank rows, totals, footnotes and names left out."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Models laid out as matrices, with states down the side and next states across the top."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence, Set
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Models from a table with a row for each outcome."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial

@@ -1,7 +1,5 @@
 """Reading a policy from a table."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping
 

@@ -1,7 +1,5 @@
 """Reading probabilities that are percentages, or that miss 1 only because they were rounded."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 

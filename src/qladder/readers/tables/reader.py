@@ -1,7 +1,5 @@
 """From a file or a frame to rows whose columns have roles. Models, logs and policies all use it."""
 
-from __future__ import annotations
-
 import csv
 import os
 import zlib

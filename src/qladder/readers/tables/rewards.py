@@ -1,7 +1,5 @@
 """A model's rewards from a table of their own."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

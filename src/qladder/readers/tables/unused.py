@@ -1,7 +1,5 @@
 """Refusing a model's table if a column that has no role could change the answer."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -4,8 +4,6 @@ To add one, write a file like `parquet.py`, and add an entry to `FORMATS`. Impor
 inside the reader, so that no other format waits for it.
 """
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from qladder.readers.tables.formats.base import Cells, Format, Request

@@ -1,7 +1,5 @@
 """What the reader of a file format is given, and what it returns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Reading a Parquet file."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import polars as pl

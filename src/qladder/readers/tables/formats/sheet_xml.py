@@ -4,8 +4,6 @@ fastexcel fills the whole rectangle that a sheet's cells span, and aborts if tha
 it reads an error such as #REF!, or the rest of a merged cell, as empty.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Reading an xlsx workbook."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Callable
 from decimal import Decimal
