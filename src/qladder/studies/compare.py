@@ -18,7 +18,7 @@ from qladder.model.policy import NO_ACTION
 from qladder.problems.resolve import Problem
 from qladder.results.run import Scores
 from qladder.results.study import Study
-from qladder.runtime.errors import Error, check_count
+from qladder.runtime.errors import Error, check_count, check_flag
 from qladder.runtime.files import PathLike
 from qladder.runtime.interrupts import noting_interrupts
 from qladder.runtime.memory import check_size
@@ -87,8 +87,7 @@ def compare(
     for name in named:
         with runner.trainer(name):  # bad settings are refused here, before any run
             pass
-    if unchanged not in (True, False):
-        raise Error(f"unchanged is {unchanged!r}. Give true or false.")
+    check_flag("unchanged", unchanged)
     store, scheduler = None, None
     try:
         if folder is not None:

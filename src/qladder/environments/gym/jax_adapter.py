@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qladder.environments.spaces import Env, Space, action_numbers
+from qladder.environments.spaces import Env, Space
 from qladder.runtime.errors import Error, check_count
 
 if TYPE_CHECKING:
@@ -102,12 +102,10 @@ def _check(env: JaxEnv) -> None:
             raise Error("step must give the reward and terminated as scalars, of shape ().")
         if jax.tree.map(np.shape, state) != jax.tree.map(np.shape, later):
             raise Error("reset and step give states of different shapes. Make them the same.")
-        if hasattr(env, "action_mask"):
-            count = len(action_numbers(space))
-            if np.shape(env.action_mask(state)) != (count,):
-                raise Error(f"action_mask must give a flag for each of {count} actions.")
+        if hasattr(env, "action_mask") and np.shape(env.action_mask(state)) != (space.n,):
+            raise Error(f"action_mask must give a flag for each of {space.n} actions.")
 
-    space = env.action_space
+    space: Any = env.action_space
     action = jax.ShapeDtypeStruct(space.shape, jax.dtypes.canonicalize_dtype(space.dtype))
     jax.eval_shape(lambda action: trial(jax.random.key(0), action), action)
 
