@@ -176,7 +176,7 @@ class Environment(ABC):
         return np.asarray(truncated & (lengths == self.time_limit))
 
     def endings(self, lengths: Ints, truncated: Bools, counted: bool = True) -> tuple[str, ...]:
-        """Notes on what cut episodes off. Only if `counted` do they count the environment's own."""
+        """Notes on what cut episodes off. With `counted`, the environment's own are counted too."""
         limited = self.at_limit(lengths, truncated)
         notes, own = self.cut_off(int(limited.sum()), len(lengths)), lengths[truncated & ~limited]
         if not len(own):

@@ -3,7 +3,7 @@
 import platform
 from functools import cache
 
-from qladder import __version__
+import qladder
 
 
 @cache
@@ -20,4 +20,4 @@ def versions() -> dict[str, str]:
     """`{package: version}`, for Python and the installed packages that can change a result."""
     packages = "numpy", "scipy", "numba", "gymnasium", "jax", "equinox", "optax"
     found = {name: version for name in packages if (version := _installed(name))}
-    return {"qladder": __version__, "python": platform.python_version(), **found}
+    return {"qladder": qladder.__version__, "python": platform.python_version(), **found}
