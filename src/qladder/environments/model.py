@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from qladder.environments.base import Environment
 from qladder.environments.episodes import Chunk, Playing
@@ -30,11 +30,11 @@ ONLY_STEPS = "A log takes only a budget of steps: no time limit, scores or evalu
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelEnvironment(Environment):
-    """Tables play it in Numba's loop, and networks in JAX's."""
+    """A model. Tables play it in Numba's loop, and networks in JAX's."""
 
     mdp: MDP
 
-    compiled: ClassVar[bool] = True
+    compiled = True
 
     @property
     def finite(self) -> Spaces:
@@ -69,8 +69,7 @@ class ModelEnvironment(Environment):
     def play(self, policy: object, playing: Playing) -> Iterator[Chunk]:
         from qladder.environments.tables.player import play
 
-        choices = self.probabilities(None) if policy is None else self.choices(policy)
-        return play(self.mdp, choices, self.time_limit, playing)
+        return play(self.mdp, self.choices(policy), self.time_limit, playing)
 
     def encoding(self) -> Encoding:
         from qladder.environments.encoding import Encoding
@@ -93,7 +92,7 @@ class ModelEnvironment(Environment):
 class LogEnvironment(ModelEnvironment):
     """A log's transitions, by state and action. Its `mdp` has the counts as `evidence`."""
 
-    offline: ClassVar[bool] = True
+    offline = True
 
     def budget(self, steps: int | None, episodes: int | None) -> Budget:
         if episodes is not None or self.stated_limit:

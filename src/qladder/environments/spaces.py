@@ -1,17 +1,18 @@
-"""Reading Gymnasium's spaces and action masks."""
-
-from __future__ import annotations
+"""Gymnasium's types, and reading its spaces and action masks."""
 
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import VectorEnv
 
 from qladder.model.arrays import Bools
 from qladder.model.policy import Info
 from qladder.runtime.errors import Error
 
 Space = gym.Space[Any]
+Env = gym.Env[Any, Any]
+Vector = VectorEnv[Any, Any, Any]
 
 
 def axes_of(space: Space) -> list[range] | None:

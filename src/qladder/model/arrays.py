@@ -4,8 +4,6 @@ A ragged array is stored as in a CSR matrix: one flat array of entries, and the 
 that row i is `entries[first[i] : first[i + 1]]`.
 """
 
-from __future__ import annotations
-
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,6 +25,13 @@ def frozen(array: AnyArray) -> AnyArray:
     """Make an array read-only, in place, and return it."""
     array.setflags(write=False)
     return array
+
+
+def freeze_fields(record: object) -> None:
+    """Make each array among an object's attributes read-only."""
+    for value in vars(record).values():
+        if isinstance(value, np.ndarray):
+            frozen(value)
 
 
 def as_floats(name: str, values: object) -> Floats:

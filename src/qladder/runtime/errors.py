@@ -1,7 +1,5 @@
 """The exceptions, and the checks on settings that raise them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -43,6 +41,12 @@ def check_number(name: str, value: object, low: float = -math.inf, high: float =
         raise Error(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
     least = f" of at least {low:g}" if math.isfinite(low) else ""
     raise Error(f"{name} must be a finite number{least}, not {value!r}.")
+
+
+def check_flag(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise Error(f"{name} is {value!r}. Give true or false.")
+    return bool(value)
 
 
 def check_count(name: str, value: object, low: int = 1) -> int:

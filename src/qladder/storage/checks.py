@@ -1,7 +1,5 @@
 """Whether a record that was read holds together. Kernels check no bounds, so this must."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -53,11 +51,8 @@ def spaces(given: Spaces) -> None:
 
 
 def model(mdp: MDP) -> None:
-    (states, actions), pairs, outcomes = (
-        _sizes(mdp.spaces),
-        mdp.pair_action.size,
-        mdp.successor.size,
-    )
+    states, actions = _sizes(mdp.spaces)
+    pairs, outcomes = mdp.pair_action.size, mdp.successor.size
     arrays(mdp, np.uint32, (states + 1,), "first_pair")
     arrays(mdp, np.uint32, (pairs,), "pair_action")
     arrays(mdp, np.uint32, (pairs + 1,), "first_outcome")

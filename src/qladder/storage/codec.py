@@ -6,8 +6,6 @@ The walks are methods, since a closure that calls itself is a reference cycle, w
 replay buffer alive until the next garbage collection.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
@@ -27,6 +25,8 @@ REPLAY_ROWS = "rows"
 
 # From an array's number, and whether it may stay on disk, to the array.
 ReadArray = Callable[[int, bool], object]
+# Called with any tag that the schema lacks. It may import the tag's class.
+Register = Callable[[str], object]
 
 
 def encode(thing: Any) -> tuple[Any, list[Any]]:
@@ -35,8 +35,7 @@ def encode(thing: Any) -> tuple[Any, list[Any]]:
     return encoder.node(thing), encoder.arrays
 
 
-def decode(tree: Any, read_array: ReadArray, register: Callable[[str], object] = str) -> Any:
-    """`register` is called with any tag that the schema lacks, and may import its class."""
+def decode(tree: Any, read_array: ReadArray, register: Register | None = None) -> Any:
     return _Decoder(read_array, register).value(tree)
 
 
@@ -55,7 +54,7 @@ class _Encoder:
         if hasattr(value, "iloc"):  # a setting given through pandas
             return node(by_label(value) if value.ndim == 1 and labelled else value.to_numpy())
         numeric = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
-        if numeric or (hasattr(value, "dtype") and isinstance(value, OnDisk)):
+        if numeric or isinstance(value, OnDisk):
             if self._numbers.setdefault(id(value), len(self.arrays)) == len(self.arrays):
                 self.arrays.append(value)
             return {"array": self._numbers[id(value)]}
@@ -80,7 +79,7 @@ class _Encoder:
 
 
 class _Decoder:
-    def __init__(self, read_array: ReadArray, register: Callable[[str], object]) -> None:
+    def __init__(self, read_array: ReadArray, register: Register | None) -> None:
         self._array, self._register = cache(read_array), register
 
     def value(self, node: Any, on_disk: bool = False) -> Any:
@@ -95,9 +94,8 @@ class _Decoder:
                 return self._array(parts, on_disk)
             case "names":
                 kind, listed = parts
-                return Names(
-                    kind, value(listed) if isinstance(listed, dict) else decode_names(listed)
-                )
+                read = value if isinstance(listed, dict) else decode_names
+                return Names(kind, read(listed))
             case "range":
                 return range(*parts)
             case "mapping":
@@ -108,7 +106,7 @@ class _Decoder:
                 return missing_code
         if tag in NAME_TAGS:
             return decode_name(node)
-        if tag not in BY_TAG:
+        if tag not in BY_TAG and self._register:
             self._register(tag)
         record = BY_TAG[tag]
         names = record.attributes()

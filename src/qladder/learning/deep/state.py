@@ -1,7 +1,5 @@
 """What DQN keeps on the device, and the settings that shape its compiled code."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,6 +31,15 @@ class TrainState(NamedTuple):
     replay: Replay
     seen: Array
     rewards: Array
+
+
+class Networks(NamedTuple):
+    """What a gradient step changes."""
+
+    online: Weights
+    target: Weights
+    adam: optax.ScaleByAdamState
+    since_sync: Array
 
 
 class Hyperparameters(NamedTuple):

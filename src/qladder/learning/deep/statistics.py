@@ -1,6 +1,4 @@
-"""What is kept on the host of each round: the finished episodes, and the masks seen."""
-
-from __future__ import annotations
+"""What is kept in NumPy from each round: the finished episodes, and the masks seen."""
 
 import math
 from typing import Any

@@ -3,8 +3,6 @@
 A rule is a function `(agent, step) -> None` that changes `agent.q`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -35,7 +33,7 @@ class Agent(NamedTuple):
         rng: For `uniform` and `below`.
         last_greedy: The greedy action last taken in each state. Only exploration uses it.
         moves: At discount 1, the latest moves. Only the search for free loops uses it.
-        idle: At discount 1, the pairs on a free loop that do not make for its best way out.
+        idle: At discount 1, the pairs on a free loop that do not lead towards its best exit.
     """
 
     q: Floats
@@ -53,7 +51,7 @@ class Agent(NamedTuple):
 
 
 class StepSize(NamedTuple):
-    """The step size now: `level`, unless `scale` is above 0 and it goes by the count of updates."""
+    """The present step size: `level` if `scale` is 0, and else that of `Visits(scale, power)`."""
 
     level: float
     scale: float
