@@ -167,3 +167,17 @@ def test_a_run_is_delivered_even_if_its_closing_test_fails(run, monkeypatch):
     with pytest.raises(SystemExit, match="1"):
         run("train Taxi-v4 --steps 100 --out p.csv")
     assert (ql.load("stopped-1.qladder").steps, len(pl.read_csv("p.csv"))) == (100, 500)
+
+
+@pytest.mark.parametrize("source", ["log.csv", "log.qladder", "logs.py:logged"])
+def test_a_log_is_treated_alike_wherever_it_comes_from(run, source):
+    log = ql.rollout("random_walk", episodes=60, seed=0, log=True).log
+    log.write("log.csv")
+    ql.save(log, "log.qladder")
+    Path("logs.py").write_text("import qladder\nlogged = lambda: qladder.load('log.qladder')")
+    assert "estimated on half of the episodes" in run(f"train {source} --steps 999 --discount 0.9")
+    assert "simulated from a log" in run(f"play {source}")
+    assert "Start value" in run(f"solve {source} --discount 0.9")
+    for command in (f"compare {source} q-learning", f"solve {source} --discount 0.9 --start 1"):
+        with pytest.raises(SystemExit):
+            run(command)

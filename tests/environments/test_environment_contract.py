@@ -171,3 +171,27 @@ def test_a_saved_run_is_no_problem(tmp_path):
     path = saved(ql.train(steps_model(), ql.QLearning(), steps=9), tmp_path)
     with pytest.raises(ql.Error, match="holds a saved run"):
         ql.solve(path)
+
+
+def test_a_vector_environment_gets_each_of_its_own_actions_whole():
+    class Pairs(Steps):
+        action_space = gym.spaces.Tuple([gym.spaces.Discrete(2)] * 2)
+
+        def step(self, action):
+            return super().step(action[1])
+
+    for count in (2, 3):
+        played = ql.rollout(SyncVectorEnv([Pairs] * count), lambda _: (0, 1), episodes=4)
+        assert played.returns.tolist() == [3] * 4
+    assert ql.rollout(SyncVectorEnv([Steps] * 2), episodes=3).lengths.tolist() == [3] * 3
+
+
+@pytest.mark.parametrize("reward", [None, "much"])
+def test_a_reward_that_is_no_number_is_refused(reward):
+    with pytest.raises(ql.Error, match="Have it pay a number"):
+        ql.rollout(gym.wrappers.TransformReward(Steps(), lambda _: reward))
+
+
+@over(LOGS)
+def test_estimate_takes_a_log_in_any_form(problem):
+    assert ql.estimate(problem, ALWAYS, discount=0.5).value == pytest.approx(1.75)

@@ -1,6 +1,6 @@
 """What every algorithm's learner must do. An algorithm that joins the catalogue is tested here."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -8,7 +8,10 @@ from envs import STEPS_Q, Steps, dqn, steps_model
 from saved import assert_same
 
 import qladder as ql
+from qladder.learning.algorithm import Algorithm, Learner
 from qladder.learning.catalogue import algorithm_named, algorithms
+from qladder.results.budget import Counts
+from qladder.results.learned import PolicyOnly
 from qladder.rules import best_value
 
 
@@ -44,10 +47,10 @@ def test_it_learns_the_known_values_within_its_budget(problem, algorithm):
     assert (run.steps, run.stopped, set(run.lengths.tolist())) == (3001, False, {3})
     assert 996 <= len(run.returns) <= 1000
     if algorithm.learns_policy:
-        assert run.values[:3] == pytest.approx(STEPS_Q[:, 1], abs=0.1)
         assert [run.action(state) for state in range(3)] == [1, 1, 1]
-    else:
-        assert run.values[:3] == pytest.approx(STEPS_Q[:, 1] / 2, abs=0.1)
+    if run.q is not None:  # By default, prediction follows a policy that earns half the optimum.
+        share = 1 if algorithm.learns_policy else 0.5
+        assert run.values[:3] == pytest.approx(share * STEPS_Q[:, 1], abs=0.1)
     assert len(ql.train(problem, algorithm, episodes=7, seed=0).returns) == 7
 
 
@@ -94,3 +97,64 @@ def overflow(agent, step):
 def test_divergence_has_a_class_of_its_own(algorithm):
     with pytest.raises(ql.DivergenceError):
         ql.train(steps_model(), algorithm, **TERMS)
+
+
+@dataclass(frozen=True)
+class Stubborn(Algorithm):
+    """An algorithm from outside, whose result is only a policy."""
+
+    name = title = "stubborn"
+
+    def learners(self, task):
+        return lambda seed: StubbornLearner(task)
+
+
+class StubbornLearner(Learner):
+    counts = Counts(0, 0)
+
+    def __init__(self, task):
+        self.policy = ql.Policy(task.env.finite, np.array([1, 1, 1, -1]))
+
+    def finished(self):
+        return []
+
+    def advance(self, goal, end):
+        self.counts = Counts(goal.steps, 0)
+
+    def learned(self):
+        return PolicyOnly(found=self.policy)
+
+    def snapshot(self):
+        return {"steps": self.counts.steps}
+
+    def restore(self, state, finished):
+        self.counts = Counts(state["steps"], 0)
+
+
+def test_an_algorithm_that_learns_only_a_policy_works_in_every_verb(tmp_path):
+    mdp, path = steps_model(), tmp_path / "run.qladder"
+    ql.train(mdp, Stubborn(), steps=5, checkpoint=path)
+    run = ql.resume(ql.load(path), mdp, steps=3)
+    assert (run.steps, run.action(0), run.to_frame()["action"][0]) == (8, 1, 1)
+    with pytest.raises(ql.Error, match="learns no values"):
+        run.value(0)
+    study = ql.compare(mdp, {"s": Stubborn()}, steps=5, discount=0.5, folder=tmp_path / "study")
+    assert study.greedy["s"] == pytest.approx([1.75] * 10)
+
+
+def test_a_result_that_a_file_cannot_hold_is_refused_on_saving(tmp_path):
+    class Unlisted(PolicyOnly):
+        pass
+
+    run = ql.train(steps_model(), Stubborn(), steps=5)
+    with pytest.raises(ql.Error, match="Cannot save"):
+        ql.save(replace(run, learned=Unlisted(found=run.policy)), tmp_path / "run.qladder")
+
+
+def test_a_run_resumes_on_a_log_whose_sums_were_rounded_differently():
+    log = ql.rollout(steps_model(), episodes=400, seed=0, log=True).log
+    noisy = log.reward + np.random.default_rng(0).normal(size=len(log))
+    run = ql.train(replace(log, reward=noisy), ql.QLearning(), **TERMS)
+    assert ql.resume(run, replace(log, reward=noisy * (1 + 1e-15)), steps=9).steps == 3010
+    with pytest.raises(ql.Error, match="not the same problem"):
+        ql.resume(run, replace(log, reward=noisy * (1 + 1e-9)), steps=9)

@@ -1,6 +1,7 @@
 """Policies of every kind, behind one interface."""
 
 import numpy as np
+import polars as pl
 import pytest
 from envs import Steps, dqn
 from saved import assert_same, battery
@@ -47,7 +48,7 @@ def test_its_draws_follow_its_probabilities_and_keep_to_a_mask():
 )
 def test_a_table_that_is_no_policy_is_refused(table):
     with pytest.raises(ql.Error, match="probabilit"):
-        ql.RandomizedPolicy(battery().spaces, np.array(table, float))
+        ql.RandomizedPolicy(battery().spaces, table)
 
 
 def test_every_kind_gives_an_action_and_probabilities():
@@ -62,3 +63,21 @@ def test_as_policy_keeps_actions_as_actions_and_what_a_policy_was_made_for():
     best = ql.solve(battery())
     assert ql.as_policy(battery(), best.policy.to_dict()).to_dict() == best.policy.to_dict()
     assert ql.as_policy(battery(), best).discount == 0.9
+
+
+def test_as_policy_keeps_the_values_that_choose_under_a_mask():
+    best = ql.solve(battery())
+    again = ql.as_policy(battery(), best)
+    assert again(1, action_mask=[1, 1, 0]) == int(np.argmax(best.q[1, :2]))
+    assert again.q_values(1).tolist() == best.q[1].tolist()
+
+
+def test_on_a_log_a_policy_need_not_act_where_the_log_stops():
+    rows = {"state": ["a", "a"], "action": ["x", "y"], "next_state": ["z", "z"], "reward": [1, 2]}
+    log = ql.read_log(pl.DataFrame(rows))
+    policy = ql.as_policy(log, {"a": {"x": 0.5, "y": 0.5}})
+    assert (policy("a", action_mask=[0, 1]), policy.action("z")) == ("y", None)
+    assert {policy.action("a", np.random.default_rng(seed)) for seed in range(20)} == {"x", "y"}
+    assert ql.as_policy(log, {"a": "x"})("a") == "x"
+    with pytest.raises(ql.Error, match="state 'z' no action"):
+        policy("z")

@@ -56,7 +56,4 @@ def test_no_field_is_left_out_of_the_schema():
         own = (
             [f.name for f in fields(record.cls)] if is_dataclass(record.cls) else record.cls._fields
         )
-        # A run's keys include those of all that it may have learned.
-        assert set(own) - set(record.attributes().values()) == (
-            {"learned"} if tag == "run" else set()
-        )
+        assert set(own) - set(record.attributes().values()) == set()

@@ -81,7 +81,7 @@ def play(
     mdp = model_behind(env)
     sums = played.returns, played.discounted_returns
     totals, discounted = sums if mdp is None else map(mdp.signed, sums)
-    notes = played.notes
+    notes = played.notes + (rollout.SIMULATED,) * bool(mdp and mdp.evidence)
     if gif is not None:
         show.save(gif, overwrite)
         say(f"Wrote {gif}", stderr=True)

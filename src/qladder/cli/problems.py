@@ -92,21 +92,14 @@ class ProblemOptions:
     def model(self, name: str) -> ql.MDP:
         from qladder.problems.resolve import as_model
 
-        return self._amended(as_model(self._made(name, exact=True)), name)
+        made = self._made(name, exact=True)
+        return as_model(self._amended(made if isinstance(made, ql.Log) else as_model(made), name))
 
     def problem(
         self, name: str, *, render_mode: str | None = None, time_limit: int | None = None
     ) -> Any:
         """Something to learn on: a model, a log, or else what makes the real environment."""
-
-        made = self._made(name, render_mode, time_limit)
-        if _is_table(name):
-            return made
-        if isinstance(made, ql.MDP):
-            return self._amended(made, name)
-        if self.start is not None or self.terminal or self.minimize:
-            raise Error("--start, --terminal and --minimize change a model, not an environment.")
-        return made
+        return self._amended(self._made(name, render_mode, time_limit), name)
 
     def environment(self, name: str, render_mode: str, time_limit: int | None) -> Env:
         """One environment to play, which draws itself in that mode if it can."""
@@ -155,11 +148,16 @@ class ProblemOptions:
             )
         return read_log_table(name, self.reading, self.sheet, self.terminal, self.minimize)
 
-    def _amended(self, mdp: ql.MDP, name: str) -> ql.MDP:
+    def _amended(self, mdp: Problem, name: str) -> Problem:
         from qladder.model.amend import amend
 
-        if _is_table(name):
+        if _is_table(name) or not (self.start is not None or self.terminal or self.minimize):
             return mdp
+        if not isinstance(mdp, ql.MDP):
+            raise Error(
+                "--start, --terminal and --minimize change a model, not an environment or a log "
+                "that has been read. Drop them."
+            )
         start = None if self.start is None else _state(mdp, self.start)
         terminal = [_state(mdp, text) for text in self.terminal] or None
         return amend(mdp, start=start, terminal=terminal, minimize=self.minimize)
@@ -181,7 +179,7 @@ class ProblemOptions:
             if render_mode and "render_mode" in signature(make).parameters:
                 options["render_mode"] = render_mode
             made = _called(make, name, options)
-            if not isinstance(made, ql.MDP):  # so that more can be made
+            if not isinstance(made, ql.MDP | ql.Log):  # so that more can be made
                 getattr(made, "close", lambda: None)()
                 made = partial(make, **options)
         elif is_file(name):
@@ -197,7 +195,7 @@ class ProblemOptions:
             made = partial(make_env, name, limit, **options) if options or limit else name
         if self.discretize is None:
             return made
-        if isinstance(made, ql.MDP) or (is_file(name) and make is None):
+        if isinstance(made, ql.MDP | ql.Log):
             raise Error(f"--discretize is for environments. The actions of {name} are finite.")
         return partial(ql.Discretize, made, self.discretize)
 

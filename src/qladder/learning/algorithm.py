@@ -48,7 +48,10 @@ class Learner(ABC):
 
     @abstractmethod
     def advance(self, goal: Counts, end: Counts) -> None:
-        """Learn for a moment, and not past `goal`. `end` is where the run will stop."""
+        """Learn for a moment. `counts` must not pass `goal`, and `end` is where the run will stop.
+
+        Work that runs past the goal is held back, and counted by a later call.
+        """
 
     @abstractmethod
     def learned(self) -> Learned:

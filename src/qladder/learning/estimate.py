@@ -1,5 +1,6 @@
 """`estimate`: what a log says that a policy is worth, and how sure that is."""
 
+import os
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,9 +14,11 @@ from qladder.planning.graph import Graph
 from qladder.planning.linalg.recurrence import AbsorbingChain
 from qladder.planning.safe_improvement import sampling_variance
 from qladder.planning.system import System, from_model
+from qladder.problems.files import read_problem
 from qladder.readers.logs.estimation import from_log
 from qladder.results.estimate import Estimate
 from qladder.runtime.errors import Error, check_number, listing
+from qladder.runtime.files import PathLike
 
 # The log cannot tell if the policy runs off it with more than this probability,
 MAX_UNSEEN = 0.05
@@ -44,7 +47,7 @@ class _Fit(NamedTuple):
 
 
 def estimate(
-    log: Log,
+    log: Log | PathLike,
     policy: object = None,
     *,
     discount: float | None = None,
@@ -55,6 +58,7 @@ def estimate(
     """Estimate a policy's start value from a log, leaving out any episodes it was learned from.
 
     Args:
+        log: A log, or its file.
         policy: In any form that `evaluate` takes. By default, the one that made the log.
         discount: By default the one that the policy was made for, or else the log's own.
         start: By default, where the log's episodes start.
@@ -64,13 +68,14 @@ def estimate(
     """
     from scipy.special import stdtrit
 
-    if not isinstance(log, Log):
-        raise Error(f"estimate takes a log, not a {type(log).__name__}. Get one from read_log.")
+    found = read_problem(log, exact=False) if isinstance(log, str | os.PathLike) else log
+    if not isinstance(found, Log):
+        raise Error(f"estimate takes a log, not a {type(found).__name__}. Get one from read_log.")
     if method not in ("model", "importance"):
         raise Error(f"method is {method!r}. Choose 'model' or 'importance'.")
     tail = 0.5 + check_number("confidence", confidence, 0, 1) / 2
     made = policy_of(policy)
-    log = _held_out(log, made)
+    log = _held_out(found, made)
     if method == "model" and start is None and (log.first is None or not log.first.any()):
         raise Error(
             "This log does not show where its episodes start: its rows do not lead from one to "

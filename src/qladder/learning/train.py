@@ -1,14 +1,16 @@
 """`train` and `resume`: one algorithm, one problem, one seed."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from qladder.environments.base import Environment
+from qladder.environments.model import LogEnvironment
 from qladder.learning.algorithm import Algorithm, Task, discount_for
 from qladder.learning.loading import with_code
 from qladder.learning.monitor import Status, TrainingMonitor
 from qladder.learning.rollout import as_seed
 from qladder.learning.trainer import Trainer
-from qladder.model.identity import difference
+from qladder.model.identity import difference, equal_but_for_rounding
 from qladder.problems.resolve import Problem, resolve
 from qladder.results.budget import Budget
 from qladder.results.run import Run
@@ -98,6 +100,12 @@ def resume(
     more = None if steps is None and episodes is None else Budget.of(steps, episodes)
     algorithm = with_code(run.algorithm, algorithm)
     with resolve(problem, run.state["max_episode_steps"]) as env:
+        if (
+            run.model
+            and isinstance(env, LogEnvironment)
+            and equal_but_for_rounding(env.mdp, run.model)
+        ):
+            env = replace(env, mdp=replace(run.model, spaces=env.finite))
         _check_same(run, env)
         _check_checkpoint(checkpoint, overwrite, env, run)
         trainer = Trainer(Task(env, run.budget, run.discount), algorithm, *run.state["judged"])

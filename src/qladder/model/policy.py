@@ -125,7 +125,7 @@ class Policy(BasePolicy):
             raise Error(f"The log never acts in state {state!r}. Fall back on a rule of your own.")
         action = max(0, action)  # in a terminal state, any will do
         if action_mask is not None and np.shape(action_mask) != (len(self.spaces.actions),):
-            action_mask = self._padded(action_mask)
+            action_mask = _padded(self.spaces, action_mask)
         if action_mask is not None and not action_mask[action]:
             q = self.q_values(observation, t)
             action = best_allowed(-q if self.minimize else q, action_mask)
@@ -138,13 +138,6 @@ class Policy(BasePolicy):
 
     def choices(self, spaces: Spaces) -> Ints:
         return self.table if _same(self.spaces, spaces) else _aligned(spaces, self)
-
-    def _padded(self, mask: ArrayLike) -> ArrayLike:
-        """A mask with a flag for the action None too, which a log's model may have."""
-        n = len(self.spaces.actions) - (None in self.spaces.actions)
-        if np.shape(mask) != (n,):
-            raise Error(f"action_mask is {mask!r}. Give a flag for each of {n} actions.")
-        return np.append(mask, 0)
 
     def action(self, state: Hashable, t: int = 0) -> Any:
         """The name of a state's action at step `t`, or None in a terminal state."""
@@ -205,7 +198,8 @@ class RandomizedPolicy(BasePolicy):
     average: bool = False
 
     def __post_init__(self) -> None:
-        if frozen(self.table).shape != (len(self.spaces.states), len(self.spaces.actions)):
+        object.__setattr__(self, "table", frozen(as_floats("table", self.table).copy()))
+        if self.table.shape != (len(self.spaces.states), len(self.spaces.actions)):
             raise Error("A randomized policy needs a probability for each state and action.")
         check_probabilities(self.spaces, self.table)
 
@@ -227,14 +221,22 @@ class RandomizedPolicy(BasePolicy):
 
     def probabilities(self, observation: Any, *, action_mask: ArrayLike | None = None) -> Floats:
         """The probability of each action, in order, given that `action_mask` allows it."""
-        row = self.table[position := self.spaces.position(observation)]
-        if action_mask is not None and np.shape(action_mask) != row.shape:
-            raise Error(f"action_mask is {action_mask!r}. Give a flag for each action.")
-        row = row if action_mask is None else row * np.asarray(action_mask, bool)
+        spaces, position = self.spaces, self.spaces.position(observation)
+        everything = np.ones(len(spaces.actions) - (None in spaces.actions))
+        row = self.table[position] * _padded(
+            spaces, everything if action_mask is None else action_mask
+        )
         if not row.any():
-            state = self.spaces.states[position]
+            state = spaces.states[position]
             raise Error(f"The policy gives state {state!r} no action that is allowed. Give it one.")
         return np.asarray(row / row.sum())
+
+    def action(self, state: Hashable, rng: np.random.Generator | None = None) -> Any:
+        """Draw the name of a state's action, or give None in a state that has none."""
+        row, names = self.table[self.spaces.states.index(state)], self.spaces.actions
+        if not row.any():
+            return None
+        return names[np.random.default_rng(rng).choice(len(row), p=row / row.sum())]
 
     def choices(self, spaces: Spaces) -> Choices:
         return self.table if _same(self.spaces, spaces) else from_mapping(spaces, self.to_dict())
@@ -251,6 +253,14 @@ class RandomizedPolicy(BasePolicy):
     def __repr__(self) -> str:
         states, actions = self.table.shape
         return f"<RandomizedPolicy: {states:,} states, {actions:,} actions>"
+
+
+def _padded(spaces: Spaces, mask: ArrayLike) -> Bools:
+    """A mask with a flag for the action None too, which a log's model may have."""
+    n = len(spaces.actions) - (None in spaces.actions)
+    if np.shape(mask) not in ((n,), (len(spaces.actions),)):
+        raise Error(f"action_mask is {mask!r}. Give a flag for each of {n} actions.")
+    return np.append(mask, 0)[: len(spaces.actions)].astype(bool)
 
 
 def one_hot(position: int, count: int) -> Floats:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from qladder.environments.base import Environment
 from qladder.environments.model import LogEnvironment, ModelEnvironment
+from qladder.model.choices import as_choices
 from qladder.model.log import Log
 from qladder.model.mdp import MDP, model_behind
 from qladder.model.policy import Policy, RandomizedPolicy, policy_of
@@ -55,20 +57,22 @@ def as_model(problem: Problem) -> MDP:
         return environment.as_model()
 
 
-def as_policy(problem: Problem, policy: object = None) -> Policy | RandomizedPolicy:
+def as_policy(problem: Problem, policy: object) -> Policy | RandomizedPolicy:
     """A policy that can be called on the problem's observations, and saved.
 
     Args:
-        policy: In any form that `evaluate` takes. Probabilities give a `RandomizedPolicy`. By
-            default, any available action at random.
+        policy: In any form that `evaluate` takes. Probabilities give a `RandomizedPolicy`.
     """
+    given = policy_of(policy)
     with resolve(problem) as env:
-        spaces, choices = env.finite, env.choices(policy)
-    kind, given = RandomizedPolicy if choices.dtype.kind == "f" else Policy, policy_of(policy)
+        spaces, choices = env.finite, as_choices(env.finite, given)
+        if not env.offline:  # A log does not show every action that a state offers.
+            env.choices(given)
+    kind = RandomizedPolicy if choices.dtype.kind == "f" else Policy
     if not isinstance(given, Policy | RandomizedPolicy):
         return kind(spaces, choices)
-    if given.spaces is spaces:
-        return given
+    if choices is given.table:  # Its Q-values still fit, and it needs them under a mask.
+        return replace(given, spaces=spaces)
     return kind(
         spaces, choices, source=given.source, discount=given.discount, average=given.average
     )

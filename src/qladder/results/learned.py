@@ -13,7 +13,7 @@ from qladder.runtime.errors import Error
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Learned(ABC):
-    """An algorithm's own part of a `Run`."""
+    """An algorithm's own part of a `Run`. A new kind is saved once it has `@stored_as(tag)`."""
 
     def __post_init__(self) -> None:
         freeze_fields(self)
@@ -21,6 +21,16 @@ class Learned(ABC):
     @abstractmethod
     def policy(self, minimize: bool, discount: float) -> BasePolicy:
         """The greedy policy."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PolicyOnly(Learned):
+    """A policy, from an algorithm that estimates no values."""
+
+    found: BasePolicy
+
+    def policy(self, minimize: bool, discount: float) -> BasePolicy:
+        return self.found
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -13,7 +13,7 @@ import numpy as np
 from qladder.model.arrays import Bools, Floats, Ints, freeze_fields, frozen
 from qladder.model.log import Log, support
 from qladder.model.mdp import MDP, Spaces
-from qladder.model.policy import HasPolicy
+from qladder.model.policy import HasPolicy, Policy
 from qladder.results.budget import Budget
 from qladder.results.learned import (
     ActionValues,
@@ -219,7 +219,7 @@ class Run(Episodes, Shown, HasPolicy):
         return float(self.values[self._table.spaces.states.index(state)])
 
     def action(self, state: Hashable) -> Any:
-        return self.policy(state) if self.q is None else self.policy.action(state)
+        return self.policy.action(state) if isinstance(self.policy, Policy) else self.policy(state)
 
     def to_frame(self) -> pl.DataFrame:
         """A row for each state, by name: its greedy action, its value and the data behind it.
@@ -229,7 +229,9 @@ class Run(Episodes, Shown, HasPolicy):
         import polars as pl
 
         if self.spaces is None:
-            return self.episodes_frame()
+            if not isinstance(policy := self.policy, Policy):
+                return self.episodes_frame()
+            return pl.DataFrame([policy.spaces.states.to_series("state"), policy.to_series()])
         columns: dict[str, Any] = {"state": self.spaces.states.to_series("state")}
         if self.target is None:
             columns["action"] = self.policy.to_series()
@@ -240,9 +242,11 @@ class Run(Episodes, Shown, HasPolicy):
 
     @property
     def _table(self) -> ValueTable:
-        if not isinstance(self.learned, ValueTable):
+        if isinstance(self.learned, ValueTable):
+            return self.learned
+        if isinstance(self.learned, Network):
             raise Error("These states cannot be listed. Ask run.policy.q_values(observation).")
-        return self.learned
+        raise Error(f"{self.algorithm.title} learns no values. Use evaluate(problem, run).")
 
     def _tables(self) -> list[Table]:
         return run_tables(self)

@@ -8,6 +8,7 @@ from qladder.model.log import Log
 from qladder.model.mdp import MDP, Spaces
 from qladder.model.names import Names
 from qladder.model.policy import BasePolicy, Policy
+from qladder.results.learned import Learned, ValueTable
 from qladder.results.run import Episodes, Rollout, Run
 from qladder.results.solution import Evaluation, Solution
 from qladder.results.study import Study
@@ -120,9 +121,10 @@ def rollout(played: Rollout) -> None:
 
 def run(run: Run) -> None:
     _episodes(run)
-    if run.spaces is None:
-        need(run.network.architecture, "network")
-    else:
+    need(isinstance(run.learned, Learned), "result")
+    if not isinstance(run.learned, ValueTable):
+        need(isinstance(run.policy, BasePolicy), "policy")
+    elif run.spaces is not None:
         states, actions = _sizes(run.spaces)
         arrays(run, np.generic, (states, actions if run.target is None else 1), "q visits?")
         if run.choices is not None:

@@ -110,7 +110,9 @@ class _Decoder:
             self._register(tag)
         record = BY_TAG[tag]
         names = record.attributes()
-        made = (record.make or record.cls)(**{names[key]: value(x) for key, x in parts.items()})
+        made = (record.make or record.cls)(
+            **{names.get(key, key): value(x) for key, x in parts.items()}
+        )
         if record.check:
             record.check(made)
         return made

@@ -53,7 +53,13 @@ KEYS = {
     "randomized-policy": "spaces table source discount average",
     "q-table": "values",
     "run": f"""{_EPISODES} algorithm problem budget time_limit discount minimize steps stopped
-        spaces q choices visits network target scores evaluations model trusted state""",
+        learned scores evaluations state""",
+    "policy-only": "found",
+    "network": "network",
+    "state-values": "spaces q visits target follows_masks",
+    "action-values": "spaces q visits choices",
+    "network-table": "spaces q visits choices network",
+    "logged-values": "spaces q visits choices model trusted",
     "rollout": f"{_EPISODES} log discount discounted_returns",
     "scores": "at value gap",
     "evaluations": "at returns",
@@ -137,11 +143,13 @@ def _rollout(**given: Any) -> Rollout:
 
 
 def _run(**given: Any) -> Run:
-    """A file has keys for every kind of thing that a run can learn, and the others are null."""
+    """Format 1 has no `learned`, but keys for every kind of it, of which most are null."""
+    if "learned" in given:
+        return Run(**given)
     names = "spaces", "q", "choices", "visits", "network", "target", "model", "trusted"
     held = {name: value for name in names if (value := given.pop(name, None)) is not None}
     kind: type[learned.Learned] = learned.ActionValues
-    if "network" in held:  # Format 1 left the discount out of a network.
+    if "network" in held:  # It also leaves the discount out of a network.
         held["network"] = replace(held["network"], discount=given["discount"])
         kind = learned.NetworkTable if "q" in held else learned.Network
     elif "target" in held:
@@ -168,6 +176,12 @@ register(
     Record("randomized-policy", RandomizedPolicy, checks.discount),
     Record("q-table", QTable),
     Record("run", Run, checks.run, _run),
+    Record("policy-only", learned.PolicyOnly),
+    Record("network", learned.Network),
+    Record("state-values", learned.StateValues),
+    Record("action-values", learned.ActionValues),
+    Record("network-table", learned.NetworkTable),
+    Record("logged-values", learned.LoggedValues),
     Record("rollout", Rollout, checks.rollout, _rollout),
     Record("scores", Scores),
     Record("evaluations", Evaluations),

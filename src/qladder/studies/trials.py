@@ -22,6 +22,7 @@ from qladder.model.policy import Policy
 from qladder.results.run import Run
 from qladder.runtime.errors import DivergenceError, Error
 from qladder.runtime.versions import versions
+from qladder.storage.codec import encode
 from qladder.studies.factory import Factory
 from qladder.studies.recording import Recorder
 
@@ -169,7 +170,8 @@ class Runner:
 def _learned(run: Run) -> str:
     """A digest of what a run learned. A change can show there before it alters any action."""
     state = hashlib.sha256()
-    for array in [run.q] if run.network is None else run.network.actor.weights:
+    arrays = run.network.actor.weights if run.network else [run.q]
+    for array in encode(run.learned)[1] if arrays[0] is None else arrays:
         # NaN has several bit patterns.
         state.update(np.nan_to_num(np.asarray(array)).tobytes())
     return state.hexdigest()[:16]

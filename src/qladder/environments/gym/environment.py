@@ -119,7 +119,7 @@ class GymEnvironment(Environment):
 
     def play(self, policy: object, playing: Playing) -> Iterator[Chunk]:
         function = None if isinstance(policy, Policy | RandomizedPolicy) else policy
-        if self.spaces is not None and not callable(function):
+        if self.spaces is not None and not callable(function) and not self.vector:
             return self._play_table(policy, playing)
         if playing.record:
             raise Error("A log needs states that can be listed, and a policy that is a table.")
@@ -130,6 +130,10 @@ class GymEnvironment(Environment):
             return self._play_batches(policy, playing, rng)
         if policy is None:
             return self._play(Player(at_random(actions, rng)), 1, playing, rng)
+        if self.vector and not callable(function):
+            raise Error(
+                "A table cannot play a vector environment. Give a single one, or run.network."
+            )
         if not callable(function):
             raise Error(
                 f"The observations of {self.title} cannot be listed, so a table is no policy for "

@@ -6,8 +6,9 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode
-from gymnasium.vector.utils import iterate
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from qladder.environments.spaces import Env, Vector
 from qladder.model.policy import Info
@@ -70,7 +71,10 @@ class EpisodeLoop:
             for env in repeat(0) if alone else self._turn(agent):
                 seen, reward, terminated, truncated, info = step[env](actions[env])
                 lengths[env] = length = lengths[env] + 1
-                totals[env] += (reward := float(reward))
+                try:
+                    totals[env] += (reward := float(reward))
+                except (TypeError, ValueError):
+                    raise Error(f"The environment paid {reward!r}. Have it pay a number.") from None
                 steps -= 1
                 if terminated or truncated or length >= limit:
                     observe(env, seen, reward, terminated, not terminated, info)
@@ -135,10 +139,17 @@ class VectorLoop(EpisodeLoop):
 
     def _turn(self, agent: GymAgent) -> list[int]:
         only_reset, active = set(self._due), super()._turn(agent)
-        seen, *self._results, self._infos = self._vector.step(np.array(self._actions))
+        seen, *self._results, self._infos = self._vector.step(self._joined_actions())
         self._see(seen, self._infos)
         self._begin(agent)
         return [env for env in active if env not in only_reset]
+
+    def _joined_actions(self) -> object:
+        space = self._vector.single_action_space
+        if isinstance(space, Discrete):
+            return np.array(self._actions)
+        joined: Any = create_empty_array(space, len(self._actions))
+        return concatenate(space, self._actions, joined)
 
     def _begin(self, agent: GymAgent) -> None:
         for env in self._due:

@@ -4,8 +4,9 @@ Act epsilon-greedily, keep the transitions in a replay buffer, and on minibatche
 
     loss = (R + gamma * max_a Q(S', a; target weights) - Q(S, A; online weights)) ** 2
 
-The target network follows the online one every `target_every` updates. With `double`, the online
-network picks the next action. With `n_step`, R and gamma span several steps.
+The target network follows the online one every `target_every` updates. Two refinements are on by
+default: with `double` the online network picks the next action, and with `n_step` R and gamma span
+several steps.
 """
 
 from __future__ import annotations
@@ -31,10 +32,39 @@ from qladder.results.budget import Counts
 
 def play_round(agent: DQNAgent, left: Counts) -> None:
     """Play about 128 steps, while another thread learns from the last round's."""
-    actor = agent.start_learning(_compiled_learn(agent.config))
+    wait_for_network = agent.start_learning(_compiled_learn(agent.config))
     draws = agent.explorer.draws(agent.config.length, agent.epsilon(), agent.steps, agent.rng)
-    transitions = agent.collector.collect(actor(), draws, agent.rng, left)  # epsilon-greedy
+    transitions = agent.collector.collect(wait_for_network(), draws, agent.rng, left)
     agent.keep(transitions)
+
+
+def update(
+    networks: Networks,
+    q: Callable[[Weights, Observation], Array],
+    obs: Observation,
+    batch: replay.Minibatch,
+    next_obs: Observation,
+    hyper: Hyperparameters,
+    double: bool,
+) -> tuple[Networks, Array]:
+    """One gradient step on a minibatch. Returns its TD errors too."""
+    online, target, adam, since_sync = networks
+    next_q = q(target, next_obs)
+    next_action = greedy(q(online, next_obs) if double else next_q, next_obs.mask)
+    td_target = batch.reward + batch.discount * _value_of(next_q, next_action)
+
+    def loss(weights: Weights) -> tuple[Array, Array]:
+        td_errors = _value_of(q(weights, obs), batch.action) - td_target
+        # Squared, since Huber's loss would not settle on the mean of skewed rewards.
+        return (batch.weight * td_errors**2).mean(), td_errors
+
+    gradient, td_errors = jax.grad(loss, has_aux=True)(online)
+    steps, adam = ADAM.update(gradient, adam)
+    online = jax.tree.map(lambda weight, step: weight - hyper.learning_rate * step, online, steps)
+
+    sync = since_sync + 1 >= hyper.target_every
+    target = optax.incremental_update(online, target, sync * hyper.tau)
+    return Networks(online, target, adam, jnp.where(sync, 0, since_sync + 1)), td_errors
 
 
 def learn(
@@ -42,15 +72,15 @@ def learn(
     actor: Actor,
     state: TrainState,
     new: Transitions,
-    draws: Array,
+    uniforms: Array,
     count: Array,
-    packed: Array,
+    settings: Array,
 ) -> tuple[Actor, TrainState, Array]:
     """Store the new transitions, and make `count` updates. Returns their mean loss too.
 
-    `draws` are the random numbers that pick the minibatches, and `packed` the `Hyperparameters`.
+    `uniforms` pick the minibatches, and `settings` holds the `Hyperparameters`.
     """
-    hyper, network = Hyperparameters(*packed), config.architecture
+    hyper, network = Hyperparameters(*settings), config.architecture
     if config.clip_rewards:
         new = new._replace(reward=new.reward.clip(-1, 1))
     buffer = replay.append(state.replay, new)
@@ -58,7 +88,9 @@ def learn(
 
     # Drawing all the minibatches at once leaves the loop little but the network's arithmetic.
     frames = network.encoding.frames
-    batches = replay.sample(buffer, draws, config.n_step, frames, hyper.discount, hyper.correction)
+    batches = replay.sample(
+        buffer, uniforms, config.n_step, frames, hyper.discount, hyper.correction
+    )
     batches = batches._replace(reward=batches.reward / scaling.unit)
     minibatch = replay.minibatches(buffer, network.encoding, batches)
 
@@ -74,40 +106,11 @@ def learn(
     td_errors = jnp.zeros_like(batches.reward)
     networks, td_errors = jax.lax.fori_loop(0, count, step, (networks, td_errors))
 
-    buffer = replay.reprioritize(buffer, batches, td_errors, jnp.arange(len(draws)) < count)
+    buffer = replay.reprioritize(buffer, batches, td_errors, jnp.arange(len(uniforms)) < count)
     loss = (batches.weight * td_errors**2).mean(axis=1).sum() / count.clip(min=1)
     online, target, adam, since_sync = networks
     state = state._replace(target=target, adam=adam, since_sync=since_sync, replay=buffer)
     return Actor(online, scaling), state, loss
-
-
-def update(
-    networks: Networks,
-    q: Callable[[Weights, Observation], Array],
-    now: Observation,
-    batch: replay.Minibatch,
-    later: Observation,
-    hyper: Hyperparameters,
-    double: bool,
-) -> tuple[Networks, Array]:
-    """One gradient step on a minibatch. Returns its TD errors too."""
-    online, target, adam, since_sync = networks
-    next_q = q(target, later)
-    next_action = greedy(q(online, later) if double else next_q, later.mask)
-    td_target = batch.reward + batch.discount * _value_of(next_q, next_action)
-
-    def loss(weights: Weights) -> tuple[Array, Array]:
-        td_errors = _value_of(q(weights, now), batch.action) - td_target
-        # Squared, since Huber's loss would not settle on the mean of skewed rewards.
-        return (batch.weight * td_errors**2).mean(), td_errors
-
-    gradient, td_errors = jax.grad(loss, has_aux=True)(online)
-    steps, adam = ADAM.update(gradient, adam)
-    online = jax.tree.map(lambda weight, step: weight - hyper.learning_rate * step, online, steps)
-
-    sync = since_sync + 1 >= hyper.target_every
-    target = optax.incremental_update(online, target, sync * hyper.tau)
-    return Networks(online, target, adam, jnp.where(sync, 0, since_sync + 1)), td_errors
 
 
 def _value_of(q: Array, action: Array) -> Array:

@@ -134,28 +134,28 @@ def sample(
     rows, (n_envs, capacity) = replay.rows, replay.rows.first.shape
     if replay.priority is None:
         ring = _below(draws[..., 0], n_envs)
-        arrival, weight = _below(draws[..., 1], replay.size[ring]), jnp.ones_like(draws[..., 0])
+        next_row, weight = _below(draws[..., 1], replay.size[ring]), jnp.ones_like(draws[..., 0])
     else:
-        ring, arrival = jnp.divmod(_by_priority(replay.priority.ravel(), draws), capacity)
-        priority = replay.priority[ring, arrival]
+        ring, next_row = jnp.divmod(_by_priority(replay.priority.ravel(), draws), capacity)
+        priority = replay.priority[ring, next_row]
         weight = jnp.where(priority > 0, priority**-correction, 0)
         weight /= weight.mean(axis=-1, keepdims=True).clip(min=1e-30)
-    newer = (replay.head[ring] - 1 - arrival) % capacity
+    newer = (replay.head[ring] - 1 - next_row) % capacity
     older = replay.size[ring] - 1 - newer
     # In a full ring, the oldest rows have lost the frames before them.
-    whole = older >= jnp.where(replay.size[ring] < capacity, 1, frames)
-    weight *= whole & ~rows.first[ring, arrival]
+    has_all_frames = older >= jnp.where(replay.size[ring] < capacity, 1, frames)
+    weight *= has_all_frames & ~rows.first[ring, next_row]
 
     # The return stops at a reset, at the newest row, and before a random action.
     offset = jnp.arange(n_step, dtype=jnp.int32)
-    window = ring[..., None], (arrival[..., None] + offset) % capacity
+    window = ring[..., None], (next_row[..., None] + offset) % capacity
     goes_on = (offset == 0) | (rows.greedy[window] & (offset <= newer[..., None]))
     length = jnp.where(goes_on, n_step, offset).min(axis=-1)
     reward = jnp.where(offset < length[..., None], discount**offset * rows.reward[window], 0)
-    place, later = (arrival - 1) % capacity, (arrival + length - 1) % capacity
+    place, later = (next_row - 1) % capacity, (next_row + length - 1) % capacity
     discount = jnp.where(rows.terminated[ring, later], 0, discount**length)
     return Minibatch(
-        ring, place, later, rows.action[ring, arrival], reward.sum(-1), discount, weight
+        ring, place, later, rows.action[ring, next_row], reward.sum(-1), discount, weight
     )
 
 
@@ -201,9 +201,9 @@ def reprioritize(replay: Replay, batches: Minibatch, errors: Array, used: Array)
     if replay.priority is None:
         return replay
     capacity = replay.priority.shape[1]
-    arrival = jnp.where(used[:, None], (batches.place + 1) % capacity, capacity)
+    next_row = jnp.where(used[:, None], (batches.place + 1) % capacity, capacity)
     priority = jnp.where(batches.weight > 0, (abs(errors) + LEAST_ERROR) ** PRIORITY_POWER, 0)
-    written = replay.priority.at[batches.ring, arrival].set(priority, mode="drop")
+    written = replay.priority.at[batches.ring, next_row].set(priority, mode="drop")
     return replay._replace(priority=written)
 
 

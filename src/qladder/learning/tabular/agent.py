@@ -28,6 +28,7 @@ class Agent(NamedTuple):
         memory: Rows of six numbers for the rule's own use. It grows to allow one more row a step.
             A built-in rule gives the six their names.
         counters: For the rule's own use. The first is the number of rows of `memory` in use.
+            A built-in rule keeps them all at 0 or more.
         params: The rule's settings: an array, or for a built-in rule a named tuple.
         policies: For prediction, the behaviour's and the target's probabilities.
         rng: For `uniform` and `below`.
@@ -102,13 +103,15 @@ def step_size(schedule: StepSize, count: float) -> float:
 
 
 class RuleSpec(NamedTuple):
-    """An update rule, and what it needs.
+    """An update rule, and what it needs. `monte_carlo.py` uses most of this.
+
+    A built-in rule checks no bounds, so it must ask for the tables and memory that it uses.
 
     Attributes:
         on_policy: Whether the next action is picked before the update, as `step.next_action`.
         params: For `agent.params`.
         tables: How many further tables it keeps, as zeros or else as `copies` of `q`.
-        row: The type of a row of `agent.memory`, if it uses that.
+        row: The type of a row of `agent.memory`, if it uses that. It has six fields.
         built_in: Whether it is ours, and so can be cached and go without bounds checks.
         in_bounds: Whether what a saved agent remembers keeps the rule within its arrays.
         cut_off_note: What to tell the user if an episode was truncated.

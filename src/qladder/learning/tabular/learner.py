@@ -99,9 +99,9 @@ class TableLearner(Learner):
             q.shape[1],
             ON_POLICY=spec.on_policy,
             PREDICTS=task.policies is not None,
-            RECORDS=task.review is not None,
-            CAPS=task.may_loop,
-            COPIES=task.may_loop and spec.copies,
+            RECORD_MOVES=task.review is not None,
+            CAP_FREE_LOOPS=task.may_loop,
+            CAP_COPIES=task.may_loop and spec.copies,
         )
         self._moves, self._next_review = Moves(), REVIEW_STEPS if task.may_loop else UNLIMITED
         self.task, self.clock, self._chunk = task, np.zeros(1, CLOCK), self.first_chunk

@@ -1,4 +1,4 @@
-"""Monte Carlo prediction and control. Sutton and Barto (2018), sections 5.1, 5.4 and 5.6.
+"""Monte Carlo prediction and control. Sutton and Barto (2018), sections 5.1 and 5.4 to 5.6.
 
 Once an episode ends, going back from its last step:
 
@@ -48,7 +48,8 @@ def monte_carlo(agent: Agent, step: Step) -> None:
         ratio *= past.ratio
         # Weighted importance sampling weights the return by the ratio. Ordinary scales it.
         weight, target = (ratio, g) if agent.params.weighted else (1.0, ratio * g)
-        if weight > 0.0 and not (agent.params.first_visit and past.mark):
+        seen_before = past.mark
+        if weight > 0.0 and not (agent.params.first_visit and seen_before):
             agent.q[pair] += _alpha(agent, step, pair, weight) * (target - agent.q[pair])
         visited[pair] = 0.0
     agent.counters[USED] = 0
@@ -60,7 +61,8 @@ def _alpha(agent: Agent, step: Step, pair: tuple[int, int], weight: float) -> fl
     weights = agent.tables[WEIGHTS]
     weights[pair] += weight
     size = step_size(step.schedule, weights[pair] / weight)
-    return min(1.0, size * weight) if step.schedule.scale == 0.0 else size
+    by_visits = step.schedule.scale > 0.0
+    return size if by_visits else min(1.0, size * weight)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,7 @@ choose: Any = None
 ON_POLICY = False
 PREDICTS = False
 # At discount 1: whether to record moves, whether to cap idle values, and in the further tables too.
-RECORDS = CAPS = COPIES = False
+RECORD_MOVES = CAP_FREE_LOOPS = CAP_COPIES = False
 # The table's width if it is small, or else 0. Asserting it lets the compiler unroll loops over it.
 FEW_COLUMNS = 0
 run_episodes: Any = None
@@ -70,8 +70,8 @@ def observe(
     exploration = _value(schedules.exploration, time)
     state, action, next_state = unsigned(state), unsigned(action), unsigned(next_state)
     next_action, ratio = 0, 1.0
-    if CAPS:
-        cap_idle(agent, next_state, COPIES)
+    if CAP_FREE_LOOPS:
+        cap_idle(agent, next_state, CAP_COPIES)
     if ON_POLICY and not terminated:
         next_action = signed(choose(agent, next_state, exploration))
     column, next_column = action, unsigned(next_action)
@@ -86,10 +86,10 @@ def observe(
         exploration, ratio, schedule,
     )  # fmt: skip
     rule(agent, step)
-    if RECORDS:
+    if RECORD_MOVES:
         record(agent, step)
-    if CAPS:
-        cap_idle(agent, state, COPIES)
+    if CAP_FREE_LOOPS:
+        cap_idle(agent, state, CAP_COPIES)
     if not (ON_POLICY or terminated or truncated):
         next_action = signed(choose(agent, next_state, exploration))
     return next_action

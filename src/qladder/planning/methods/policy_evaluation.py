@@ -1,6 +1,9 @@
 """Iterative policy evaluation (Sutton and Barto, 2nd edition, section 4.1).
 
 V(s) ← E[r + discount V(s')], with a = policy(s)
+
+Generalized policy iteration runs this, and so do `solve` and `evaluate` on larger models. On small
+ones they solve the same equation directly, in `exact_evaluation.py`.
 """
 
 from collections.abc import Callable

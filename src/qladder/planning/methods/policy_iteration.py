@@ -14,7 +14,10 @@ from qladder.planning.methods.exact_evaluation import ExactEvaluation
 
 @dataclass(frozen=True)
 class PolicyIteration(Method):
-    """Improve the policy, then solve its equations. At discount 1 it starts from one that ends."""
+    """Improve the policy, then evaluate it by solving its linear equations.
+
+    At discount 1 it starts from a policy that reaches the end of the episode.
+    """
 
     title = "policy iteration"
     exact = True
