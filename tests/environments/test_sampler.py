@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import qladder as ql
+from qladder.environments.jax import loop
 from qladder.environments.jax.model import JaxModel
 from qladder.environments.sampler import sampler
 
@@ -72,3 +73,11 @@ def test_a_small_model_is_sampled_alike_without_numba():
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     ql.solve("cliff")  # This loads Numba.
     assert printed.strip() == str(sampler(ql.problems.gambler()).outcomes.tolist())
+
+
+def test_runs_on_models_of_one_shape_share_their_compiled_loop():
+    agent = ql.DQN(hidden=(4,), buffer_size=100)
+    ql.train(model(0), agent, steps=10)
+    compiled = loop._compiled.cache_info()
+    ql.train(model(1), agent, steps=10)
+    assert loop._compiled.cache_info()[:2] == (compiled.hits + 1, compiled.misses)

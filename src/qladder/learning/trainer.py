@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from qladder.environments.base import Environment
-from qladder.environments.episodes import EPISODE
+from qladder.environments.episodes import EPISODE, Records
 from qladder.environments.model import ONLY_STEPS
 from qladder.learning.algorithm import Algorithm, Learner, Score, Task
 from qladder.learning.rollout import play
@@ -125,7 +125,7 @@ class Trainer:
     def _learned_so_far(self, state: RunState, counted: bool) -> Run:
         """`counted` is as for `endings`. A study lists each distinct note, so it goes without."""
         (env, budget, discount), learner = self.task, state.learner
-        finished = np.concatenate([np.zeros(0, EPISODE), *learner.finished()])
+        finished = _joined(learner.finished())
         counts = learner.counts
         stopped = not counts.reached(state.goal) or not counts.reached(budget.end)
         notes = env.endings(finished["length"], finished["truncated"] > 0, counted)
@@ -170,3 +170,8 @@ class Trainer:
         # The same episodes each time, from a seed that is neither training's nor a later rollout's.
         seed = int(np.random.SeedSequence([run.seed, *b"test"]).generate_state(1, np.uint64)[0])
         return play(self._test_env, run.policy, TEST_EPISODES, seed).returns
+
+
+def _joined(parts: list[Records]) -> Records:
+    """As bytes, since NumPy would compare the fields of every part's type with the others'."""
+    return np.frombuffer(b"".join([part.tobytes() for part in parts]), EPISODE)

@@ -1,6 +1,7 @@
 """A model as an environment written in JAX."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -15,13 +16,15 @@ from qladder.environments.spaces import Space
 from qladder.model.mdp import MDP
 from qladder.runtime.errors import Error
 
-COLUMNS = {
-    "reward": np.float32,
-    "keep": np.float32,
-    "alias": np.int32,
-    "state": np.int32,
-    "ends": bool,
-}
+
+class Outcomes(NamedTuple):
+    """The sampler's outcomes by column. A dict would keep runs from sharing compiled code."""
+
+    reward: Tensor
+    keep: Tensor
+    alias: Tensor
+    state: Tensor
+    ends: Tensor
 
 
 class JaxModel(eqx.Module):
@@ -30,13 +33,12 @@ class JaxModel(eqx.Module):
     Attributes:
         pairs: States by actions: the pair, or -1 if there is none.
         first: Where each pair's outcomes begin, and after them the start states.
-        outcomes: The sampler's, by column.
         deterministic: Whether every pair has one outcome, so that steps need no random numbers.
     """
 
     pairs: Tensor
     first: Tensor
-    outcomes: dict[str, Tensor]
+    outcomes: Outcomes
     deterministic: bool = eqx.field(static=True)
 
     def __init__(self, mdp: MDP) -> None:
@@ -47,7 +49,13 @@ class JaxModel(eqx.Module):
         numbers = np.arange(len(mdp.pair_action), dtype=float)
         self.pairs = mdp.by_state_and_action(numbers, -1).astype(np.int32)
         self.first = np.append(mdp.first_outcome, len(outcomes)).astype(np.int32)
-        self.outcomes = {name: outcomes[name].astype(kind) for name, kind in COLUMNS.items()}
+        kinds = np.float32, np.float32, np.int32, np.int32, bool
+        self.outcomes = Outcomes(
+            *(
+                outcomes[name].astype(kind)
+                for name, kind in zip(Outcomes._fields, kinds, strict=True)
+            )
+        )
         self.deterministic = len(mdp.successor) == len(mdp.pair_action)
 
     @property
@@ -59,14 +67,14 @@ class JaxModel(eqx.Module):
         return Discrete(self.pairs.shape[1])
 
     def reset(self, key: Array) -> tuple[Array, Array]:
-        state = self.outcomes["state"][self._draw(key, len(self.first) - 2)]
+        state = self.outcomes.state[self._draw(key, len(self.first) - 2)]
         return state, state
 
     def step(self, key: Array, state: Array, action: Array) -> tuple[Array, Array, Array, Array]:
         pair = self.pairs[state, action]
         outcome = pair if self.deterministic else self._draw(key, pair)
-        state, reward, ends = (self.outcomes[name][outcome] for name in ("state", "reward", "ends"))
-        return state, state, reward, ends
+        state = self.outcomes.state[outcome]
+        return state, state, self.outcomes.reward[outcome], self.outcomes.ends[outcome]
 
     def action_mask(self, state: Array) -> Tensor:
         return self.pairs[state] >= 0
@@ -76,5 +84,5 @@ class JaxModel(eqx.Module):
         slot, fraction = jax.random.bits(key, (2,), jnp.uint32)
         count = (self.first[row + 1] - self.first[row]).astype(jnp.uint32)
         slot = self.first[row] + (slot % count).astype(jnp.int32)
-        passed_on = fraction.astype(jnp.float32) * 2.0**-32 >= self.outcomes["keep"][slot]
-        return slot + passed_on * self.outcomes["alias"][slot]
+        passed_on = fraction.astype(jnp.float32) * 2.0**-32 >= self.outcomes.keep[slot]
+        return slot + passed_on * self.outcomes.alias[slot]
