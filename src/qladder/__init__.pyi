@@ -27,6 +27,7 @@ from .learning.tabular.sarsa import Sarsa as Sarsa
 from .learning.tabular.td import TDPrediction as TDPrediction
 from .learning.train import resume as resume
 from .learning.train import train as train
+from .model.beliefs import BeliefMDP as BeliefMDP
 from .model.log import Log as Log
 from .model.mdp import MDP as MDP
 from .model.policy import Policy as Policy
@@ -46,7 +47,6 @@ from .planning.steps import greedy as greedy
 from .problems.resolve import as_policy as as_policy
 from .readers.arrays import from_arrays as from_arrays
 from .readers.arrays import from_pairs as from_pairs
-from .readers.beliefs import BeliefMDP as BeliefMDP
 from .readers.beliefs import from_pomdp as from_pomdp
 from .readers.functions import from_function as from_function
 from .readers.logs.estimation import from_log as from_log

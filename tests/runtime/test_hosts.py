@@ -103,3 +103,16 @@ def test_in_a_notebook():
     assert "-13" in shown[0]["text/html"]
     assert "image/png" in shown[1]
     assert "<table" in shown[2]["text/html"]
+
+
+@pytest.mark.parametrize(
+    ("job", "unneeded"),
+    [
+        ("ql.train('cliff', ql.QLearning(), steps=9)", "scipy.sparse gymnasium jax polars"),
+        ("ql.train('cliff', ql.DQN(hidden=(4,)), steps=9)", "scipy.sparse numba polars"),
+    ],
+)
+def test_training_loads_no_library_that_it_does_not_need(job, unneeded):
+    code = f"import sys, qladder as ql; {job}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not set(loaded) & set(unneeded.split())

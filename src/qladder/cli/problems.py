@@ -106,7 +106,7 @@ class ProblemOptions:
         from qladder.environments.gym.make import single
         from qladder.problems.resolve import resolve
 
-        made = resolve(self.problem(name, time_limit=time_limit))
+        made = resolve(self._amended(self._made(name, None, time_limit, exact=True), name))
         if made.env is None:
             return ql.to_gymnasium(made.as_model(), max_episode_steps=time_limit)
         if render_mode in single(made.env).metadata.get("render_modes", ()):

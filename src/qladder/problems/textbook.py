@@ -17,7 +17,7 @@ from qladder.runtime.errors import check_count, check_number
 from qladder.runtime.memory import check_size
 
 if TYPE_CHECKING:
-    from qladder.readers.beliefs import BeliefMDP
+    from qladder.model.beliefs import BeliefMDP
 
 
 def gambler(win_chance: float = 0.4, goal: int = 100, *, zero_stake: bool = False) -> MDP:

@@ -14,12 +14,12 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
+from qladder.model.beliefs import BeliefMDP
 from qladder.model.evidence import Evidence, Source
 from qladder.model.layouts import Board, GridMap
 from qladder.model.log import Log
 from qladder.model.mdp import MDP, Spaces
 from qladder.model.policy import Policy, QTable, RandomizedPolicy
-from qladder.readers.beliefs import BeliefMDP
 from qladder.results import learned
 from qladder.results.budget import Budget
 from qladder.results.run import Evaluations, Rollout, Run, Scores
