@@ -109,7 +109,7 @@ def test_in_a_notebook():
     ("job", "unneeded"),
     [
         ("ql.train('cliff', ql.QLearning(), steps=9)", "scipy.sparse gymnasium jax polars"),
-        ("ql.train('cliff', ql.DQN(hidden=(4,)), steps=9)", "scipy.sparse numba polars"),
+        ("ql.train('cliff', ql.DQN(), steps=9, discount=0.9)", "scipy.sparse numba polars"),
     ],
 )
 def test_training_loads_no_library_that_it_does_not_need(job, unneeded):
